@@ -1,0 +1,21 @@
+// Turns header kernels into compiled entry points. Each file in kernels/ is built once for each instruction
+// set, with WEFT_COMPILING_ISA naming it, and includes this after the bodies that it lists.
+#pragma once
+
+#include "weft/kernels/context.hpp"
+
+namespace weft::detail::kernels::inline WEFT_RELEASE {
+
+template <Isa Set, class Kernel>
+void run_compiled(const Kernel& kernel, Context& context) {
+  static_assert(Kernel::precompiled, "launch would never call this entry point");
+  run(kernel, context);
+}
+
+}  // namespace weft::detail::kernels::inline WEFT_RELEASE
+
+// Use these inside namespace weft::detail::kernels::WEFT_RELEASE.
+#define WEFT_COMPILE(...) template void run_compiled<Isa::WEFT_COMPILING_ISA>(const __VA_ARGS__&, Context&);
+#define WEFT_COMPILE_REAL(Kernel) \
+  WEFT_COMPILE(Kernel<float>)     \
+  WEFT_COMPILE(Kernel<double>)
