@@ -1,0 +1,3 @@
+// The CPU body of every kernel. They are templates, so a program compiles only those that it launches.
+#pragma once
+
