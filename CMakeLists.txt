@@ -1,0 +1,43 @@
+cmake_minimum_required(VERSION 3.25)
+
+include(cmake/version.cmake)
+project(weft VERSION ${WEFT_VERSION} DESCRIPTION "Neural networks inside C++ programs" LANGUAGES CXX)
+
+option(WEFT_BUILD_TESTS "Build the tests (needs GoogleTest)" ${PROJECT_IS_TOP_LEVEL})
+option(WEFT_BUILD_BENCHMARKS "Build the benchmarks (needs Google Benchmark)" ${PROJECT_IS_TOP_LEVEL})
+option(WEFT_BUILD_EXAMPLES "Build the examples (needs zlib)" ${PROJECT_IS_TOP_LEVEL})
+option(WEFT_INSTALL "Install the library and its CMake package" ${PROJECT_IS_TOP_LEVEL})
+option(WEFT_USE_TBB "Run weft::weft on oneTBB's threads, if it is found" ON)
+option(WEFT_SANITIZE "Build Weft's own targets with AddressSanitizer and UBSan" OFF)
+
+include(GNUInstallDirs)
+include(cmake/development.cmake)
+
+add_library(weft_headers INTERFACE)
+add_library(weft::headers ALIAS weft_headers)
+set_target_properties(weft_headers PROPERTIES EXPORT_NAME headers)
+target_compile_features(weft_headers INTERFACE cxx_std_20)
+target_include_directories(weft_headers INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+
+# In another project, weft::weft is built only if something links it.
+if(PROJECT_IS_TOP_LEVEL OR WEFT_INSTALL)
+  add_subdirectory(src)
+else()
+  add_subdirectory(src EXCLUDE_FROM_ALL)
+endif()
+
+if(WEFT_INSTALL)
+  include(cmake/install.cmake)
+endif()
+if(WEFT_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+if(WEFT_BUILD_BENCHMARKS)
+  add_subdirectory(benches)
+endif()
+if(WEFT_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,46 @@
+# How Weft's own targets are built. Nothing here reaches a project that uses Weft.
+
+if(PROJECT_IS_TOP_LEVEL)
+  get_property(multi_config GLOBAL PROPERTY GENERATOR_IS_MULTI_CONFIG)
+  if(NOT multi_config AND NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Release, Debug, RelWithDebInfo or MinSizeRel" FORCE)
+  endif()
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+  find_program(WEFT_CCACHE ccache)
+  if(WEFT_CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
+    set(CMAKE_CXX_COMPILER_LAUNCHER ${WEFT_CCACHE})
+  endif()
+
+  # Dozens of test programs are linked, and the default linker is the slowest.
+  include(CheckLinkerFlag)
+  check_linker_flag(CXX -fuse-ld=gold WEFT_HAS_GOLD)
+  if(WEFT_HAS_GOLD)
+    add_link_options(-fuse-ld=gold)
+  endif()
+
+  set(WEFT_WARNINGS -Wall -Wextra -Wpedantic -Wshadow)
+  add_compile_options(${WEFT_WARNINGS})
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+
+if(WEFT_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+# find_package, with an error that says what to install or which option to turn off.
+macro(weft_require package debian_package option)
+  find_package(${package} QUIET)
+  if(NOT ${package}_FOUND)
+    message(FATAL_ERROR "${package} was not found. Install it (Debian: ${debian_package}), or pass -D${option}=OFF.")
+  endif()
+endmacro()
+
+# For a program whose arithmetic is all in the precompiled kernels: optimizing it would only lengthen the build.
+function(weft_build_quickly target)
+  target_compile_options(${target} PRIVATE -O0)
+endfunction()

@@ -1,0 +1,18 @@
+include(CMakePackageConfigHelpers)
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/weft)
+
+install(DIRECTORY include/weft TYPE INCLUDE)
+install(FILES LICENSE TYPE DOC)
+
+# Each component has its own export, so that it needs only its own dependencies.
+install(TARGETS weft_headers EXPORT weft-headers-targets)
+install(TARGETS weft EXPORT weft-weft-targets)
+foreach(component headers weft)
+  install(EXPORT weft-${component}-targets NAMESPACE weft:: DESTINATION ${package_folder})
+endforeach()
+
+get_target_property(weft_dependencies weft WEFT_DEPENDENCIES)
+configure_file(cmake/weft-config.cmake.in weft-config.cmake @ONLY)
+write_basic_package_version_file(weft-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(FILES ${PROJECT_BINARY_DIR}/weft-config.cmake ${PROJECT_BINARY_DIR}/weft-config-version.cmake
+  DESTINATION ${package_folder})

@@ -1,0 +1,1 @@
+weft_require(ZLIB zlib1g-dev WEFT_BUILD_EXAMPLES)

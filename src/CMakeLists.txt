@@ -1,0 +1,59 @@
+# weft::weft: cpu/ once, and cpu/kernels/ once for each instruction set.
+
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+file(GLOB runtime_sources CONFIGURE_DEPENDS cpu/*.cpp cpu/*.hpp)
+add_library(weft STATIC ${runtime_sources})
+add_library(weft::weft ALIAS weft)
+set_target_properties(weft PROPERTIES LINKER_LANGUAGE CXX)
+target_link_libraries(weft PUBLIC weft_headers)
+target_compile_definitions(weft PUBLIC WEFT_PRECOMPILED)
+target_include_directories(weft PRIVATE .)
+target_compile_options(weft PRIVATE -O2)
+
+# Links `target` of `package`, and has the installed package look for it too.
+function(weft_depend package target)
+  target_link_libraries(weft PRIVATE ${target})
+  set_property(TARGET weft APPEND PROPERTY WEFT_DEPENDENCIES ${package})
+endfunction()
+
+find_package(Threads REQUIRED)
+weft_depend(Threads Threads::Threads)
+
+if(WEFT_USE_TBB)
+  find_package(TBB 2021 QUIET)
+  if(TBB_FOUND)
+    weft_depend(TBB TBB::tbb)
+    target_compile_definitions(weft PRIVATE WEFT_HAS_TBB)
+  else()
+    message(STATUS "oneTBB (Debian: libtbb-dev) was not found, so weft::weft has no threads of its own")
+  endif()
+endif()
+
+# Each set's flags also undo any wider -march or -m flag that the whole build was given.
+set(instruction_sets baseline)
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(__x86_64__ "" WEFT_X86_64)
+if(WEFT_X86_64)
+  list(APPEND instruction_sets avx2 avx512)
+  set(baseline_flags -march=x86-64 -mno-sse3)
+  set(avx2_flags -march=x86-64 -mavx2 -mfma -mno-avx512f)
+  set(avx512_flags -march=x86-64 -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma -mprefer-vector-width=512)
+endif()
+set_target_properties(weft PROPERTIES WEFT_INSTRUCTION_SETS "${instruction_sets}")
+
+file(GLOB kernel_sources CONFIGURE_DEPENDS cpu/kernels/*.cpp)
+foreach(isa IN LISTS instruction_sets)
+  add_library(weft_${isa} OBJECT cpu/entry.hpp ${kernel_sources})
+  set_target_properties(weft_${isa} PROPERTIES LINKER_LANGUAGE CXX INTERPROCEDURAL_OPTIMIZATION OFF)
+  target_link_libraries(weft_${isa} PRIVATE weft_headers)
+  target_include_directories(weft_${isa} PRIVATE . cpu)
+  target_compile_definitions(weft_${isa} PRIVATE WEFT_PRECOMPILED WEFT_COMPILING_ISA=${isa})
+  target_compile_options(weft_${isa} PRIVATE ${${isa}_flags} -O2 -ffp-contract=off -fno-math-errno)
+  if(WEFT_SANITIZE)
+    # Tracking scopes would keep every vector of a register tile in memory.
+    target_compile_options(weft_${isa} PRIVATE -fno-sanitize-address-use-after-scope
+      $<$<CXX_COMPILER_ID:GNU>:--param=asan-instrumentation-with-call-threshold=0>)
+  endif()
+  target_sources(weft PRIVATE $<TARGET_OBJECTS:weft_${isa}>)
+endforeach()
