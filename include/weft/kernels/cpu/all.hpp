@@ -1,3 +1,4 @@
 // The CPU body of every kernel. They are templates, so a program compiles only those that it launches.
 #pragma once
 
+#include "weft/kernels/cpu/matmul.hpp"

@@ -1,0 +1,93 @@
+// Splits a batch of matrix products into tasks.
+#pragma once
+
+#include "weft/kernels/cpu/parallel.hpp"
+#include "weft/kernels/cpu/product.hpp"
+#include "weft/kernels/cpu/scratch.hpp"
+#include "weft/kernels/matmul.hpp"
+
+namespace weft::detail::kernels::inline WEFT_ISA {
+
+// The product at one index of the batch.
+template <class T>
+WEFT_INLINE Product<T> product_at(const Matmul<T>& kernel, Index index) {
+  Matrix<T> a{kernel.a, kernel.a_row, kernel.a_column};
+  Matrix<T> b{kernel.b, kernel.b_row, kernel.b_column};
+  T* const c = kernel.c + index * kernel.m * kernel.n;
+  for (int axis = kernel.batch.size() - 1; index > 0; index /= kernel.batch[axis--]) {
+    a.data += index % kernel.batch[axis] * kernel.a_batch[axis];
+    b.data += index % kernel.batch[axis] * kernel.b_batch[axis];
+  }
+  // One column is one row of the transposed product, which fills the lanes.
+  if (kernel.n == 1 && kernel.bias == nullptr) return {1, kernel.m, kernel.k, b.transposed(), a.transposed(), c, 0};
+  return {kernel.m, kernel.n, kernel.k, a, b, c, kernel.n, kernel.bias};
+}
+
+// A result too small to share out is summed in parts of the depth. Their size depends on the shapes alone.
+WEFT_INLINE Index depth_part(Index outputs, Index k) {
+  constexpr Index least_depth = 1024;
+  constexpr Index most_parts = 32;
+  if (freestanding || outputs > 64 * 64 || k < 2 * least_depth) return larger<Index>(k, 1);
+  return larger(least_depth, round_up(divide_up(k, most_parts), 16));
+}
+
+struct TaskShape {
+  Index rows, columns;
+};
+
+// Tasks that share columns each pack those columns, so rows are split only while a task keeps many of them.
+template <class T>
+TaskShape product_task(const Context& context, Team team, Index products, Index m, Index n) {
+  if (team.workers == 1) return {capped(context, Cap::matmul_rows, m), n};
+  constexpr Index least_rows = 96;
+  const Index wanted = divide_up(2 * team.workers, products);
+  Index row_parts = m / least_rows < team.workers ? 1 : smaller(m / least_rows, larger(wanted, m / most_rows<T>));
+  if (row_parts > team.workers) row_parts -= row_parts % team.workers;
+  const Index column_parts = smaller(divide_up(n, panel_width<T>), divide_up(wanted, row_parts));
+  row_parts = larger(row_parts, divide_up(wanted, column_parts));
+  return {capped(context, Cap::matmul_rows, round_up(divide_up(m, row_parts), 4)),
+          round_up(divide_up(n, column_parts), panel_width<T>)};
+}
+
+template <class T>
+void run(const Matmul<T>& kernel, Context& context) {
+  const Index count = product(kernel.batch);
+  const Index outputs = count * kernel.m * kernel.n;
+  if (outputs == 0) return;
+  const Product<T> shape = product_at(kernel, 0);
+  const bool dots = lanes<T> != 1 && shape.m <= 3 && shape.a.column == 1 && shape.b.first.row == 1 && shape.k >= 16;
+  const Index depth = depth_part(outputs, shape.k);
+  const Index parts = shape.k > depth ? divide_up(shape.k, depth) : 1;
+  const Team team = team_for(context, Gate::matmul, work_of(outputs, shape.k));
+  const TaskShape task = product_task<T>(context, team, count * parts, shape.m, shape.n);
+
+  const Scratch<T> partial(context, parts > 1 ? parts * outputs : 0);
+  const Scratch<T> workspace(context, dots ? 0 : product_workspace<T>(task.rows, task.columns, depth), team.workers);
+  if (!partial || !workspace) return;
+
+  const Index row_tasks = divide_up(shape.m, task.rows);
+  const Index column_tasks = divide_up(shape.n, task.columns);
+  for_each_task(context, team, count * parts * row_tasks * column_tasks, [&](Index number, int worker) {
+    const Index j = number % column_tasks * task.columns;
+    const Index i = number / column_tasks % row_tasks * task.rows;
+    const Index part = number / column_tasks / row_tasks % parts;
+    const Index d = part * depth;
+    const Product<T> whole = product_at(kernel, number / column_tasks / row_tasks / parts);
+    T* const c = parts > 1 ? partial.data() + part * outputs + (whole.c - kernel.c) : whole.c;
+    const Product<T> own{smaller(task.rows, whole.m - i),
+                         smaller(task.columns, whole.n - j),
+                         smaller(depth, whole.k - d),
+                         whole.a.from(i, d),
+                         whole.b.from(d, j),
+                         c + i * whole.c_row + j,
+                         whole.c_row,
+                         whole.bias != nullptr && part == 0 ? whole.bias + j : nullptr};
+    if constexpr (lanes<T> != 1) {
+      if (dots) return multiply_by_dots(own);
+    }
+    multiply(own, workspace.data(worker));
+  });
+  if (parts > 1) join_parts(partial.data(), parts, outputs, outputs, kernel.c);
+}
+
+}  // namespace weft::detail::kernels::inline WEFT_ISA

@@ -1,0 +1,143 @@
+// One matrix product on the calling thread, for kernels to build on.
+//
+//   Scratch<T> space(context, product_workspace<T>(m, n, k), team.workers);
+//   multiply<T>({m, n, k, {a, k, 1}, Matrix<T>{b, n, 1}, c, n}, space.data(worker));
+//
+// A right-hand side that serves many products is packed once, and then needs no workspace:
+//
+//   const Panels<T> weights = pack_panels<T>({w, 1, k}, k, n, room);  // packed_size<T>(k, n) elements
+//   multiply<T>({m, n, k, {a, k, 1}, weights, c, n, bias});
+//
+// An output's bits depend on k and on its own operands: not on m, n, the strides or the packing.
+#pragma once
+
+#include "weft/kernels/cpu/tile.hpp"
+
+namespace weft::detail::kernels::inline WEFT_ISA {
+
+// c = a x b + start. The start is what c holds if `accumulate`, else the bias, or 0 where that is null.
+template <class T>
+struct Product {
+  Index m, n, k;
+  Matrix<T> a;  // [m, k]
+  Panels<T> b;  // [k, n]
+  T* c;         // [m, n], with contiguous rows that are c_row apart
+  Index c_row;
+  const T* bias = nullptr;  // [n]
+  bool accumulate = false;
+};
+
+// The rows of A that stay in the second cache while the panels of B pass by.
+template <class T>
+inline constexpr Index most_rows = freestanding    ? 24
+                                   : sizeof(T) > 4 ? 120
+                                                   : 264;
+
+template <class T>
+WEFT_INLINE constexpr Index panel_workspace(Index n, Index k) {
+  return smaller(k, most_depth) * panel_pitch<T>(n);
+}
+
+// Whether a copy of A can pay for itself.
+template <class T>
+WEFT_INLINE constexpr bool may_pack_left(Index n) {
+  return !freestanding && n > panel_width<T>;
+}
+
+// The elements of workspace that serve any product up to this size. It is a whole number of vectors.
+template <class T>
+WEFT_INLINE constexpr Index product_workspace(Index m, Index n, Index k) {
+  const Index pitch = round_up(smaller(k, most_depth), 16) + 64;
+  return panel_workspace<T>(n, k) + (may_pack_left<T>(n) ? smaller(m, most_rows<T>) * pitch : 0);
+}
+
+// Whether a block of A would miss the caches where it lies.
+template <class T>
+WEFT_INLINE bool packs_left(const Product<T>& product, Index depth) {
+  constexpr auto size = static_cast<Index>(sizeof(T));
+  if (!may_pack_left<T>(product.n)) return false;
+  if (product.a.column > 1) return product.a.column * depth * size > 16 * 1024;
+  return product.a.row * size % 2048 == 0 && product.n >= 256;
+}
+
+// `workspace` may be null where b is packed, or has contiguous rows of whole vectors within one panel.
+template <class T>
+WEFT_NOINLINE void multiply(const Product<T>& product, T* workspace = nullptr) {
+  const Index row_step = even_block(product.m, most_rows<T>, 24);
+  const Index depth_step = depth_block(product.k);
+  const bool packs = workspace != nullptr && packs_left(product, depth_step);
+  T* const packed = packs ? workspace + panel_workspace<T>(product.n, product.k) : nullptr;
+  const Matrix<T> a = packs ? Matrix<T>{packed, spread_pitch<T>(round_up(depth_step, 16)), 1} : product.a;
+
+  Index a_rows[most_rows<T>];
+  Index c_rows[most_rows<T>];
+  Index a_depths[most_depth];
+  for (Index i = 0; i < row_step; ++i) {
+    a_rows[i] = i * a.row;
+    c_rows[i] = i * product.c_row;
+  }
+  for (Index d = 0; d < depth_step; ++d) a_depths[d] = d * a.column;
+
+  for (Index i = 0; i < product.m; i += row_step) {
+    const Index rows = smaller(row_step, product.m - i);
+    for (Index d = 0; d == 0 || d < product.k; d += depth_step) {
+      const Index depth = smaller(depth_step, product.k - d);
+      if (packs && depth > 0) copy_matrix(product.a.from(i, d), rows, depth, packed, a.row, true);
+      multiply_block<T>(
+          {rows, product.n, depth, packs ? packed : a.from(i, d).data, a_rows, a_depths, product.b.from(d, 0),
+           product.c + i * product.c_row, c_rows, product.bias, product.accumulate || d > 0},
+          workspace);
+    }
+  }
+}
+
+// `multiply` for a few rows, where a's rows and b's columns are contiguous. It packs nothing, and sums lane by lane,
+// so its bits differ from `multiply`'s.
+template <class T>
+WEFT_NOINLINE void multiply_by_dots(const Product<T>& product) {
+  constexpr int columns = 8;
+  const Index depth_step = most_depth * lanes<T>;
+  for (Index j = 0; j < product.n; j += columns) {
+    const T* b[columns];
+    WEFT_UNROLL
+    for (int v = 0; v < columns; ++v) b[v] = product.b.first.from(0, smaller(j + v, product.n - 1)).data;
+    for (Index d = 0; d == 0 || d < product.k; d += depth_step) {
+      for (Index i = 0; i < product.m; ++i) {
+        const T* const a = product.a.from(i, d).data;
+        Pack<T> sums[columns];
+        WEFT_UNROLL
+        for (Pack<T>& sum : sums) sum = T{0};
+        const auto step = [&](Index at, auto count) {
+          const Pack<T> left = load(a + at, count);
+          WEFT_UNROLL
+          for (int v = 0; v < columns; ++v) sums[v] = fma(left, load(b[v] + d + at, count), sums[v]);
+        };
+        const Index depth = smaller(depth_step, product.k - d);
+        for_each_vector<T>(depth, step);
+        T* const c = product.c + i * product.c_row;
+        const T* const start = product.accumulate || d > 0 ? c : product.bias;
+        WEFT_UNROLL
+        for (int v = 0; v < columns; ++v) {
+          if (j + v < product.n) c[j + v] = sum_lanes(sums[v]) + (start == nullptr ? T{0} : start[j + v]);
+        }
+      }
+    }
+  }
+}
+
+// Adds `parts` arrays that are `pitch` apart, in order. `to` may be the first of them.
+template <class T>
+WEFT_NOINLINE void join_parts(const T* from, Index parts, Index pitch, Index size, T* to) {
+  for_each_vector<T>(size, [&](Index at, auto count) {
+    Pack<T> sum = load(from + at, count);
+    for (Index part = 1; part < parts; ++part) sum += load(from + part * pitch + at, count);
+    store(to + at, sum, count);
+  });
+}
+
+// a * b as a measure of work, which stops short of overflow.
+WEFT_INLINE constexpr Index work_of(Index a, Index b) {
+  return b > 0 && a > highest<Index> / b ? highest<Index> : a * b;
+}
+
+}  // namespace weft::detail::kernels::inline WEFT_ISA

@@ -1,0 +1,210 @@
+// The register tile, on which matrix products, convolution, attention and the recurrent step all sit.
+//
+// It reads A one number at a time through two tables of offsets, so A needs no packing and a convolution's patches
+// are just tables. It reads B a panel at a time: a few vectors wide, and small enough to stay in the first cache.
+// Each output is one chain of multiply-adds along the depth, so neither the tile's shape nor its place changes a bit.
+#pragma once
+
+#include "weft/kernels/cpu/matrix.hpp"
+
+namespace weft::detail::kernels::inline WEFT_ISA {
+
+template <class T>
+inline constexpr int panel_vectors = lanes<T> == 1 || vector_registers == 32 ? 4 : 2;
+
+template <class T>
+inline constexpr Index panel_width = panel_vectors<T>* lanes<T>;
+
+// The most depth that is summed in registers before it is added to C.
+inline constexpr Index most_depth = freestanding ? 32 : vector_bytes == 64 ? 144 : 288;
+
+// The size of the fewest even blocks of at most `most` that cover `count`. `most` is a multiple of `unit`.
+WEFT_INLINE constexpr Index even_block(Index count, Index most, Index unit = 1) {
+  return count <= most ? larger<Index>(count, 1) : round_up(divide_up(count, divide_up(count, most)), unit);
+}
+
+WEFT_INLINE constexpr Index depth_block(Index depth) { return even_block(depth, most_depth, 16); }
+
+// The right-hand side of a product, [k, n]: a matrix where it lies, or what `pack_panels` made of one.
+template <class T>
+struct Panels {
+  Matrix<T> first;
+  Index step;  // from one panel to the next
+  bool packed;
+
+  Panels() = default;
+  WEFT_INLINE Panels(Matrix<T> matrix) : first(matrix), step(panel_width<T> * matrix.column), packed(false) {}
+
+  // Without the first `i` rows and `j` columns. `j` is a multiple of panel_width.
+  WEFT_INLINE Panels from(Index i, Index j) const {
+    Panels rest = *this;
+    rest.first.data += i * first.row + j / panel_width<T> * step;
+    return rest;
+  }
+};
+
+template <class T>
+WEFT_INLINE constexpr Index panel_pitch(Index n) {
+  return smaller(panel_width<T>, round_up(n, lanes<T>));
+}
+
+// The number of elements that a packed [k, n] takes. It is a whole number of vectors.
+template <class T>
+WEFT_INLINE constexpr Index packed_size(Index k, Index n) {
+  return divide_up(n, panel_width<T>) * k * panel_pitch<T>(n);
+}
+
+// The packed [k, n] at `data`.
+template <class T>
+WEFT_INLINE Panels<T> packed_panels(const T* data, Index k, Index n) {
+  Panels<T> panels(Matrix<T>{data, panel_pitch<T>(n), 1});
+  panels.step = k * panel_pitch<T>(n);
+  panels.packed = true;
+  return panels;
+}
+
+// Packs b, [k, n], for many products. A product may use fewer rows and columns than were packed.
+template <class T>
+Panels<T> pack_panels(Matrix<T> b, Index k, Index n, T* to) {
+  const Panels<T> panels = packed_panels(to, k, n);
+  for (Index j = 0; j < n && k > 0; j += panel_width<T>, to += panels.step) {
+    copy_matrix(b.from(0, j), k, smaller(panel_width<T>, n - j), to, panels.first.row, true);
+  }
+  return panels;
+}
+
+// c[c_rows[i] + j] = start + the sum over d of a[a_rows[i] + a_depths[d]] * b(d, j).
+// The start is what c holds if `accumulate`, else bias[j], or 0 where the bias is null.
+template <class T>
+struct Block {
+  Index rows, columns, depth;
+  const T* a;
+  const Index* a_rows;
+  const Index* a_depths;
+  Panels<T> b;
+  T* c;
+  const Index* c_rows;
+  const T* bias;
+  bool accumulate;
+};
+
+// Writes a tile that the block's last row or column cuts short.
+template <class T>
+WEFT_NOINLINE void store_edge(const Block<T>& block, Index first, Index rows, const T* sums, Index pitch) {
+  const Index* const c_rows = block.c_rows + first;
+  T* const c = block.c;
+  const T* const bias = block.bias;
+  const bool accumulate = block.accumulate;
+  for_each_vector<T>(block.columns, [&](Index at, auto count) {
+    for (Index i = 0; i < rows; ++i) {
+      T* const to = c + c_rows[i];
+      const T* const start = accumulate ? to : bias;
+      const Pack<T> sum = Pack<T>::load(sums + i * pitch + at);
+      store(to + at, start == nullptr ? sum : sum + load(start + at, count), count);
+    }
+  });
+}
+
+// Rows [first, last) of a block that is one panel of `Vectors` whole vectors.
+template <class T, int Rows, int Vectors>
+WEFT_NOINLINE void run_tiles(const Block<T>& block, Index first, Index last) {
+  constexpr int width = Vectors * lanes<T>;
+  for (; first < last; first += Rows) {
+    const T* a[Rows];
+    Pack<T> sums[Rows][Vectors];
+    WEFT_UNROLL
+    for (int i = 0; i < Rows; ++i) {
+      const Index row = smaller(first + i, last - 1);
+      a[i] = block.a + block.a_rows[row];
+      WEFT_UNROLL
+      for (int v = 0; v < Vectors; ++v) {
+        sums[i][v] = T{0};
+        if constexpr (lanes<T> != 1 && !freestanding) {
+          if (v * vector_bytes % 64 == 0) __builtin_prefetch(block.c + block.c_rows[row] + v * lanes<T>, 1);
+        }
+      }
+    }
+
+    const T* b = block.b.first.data;
+    const Index b_row = block.b.first.row;
+    for (const Index *depth = block.a_depths, *end = depth + block.depth; depth != end; ++depth, b += b_row) {
+      const Index at = *depth;
+      Pack<T> right[Vectors];
+      WEFT_UNROLL
+      for (int v = 0; v < Vectors; ++v) right[v] = Pack<T>::load(b + v * lanes<T>);
+      WEFT_UNROLL
+      for (int i = 0; i < Rows; ++i) {
+        const Pack<T> left = a[i][at];
+        WEFT_UNROLL
+        for (int v = 0; v < Vectors; ++v) sums[i][v] = fma(left, right[v], sums[i][v]);
+      }
+    }
+
+    if (block.columns != width || last - first < Rows) {
+      T edge[Rows * width];
+      WEFT_UNROLL
+      for (int i = 0; i < Rows * Vectors; ++i) sums[i / Vectors][i % Vectors].store(edge + i * lanes<T>);
+      store_edge(block, first, smaller<Index>(Rows, last - first), edge, width);
+      continue;
+    }
+    T* const c = block.c;
+    const Index* const c_rows = block.c_rows + first;
+    if (block.accumulate || block.bias != nullptr) {
+      WEFT_UNROLL
+      for (int i = 0; i < Rows; ++i) {
+        const T* const start = block.accumulate ? c + c_rows[i] : block.bias;
+        WEFT_UNROLL
+        for (int v = 0; v < Vectors; ++v) sums[i][v] += Pack<T>::load(start + v * lanes<T>);
+      }
+    }
+    WEFT_UNROLL
+    for (int i = 0; i < Rows; ++i) {
+      T* const to = c + c_rows[i];
+      WEFT_UNROLL
+      for (int v = 0; v < Vectors; ++v) sums[i][v].store(to + v * lanes<T>);
+    }
+  }
+}
+
+// Covers one panel with tall tiles, and ends on tiles of four rows where those waste less: 32 = 4 * 6 + 2 * 4.
+template <class T, int Vectors = panel_vectors<T>>
+WEFT_INLINE void run_panel(const Block<T>& block) {
+  if constexpr (Vectors > 1) {
+    if (block.columns <= (Vectors - 1) * lanes<T>) return run_panel<T, Vectors - 1>(block);
+  }
+  constexpr int tall = lanes<T> == 1 || freestanding ? 4 : Vectors == panel_vectors<T> ? 6 : 8;
+  Index split = block.rows;
+  if constexpr (tall > 4 && Vectors > 1) {
+    const Index rest = block.rows % tall;
+    if (rest <= 4) split -= rest;
+    if (tall == 6 && (rest == 1 || rest == 2) && split > 0) split -= tall;
+    if (split < block.rows) run_tiles<T, 4, Vectors>(block, split, block.rows);
+  }
+  if (split > 0) run_tiles<T, tall, Vectors>(block, 0, split);
+}
+
+// Whether the tile can read a panel where it lies, and would not gain from a copy that stays in the first cache.
+template <class T>
+WEFT_INLINE bool reads_in_place(const Block<T>& block) {
+  constexpr Index cached = 24 * 1024 / static_cast<Index>(sizeof(T));
+  const Matrix<T>& b = block.b.first;
+  if (block.b.packed || block.depth == 0) return true;
+  if (b.column != 1 || block.columns % lanes<T> != 0) return false;
+  return freestanding || block.rows <= 12 || b.row <= panel_width<T> || b.row * block.depth <= cached;
+}
+
+// `workspace` holds packed_size(depth, min(columns, panel_width)) elements. It may be null where b is packed.
+template <class T>
+WEFT_NOINLINE void multiply_block(const Block<T>& whole, T* workspace) {
+  Block<T> block = whole;
+  for (Index j = 0; j < whole.columns; j += panel_width<T>) {
+    block.columns = smaller(panel_width<T>, whole.columns - j);
+    block.b = whole.b.from(0, j);
+    block.c = whole.c + j;
+    if (whole.bias != nullptr) block.bias = whole.bias + j;
+    if (!reads_in_place(block)) block.b = pack_panels(block.b.first, block.depth, block.columns, workspace);
+    run_panel(block);
+  }
+}
+
+}  // namespace weft::detail::kernels::inline WEFT_ISA

@@ -1,0 +1,23 @@
+// Batched matrix products.
+#pragma once
+
+#include "weft/kernels/context.hpp"
+
+namespace weft::detail::kernels::inline WEFT_RELEASE {
+
+// c = a x b + bias, for each index of `batch`. Where k is 0, that leaves the bias or zeros.
+template <class T>
+struct Matmul {
+  static constexpr const char* name = "matmul";
+  static constexpr bool precompiled = is_real<T>;
+
+  const T* a;     // [batch..., m, k]
+  const T* b;     // [batch..., k, n]
+  const T* bias;  // n contiguous values, or null
+  T* c;           // dense row-major [batch..., m, n]
+  Index m, n, k;
+  Index a_row, a_column, b_row, b_column;  // any strides, 0 too
+  Extents batch, a_batch, b_batch;         // extents and strides
+};
+
+}  // namespace weft::detail::kernels::inline WEFT_RELEASE

@@ -1,0 +1,9 @@
+#include "weft/kernels/cpu/matmul.hpp"
+
+#include "../entry.hpp"
+
+namespace weft::detail::kernels::inline WEFT_RELEASE {
+
+WEFT_COMPILE_REAL(Matmul)
+
+}  // namespace weft::detail::kernels::inline WEFT_RELEASE
