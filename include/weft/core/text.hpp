@@ -73,7 +73,7 @@ class Piece {
   WEFT_COLD static void write_integer(Text& text, const void* value) {
     const auto number = +*static_cast<const T*>(value);
     auto rest = static_cast<std::make_unsigned_t<std::remove_const_t<decltype(number)>>>(number);
-    const bool negative = number < 1 && number != 0;
+    const bool negative = std::is_signed_v<T> && number < decltype(number){};
     if (negative) rest = 0 - rest;
     char digits[21];
     std::size_t first = sizeof digits;
