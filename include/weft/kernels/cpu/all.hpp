@@ -2,3 +2,4 @@
 #pragma once
 
 #include "weft/kernels/cpu/matmul.hpp"
+#include "weft/kernels/cpu/reduction.hpp"

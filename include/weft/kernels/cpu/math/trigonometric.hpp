@@ -1,0 +1,72 @@
+// Sine, cosine and arctangent of a Pack.
+#pragma once
+
+#include "weft/kernels/cpu/math/basic.hpp"
+
+namespace weft::detail::kernels::inline WEFT_ISA {
+
+// sin(x + quarters pi / 2), for quarters of 0 or 1.
+template <int N>
+WEFT_HOST_DEVICE Pack<float, N> turned_sine(Pack<float, N> x, unsigned quarters) {
+  using V = Pack<float, N>;
+  // pi / 2 comes in parts of 10 bits, whose products with n are exact up to this argument.
+  const auto huge = abs(x) > 25000;
+  const V shifted = as_rounded(fma(x, 0.63661977F, rounding_shift<float>));
+  const V n = as_rounded(shifted - rounding_shift<float>);
+  constexpr float parts[] = {0x1.92p0F, 0x1.fb8p-12F, -0x1.5ep-23F, 0x1.0b8p-34F, -0x1.cf72cep-45F};
+  V r = x;
+  WEFT_UNROLL
+  for (const float part : parts) r = as_rounded(fma(n, -part, r));
+
+  const V z = r * r;
+  const V sine = fma(r * z, polynomial(z, -0.16666655F, 0.008332167F, -0.00019515656F), r);
+  const V cosine = polynomial(z, 1, -0.5F, 0.041666623F, -0.0013886743F, 2.4388366e-05F);
+  const auto quadrant = bits_of(shifted) + quarters;
+  const auto even = from_bits<float, N>((quadrant & 1U) << 30) == 0;
+  const V result = times_sign(where(even, sine, cosine), from_bits<float, N>(quadrant << 30));
+  if (!any_lane(huge)) return result;
+  const auto reduced_exactly = [&](int lane) {
+    return quarters == 0 ? __builtin_sinf(x[lane]) : __builtin_cosf(x[lane]);
+  };
+  return where(huge, each_lane<float, N>(reduced_exactly), result);
+}
+
+template <class T, int N>
+WEFT_HOST_DEVICE Pack<T, N> sin(Pack<T, N> x) {
+  if constexpr (sizeof(T) == 4) {
+    return times_sign(turned_sine(abs(x), 0), x);
+  } else {
+    return each_lane<T, N>([&](int lane) { return __builtin_sin(x[lane]); });
+  }
+}
+
+template <class T, int N>
+WEFT_HOST_DEVICE Pack<T, N> cos(Pack<T, N> x) {
+  if constexpr (sizeof(T) == 4) {
+    return turned_sine(x, 1);
+  } else {
+    return each_lane<T, N>([&](int lane) { return __builtin_cos(x[lane]); });
+  }
+}
+
+template <class T, int N>
+WEFT_HOST_DEVICE Pack<T, N> atan2(Pack<T, N> y, PackOrNumber<T, N> x) {
+  using V = Pack<T, N>;
+  if constexpr (sizeof(T) == 4) {
+    constexpr float pi = 3.14159265F;
+    const auto steep = abs(y) > abs(x);
+    const V low = abs(where(steep, x, y));
+    const V high = abs(where(steep, y, x));
+    const V ratio = where(low == high, where(low == 0, low, 1), low / high);
+    const V z = ratio * ratio;
+    const V series = polynomial(z, -0.33333167F, 0.19994137F, -0.14214206F, 0.10678929F, -0.07580553F, 0.04355324F,
+                                -0.016580997F, 0.0029745433F);
+    const V octant = fma(ratio * z, series, ratio);
+    const V quadrant = where(steep, pi / 2 - octant, octant);
+    return times_sign(where(times_sign(V(1), x) < 0, pi - quadrant, quadrant), y);
+  } else {
+    return each_lane<T, N>([&](int lane) { return __builtin_atan2(y[lane], x[lane]); });
+  }
+}
+
+}  // namespace weft::detail::kernels::inline WEFT_ISA

@@ -1,0 +1,293 @@
+// One driver for every reduction.
+//
+// An output's elements are cut into leaves whose size depends on the shape alone, and the leaves are joined by a
+// binary tree whose left branches hold a power of two of them. That keeps a long sum accurate. A task takes a
+// whole branch, so the split changes no bit.
+#pragma once
+
+#include "weft/kernels/cpu/math/basic.hpp"
+#include "weft/kernels/cpu/parallel.hpp"
+#include "weft/kernels/cpu/scratch.hpp"
+#include "weft/kernels/reduction.hpp"
+
+namespace weft::detail::kernels::inline WEFT_ISA {
+
+// A rule has an `identity`, makes a `term` of each element, and can `join` two terms. These are its defaults.
+template <class T>
+struct ReductionRule {
+  using In = T;
+  using Out = T;
+  static constexpr int width = lanes<T>;
+  static constexpr bool centered = false;  // whether `term` reads a number that belongs to its output
+
+  template <class V>
+  WEFT_INLINE static V term(V x, V /*center*/, Index /*position*/) {
+    return x;
+  }
+};
+
+template <class T>
+struct SumRule : ReductionRule<T> {
+  static constexpr T identity = 0;
+
+  template <class V>
+  WEFT_INLINE static V join(V a, V b) {
+    return a + b;
+  }
+};
+
+template <class T>
+struct DeviationRule : SumRule<T> {
+  static constexpr bool centered = true;
+
+  template <class V>
+  WEFT_INLINE static V term(V x, V center, Index /*position*/) {
+    return (x - center) * (x - center);
+  }
+};
+
+template <class T>
+struct ProductRule : ReductionRule<T> {
+  static constexpr T identity = 1;
+
+  template <class V>
+  WEFT_INLINE static V join(V a, V b) {
+    return a * b;
+  }
+};
+
+template <class T, bool Largest>
+struct ExtremeRule : ReductionRule<T> {
+  static constexpr T identity =
+      is_real<T> ? (Largest ? -infinity<T> : infinity<T>) : (Largest ? lowest<T> : highest<T>);
+
+  template <class V>
+  WEFT_INLINE static V join(V a, V b) {
+    return Largest ? maximum(a, b) : minimum(a, b);
+  }
+};
+
+template <class T>
+struct MatchRule : ExtremeRule<std::int64_t, false> {
+  using In = T;
+  static constexpr bool centered = true;
+
+  WEFT_INLINE static Pack<std::int64_t> term(Pack<T, 1> x, Pack<T, 1> wanted, Index position) {
+    return where((x == wanted) | (x != x), Pack<std::int64_t>(position), identity);
+  }
+};
+
+template <class Rule>
+class Reducer {
+  using In = typename Rule::In;
+  using Out = typename Rule::Out;
+  static constexpr int width = Rule::width;
+  using Elements = Pack<In, width>;
+  using Terms = Pack<Out, width>;
+
+ public:
+  Reducer(const In* x, const In* centers, Out* out, const Reduction& over, Out divisor)
+      : x_(x), centers_(centers), out_(out), over_(over), divisor_(divisor), count_(over.reduced.count()) {
+    const Index run = over.reduced.extents.back();
+    across_ = over.kept.strides.back() == 1 && over.reduced.strides.back() != 1;
+    leaf_ = across_ ? 64 : smaller<Index>(64 * width, 16 * run);
+  }
+
+  void reduce(Context& context) const {
+    const Index outputs = over_.kept.count();
+    const Team team = team_for(context, Gate::reduction, outputs * count_);
+    const Index tasks = 4 * static_cast<Index>(team.workers);
+    if (team.workers > 1 && count_ > leaf_ && outputs < tasks * (across_ ? strip_size : 1)) {
+      Index branch = leaf_;
+      while (branch * tasks < count_) branch *= 2;
+      return reduce_by_branch(context, team, outputs, branch);
+    }
+    for_each_range(context, team, Cap::reduction_outputs, outputs, across_ ? 4 * width : 1,
+                   [&](Index begin, Index end, int) {
+                     for_each_strip(begin, end, [&](const Strip& strip, Index) {
+                       Out totals[strip_size];
+                       tree(strip, 0, count_, totals);
+                       finish(strip, totals);
+                     });
+                   });
+  }
+
+ private:
+  static constexpr Index strip_size = freestanding ? 8 * width : larger(32 * width, 64);
+
+  // Outputs that are neighbors along the last kept axis.
+  struct Strip {
+    const In* x;
+    Index out;
+    Index size;
+  };
+
+  // With few outputs, each task takes one branch of them all.
+  void reduce_by_branch(Context& context, Team team, Index outputs, Index branch) const {
+    const Index branches = divide_up(count_, branch);
+    const Scratch<Out> totals(context, outputs, branches);
+    if (!totals) return;
+    for_each_task(context, team, branches, [&](Index task, int) {
+      for_each_strip(0, outputs, [&](const Strip& strip, Index first) {
+        tree(strip, task * branch, smaller(count_, (task + 1) * branch), totals.data(task) + first);
+      });
+    });
+    for (Index step = 1; step < branches; step *= 2) {
+      for (Index at = 0; at + step < branches; at += 2 * step) join(totals.data(at), totals.data(at + step), outputs);
+    }
+    for_each_strip(0, outputs, [&](const Strip& strip, Index first) { finish(strip, totals.data() + first); });
+  }
+
+  template <class Body>
+  void for_each_strip(Index begin, Index end, const Body& body) const {
+    const Layout& kept = over_.kept;
+    const Index most = across_ || count_ <= leaf_ ? strip_size : 1;
+    while (begin < end) {
+      Strip strip{x_, 0, smaller(most, end - begin)};
+      Index rest = begin;
+      for (int axis = kept.rank() - 1; axis >= 0; --axis) {
+        const Index index = axis == 0 ? rest : rest % kept.extents[axis];
+        if (axis > 0) rest /= kept.extents[axis];
+        if (axis == kept.rank() - 1) strip.size = smaller(strip.size, kept.extents[axis] - index);
+        if (count_ > 0) strip.x += index * kept.strides[axis];
+        strip.out += index * over_.out_strides[axis];
+      }
+      body(strip, begin);
+      begin += strip.size;
+    }
+  }
+
+  // Joins the elements at positions [begin, end) of each of the strip's outputs.
+  WEFT_NOINLINE void tree(const Strip& strip, Index begin, Index end, Out* totals) const {
+    if (end - begin <= leaf_) {
+      return across_ ? leaf_across(strip, begin, end, totals) : leaf_along(strip, begin, end, totals);
+    }
+    Index half = leaf_;
+    while (half < end - begin - half) half *= 2;
+    Out right[strip_size];
+    tree(strip, begin, begin + half, totals);
+    tree(strip, begin + half, end, right);
+    join(totals, right, strip.size);
+  }
+
+  // Each lane is an output.
+  void leaf_across(const Strip& strip, Index begin, Index end, Out* totals) const {
+    const Index size = strip.size;
+    const Index padded = round_up(size, width);
+    Out running[strip_size];
+    In centers[Rule::centered ? strip_size : 1]{};
+    for (Index at = 0; at < padded; at += width) Terms(Rule::identity).store(running + at);
+    for (Index at = 0; Rule::centered && at < size; ++at) centers[at] = center_of(strip, at);
+
+    const auto add_rows = [&]<int Rows>(Index position) {
+      const In* rows[Rows];
+      WEFT_UNROLL
+      for (int row = 0; row < Rows; ++row) rows[row] = strip.x + over_.reduced.offset_of(position + row);
+      const auto add = [&](Index at, auto count) {
+        const Elements center = Rule::centered ? Elements::load(centers + at) : Elements(0);
+        const auto term = [&](int row) { return Rule::term(read(rows[row] + at, count), center, position + row); };
+        Terms terms = term(0);
+        if constexpr (Rows == 4) terms = Rule::join(Rule::join(terms, term(1)), Rule::join(term(2), term(3)));
+        Rule::join(Terms::load(running + at), terms).store(running + at);
+      };
+      Index at = 0;
+      for (; at + width <= size; at += width) add(at, Whole<In>{});
+      if (width > 1 && at < size) add(at, size - at);
+    };
+    for (; begin + 4 <= end; begin += 4) add_rows.template operator()<4>(begin);
+    for (; begin < end; ++begin) add_rows.template operator()<1>(begin);
+    for_each_vector<Out>(size, [&](Index at, auto count) { store(totals + at, Terms::load(running + at), count); });
+  }
+
+  // The lanes are neighbors along the last reduced axis.
+  void leaf_along(const Strip& strip, Index begin, Index end, Out* totals) const {
+    const Layout& reduced = over_.reduced;
+    const Index run = reduced.extents.back();
+    const Index stride = reduced.strides.back();
+    for (Index output = 0; output < strip.size; ++output) {
+      const Elements center = center_of(strip, output);
+      Terms total = Rule::identity;
+      for (Index position = begin; position < end;) {
+        const In* from = strip.x + output * over_.kept.strides.back() + reduced.offset_of(position);
+        const Index size = reduced.rank() == 1 ? end - position : smaller(end - position, run - position % run);
+        Index at = 0;
+        if (stride == 1) {
+          const auto term = [&](Index i) { return Rule::term(Elements::load(from + i), center, position + i); };
+          for (; at + 4 * width <= size; at += 4 * width) {
+            const Terms front = Rule::join(term(at), term(at + width));
+            total = Rule::join(total, Rule::join(front, Rule::join(term(at + 2 * width), term(at + 3 * width))));
+          }
+          for (; at + width <= size; at += width) total = Rule::join(total, term(at));
+        }
+        for (; at < size; at += width) {
+          const Index count = smaller<Index>(width, size - at);
+          const auto gathered = [&](int lane) { return from[(at + smaller<Index>(lane, count - 1)) * stride]; };
+          const Elements x = stride == 1 ? Elements::load(from + at, count) : each_lane<In, width>(gathered);
+          const Terms terms = Rule::term(x, center, position + at);
+          total = Rule::join(total, where(Terms::iota() < static_cast<Out>(count), terms, Rule::identity));
+        }
+        position += size;
+      }
+      totals[output] = fold_lanes(total, [](auto a, auto b) { return Rule::join(a, b); });
+    }
+  }
+
+  WEFT_INLINE static Elements read(const In* from, Whole<In> /*count*/) { return Elements::load(from); }
+  WEFT_INLINE static Elements read(const In* from, Index count) { return Elements::load(from, count); }
+
+  WEFT_INLINE In center_of(const Strip& strip, Index output) const {
+    return Rule::centered ? centers_[strip.out + output * over_.out_strides.back()] : In{0};
+  }
+
+  static void join(Out* left, const Out* right, Index size) {
+    for_each_vector<Out>(size, [&](Index at, auto count) {
+      store(left + at, Rule::join(load(left + at, count), load(right + at, count)), count);
+    });
+  }
+
+  void finish(const Strip& strip, Out* totals) const {
+    for (Index at = 0; divisor_ != 1 && at < strip.size; ++at) totals[at] = static_cast<Out>(totals[at] / divisor_);
+    const Index stride = over_.out_strides.back();
+    if (stride == 1) {
+      __builtin_memcpy(out_ + strip.out, totals, static_cast<std::size_t>(strip.size) * sizeof(Out));
+    } else {
+      for (Index at = 0; at < strip.size; ++at) out_[strip.out + at * stride] = totals[at];
+    }
+  }
+
+  const In* x_;
+  const In* centers_;
+  Out* out_;
+  const Reduction& over_;
+  Out divisor_;
+  Index count_;  // of one output's elements
+  Index leaf_;
+  bool across_;
+};
+
+template <class T>
+void run(const Sum<T>& kernel, Context& context) {
+  Reducer<SumRule<T>>(kernel.x, nullptr, kernel.out, kernel.over, kernel.divisor).reduce(context);
+}
+
+template <class T>
+void run(const SquaredDeviation<T>& kernel, Context& context) {
+  Reducer<DeviationRule<T>>(kernel.x, kernel.center, kernel.out, kernel.over, kernel.divisor).reduce(context);
+}
+
+template <class T>
+void run(const Product<T>& kernel, Context& context) {
+  Reducer<ProductRule<T>>(kernel.x, nullptr, kernel.out, kernel.over, 1).reduce(context);
+}
+
+template <class T, bool Largest>
+void run(const Extreme<T, Largest>& kernel, Context& context) {
+  Reducer<ExtremeRule<T, Largest>>(kernel.x, nullptr, kernel.out, kernel.over, 1).reduce(context);
+}
+
+template <class T>
+void run(const FirstMatch<T>& kernel, Context& context) {
+  Reducer<MatchRule<T>>(kernel.x, kernel.wanted, kernel.out, kernel.over, 1).reduce(context);
+}
+
+}  // namespace weft::detail::kernels::inline WEFT_ISA
