@@ -1,0 +1,46 @@
+# Shared by the scripts here: moves to the top of the checkout, installs packages and configures.
+# shellcheck shell=bash
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+
+jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)}
+build_packages=(g++ cmake ninja-build ccache libtbb-dev zlib1g-dev)
+test_packages=("${build_packages[@]}" git clang libgtest-dev libgmock-dev libbenchmark-dev libeigen3-dev libdlpack-dev
+  libopenblas-dev)
+
+is_debian_12() {
+  [[ -r /etc/os-release ]] && (source /etc/os-release && [[ ${ID:-} == debian && ${VERSION_ID:-} == 12 ]])
+}
+
+# On Debian 12, installs those of the packages that are missing. Elsewhere it names them, and goes on if the
+# build tools are there.
+install_packages() {
+  if ! is_debian_12; then
+    echo "Packages are installed only on Debian 12. Here, install the equivalents of: $*" >&2
+    for tool in "${CXX:-c++}" cmake ninja; do
+      command -v "$tool" >/dev/null || { echo "$tool is missing." >&2 && exit 1; }
+    done
+    return
+  fi
+
+  local missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f='${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  echo "Installing ${missing[*]}"
+  ((EUID == 0)) || as_root=(sudo)
+  local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq)
+  if command -v "${apt[0]}" >/dev/null; then
+    "${apt[@]}" update || true # One unreachable source need not stop the installation.
+    "${apt[@]}" install -y --no-install-recommends "${missing[@]}" && return
+  fi
+  echo "Could not install them. As root, run: apt-get update && apt-get install ${missing[*]}" >&2
+  exit 1
+}
+
+# configure PRESET FOLDER. It starts afresh where another generator made the folder.
+configure() {
+  if [[ -f $2/build.ninja ]]; then cmake --preset "$1"; else cmake --preset "$1" --fresh; fi
+}
