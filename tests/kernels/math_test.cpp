@@ -85,6 +85,8 @@ TYPED_TEST(Math, ExactFunctions) {
 TYPED_TEST(Math, Exponentials) {
   COMPARE(1.5, exp(x), std::exp(x));
   COMPARE(3, expm1(x), std::expm1(x));
+  COMPARE(4, sinh(x), std::sinh(x));
+  COMPARE(4, cosh(x), std::cosh(x));
   COMPARE(4, tanh(x), std::tanh(x));
   COMPARE(3, sigmoid(maximum(x, -87)), 1 / (1 + std::exp(x < -87 ? 87 : -x)));
   COMPARE(2, erf(x), std::erf(x));

@@ -1,5 +1,6 @@
 // The CPU body of every kernel. They are templates, so a program compiles only those that it launches.
 #pragma once
 
+#include "weft/kernels/cpu/lines.hpp"
 #include "weft/kernels/cpu/matmul.hpp"
 #include "weft/kernels/cpu/reduction.hpp"

@@ -89,8 +89,8 @@ class Reducer {
   Reducer(const In* x, const In* centers, Out* out, const Reduction& over, Out divisor)
       : x_(x), centers_(centers), out_(out), over_(over), divisor_(divisor), count_(over.reduced.count()) {
     const Index run = over.reduced.extents.back();
-    across_ = over.kept.strides.back() == 1 && over.reduced.strides.back() != 1;
-    leaf_ = across_ ? 64 : smaller<Index>(64 * width, 16 * run);
+    across_ = count_ > 0 && over.kept.strides.back() == 1 && over.reduced.strides.back() != 1;
+    leaf_ = across_ ? 128 : smaller<Index>(64 * width, 16 * run);
   }
 
   void reduce(Context& context) const {
@@ -113,6 +113,7 @@ class Reducer {
   }
 
  private:
+  static constexpr Index irregular = -1;  // in place of a stride, where several axes are reduced
   static constexpr Index strip_size = freestanding ? 8 * width : larger(32 * width, 64);
 
   // Outputs that are neighbors along the last kept axis.
@@ -125,7 +126,7 @@ class Reducer {
   // With few outputs, each task takes one branch of them all.
   void reduce_by_branch(Context& context, Team team, Index outputs, Index branch) const {
     const Index branches = divide_up(count_, branch);
-    const Scratch<Out> totals(context, outputs, branches);
+    const Scratch<Out> totals(context, outputs + width, branches);
     if (!totals) return;
     for_each_task(context, team, branches, [&](Index task, int) {
       for_each_strip(0, outputs, [&](const Strip& strip, Index first) {
@@ -170,34 +171,46 @@ class Reducer {
     join(totals, right, strip.size);
   }
 
-  // Each lane is an output.
+  // Each lane is an output. `totals` has room for a whole last vector.
   void leaf_across(const Strip& strip, Index begin, Index end, Out* totals) const {
-    const Index size = strip.size;
-    const Index padded = round_up(size, width);
-    Out running[strip_size];
     In centers[Rule::centered ? strip_size : 1]{};
-    for (Index at = 0; at < padded; at += width) Terms(Rule::identity).store(running + at);
-    for (Index at = 0; Rule::centered && at < size; ++at) centers[at] = center_of(strip, at);
-
-    const auto add_rows = [&]<int Rows>(Index position) {
-      const In* rows[Rows];
-      WEFT_UNROLL
-      for (int row = 0; row < Rows; ++row) rows[row] = strip.x + over_.reduced.offset_of(position + row);
-      const auto add = [&](Index at, auto count) {
-        const Elements center = Rule::centered ? Elements::load(centers + at) : Elements(0);
-        const auto term = [&](int row) { return Rule::term(read(rows[row] + at, count), center, position + row); };
-        Terms terms = term(0);
-        if constexpr (Rows == 4) terms = Rule::join(Rule::join(terms, term(1)), Rule::join(term(2), term(3)));
-        Rule::join(Terms::load(running + at), terms).store(running + at);
-      };
-      Index at = 0;
-      for (; at + width <= size; at += width) add(at, Whole<In>{});
-      if (width > 1 && at < size) add(at, size - at);
-    };
-    for (; begin + 4 <= end; begin += 4) add_rows.template operator()<4>(begin);
-    for (; begin < end; ++begin) add_rows.template operator()<1>(begin);
-    for_each_vector<Out>(size, [&](Index at, auto count) { store(totals + at, Terms::load(running + at), count); });
+    for (Index at = 0; Rule::centered && at < strip.size; ++at) centers[at] = center_of(strip, at);
+    for (Index at = 0; at < strip.size; at += width) Terms(Rule::identity).store(totals + at);
+    const Strip own = strip;  // copies that the stores cannot alias
+    const Index stride = over_.reduced.rank() == 1 ? over_.reduced.strides[0] : irregular;
+    for (; begin + 8 <= end; begin += 8) join_rows<8>(own, stride, begin, centers, totals);
+    for (; begin < end; ++begin) join_rows<1>(own, stride, begin, centers, totals);
   }
+
+  template <int Rows>
+  WEFT_INLINE void join_rows(Strip strip, Index stride, Index position, const In* centers, Out* totals) const {
+    const In* rows[Rows];
+    WEFT_UNROLL
+    for (int row = 0; row < Rows; ++row) {
+      rows[row] = strip.x + (stride == irregular ? offset_of(position + row) : (position + row) * stride);
+    }
+    Index at = 0;
+    for (; at + width <= strip.size; at += width) {
+      const Terms terms = joined_rows<Rows>(rows, at, Whole<In>{}, centers, position);
+      Rule::join(Terms::load(totals + at), terms).store(totals + at);
+    }
+    if (width == 1 || at == strip.size) return;
+    const Terms terms = joined_rows<Rows>(rows, at, strip.size - at, centers, position);
+    Rule::join(Terms::load(totals + at), terms).store(totals + at);
+  }
+
+  template <int Rows, class Count>
+  WEFT_INLINE static Terms joined_rows(const In* const* rows, Index at, Count count, const In* centers,
+                                       Index position) {
+    if constexpr (Rows == 1) {
+      return Rule::term(read(*rows + at, count), Rule::centered ? Elements::load(centers + at) : Elements(0), position);
+    } else {
+      return Rule::join(joined_rows<Rows / 2>(rows, at, count, centers, position),
+                        joined_rows<Rows / 2>(rows + Rows / 2, at, count, centers, position + Rows / 2));
+    }
+  }
+
+  WEFT_NOINLINE Index offset_of(Index position) const { return over_.reduced.offset_of(position); }
 
   // The lanes are neighbors along the last reduced axis.
   void leaf_along(const Strip& strip, Index begin, Index end, Out* totals) const {
@@ -208,7 +221,8 @@ class Reducer {
       const Elements center = center_of(strip, output);
       Terms total = Rule::identity;
       for (Index position = begin; position < end;) {
-        const In* from = strip.x + output * over_.kept.strides.back() + reduced.offset_of(position);
+        const In* from = strip.x + output * over_.kept.strides.back() +
+                         (reduced.rank() == 1 ? position * stride : offset_of(position));
         const Index size = reduced.rank() == 1 ? end - position : smaller(end - position, run - position % run);
         Index at = 0;
         if (stride == 1) {
@@ -233,7 +247,7 @@ class Reducer {
   }
 
   WEFT_INLINE static Elements read(const In* from, Whole<In> /*count*/) { return Elements::load(from); }
-  WEFT_INLINE static Elements read(const In* from, Index count) { return Elements::load(from, count); }
+  static Elements read(const In* from, Index count) { return Elements::load(from, count); }
 
   WEFT_INLINE In center_of(const Strip& strip, Index output) const {
     return Rule::centered ? centers_[strip.out + output * over_.out_strides.back()] : In{0};
@@ -249,7 +263,8 @@ class Reducer {
     for (Index at = 0; divisor_ != 1 && at < strip.size; ++at) totals[at] = static_cast<Out>(totals[at] / divisor_);
     const Index stride = over_.out_strides.back();
     if (stride == 1) {
-      __builtin_memcpy(out_ + strip.out, totals, static_cast<std::size_t>(strip.size) * sizeof(Out));
+      Out* out = out_ + strip.out;
+      for_each_vector<Out>(strip.size, [&](Index at, auto count) { store(out + at, load(totals + at, count), count); });
     } else {
       for (Index at = 0; at < strip.size; ++at) out_[strip.out + at * stride] = totals[at];
     }

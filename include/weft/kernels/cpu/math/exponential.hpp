@@ -79,6 +79,19 @@ WEFT_HOST_DEVICE Pack<T, N> expm1(Pack<T, N> x) {
 }
 
 template <class T, int N>
+WEFT_HOST_DEVICE Pack<T, N> sinh(Pack<T, N> x) {
+  const Pack<T, N> grown = expm1(abs(x));
+  const Pack<T, N> root = exp(0.5F * abs(x));  // e^x overflows before sinh x does
+  return times_sign(where(grown < 1e30F, 0.5F * (grown + grown / (grown + 1)), 0.5F * root * root), x);
+}
+
+template <class T, int N>
+WEFT_HOST_DEVICE Pack<T, N> cosh(Pack<T, N> x) {
+  const Pack<T, N> size = abs(sinh(x));
+  return where(size < 1e9F, sqrt(fma(size, size, 1)), size);
+}
+
+template <class T, int N>
 WEFT_INLINE Pack<T, N> tanh(Pack<T, N> x) {
   const ExpParts<T, N> parts(2 * at_most(abs(x), 20));
   const Pack<T, N> scale = parts.scale();
