@@ -2,5 +2,7 @@
 #pragma once
 
 #include "weft/kernels/cpu/lines.hpp"
+#include "weft/kernels/cpu/convolution.hpp"
+#include "weft/kernels/cpu/convolution_weight.hpp"
 #include "weft/kernels/cpu/matmul.hpp"
 #include "weft/kernels/cpu/reduction.hpp"

@@ -1,0 +1,68 @@
+// Convolution and its two gradients. Each has three spatial axes: a lower rank has leading axes of extent 1.
+//
+// Images are read through any strides and written dense, channels-last. Weights are dense row-major,
+// [groups * out_channels, in_channels, kernel...].
+#pragma once
+
+#include "weft/kernels/context.hpp"
+
+namespace weft::detail::kernels::inline WEFT_RELEASE {
+
+// Output o meets tap t at input o * stride - padding + t * dilation. What lies outside the input counts as 0.
+struct ConvolutionAxis {
+  Index input = 1, output = 1, kernel = 1, stride = 1, padding = 0, dilation = 1;
+};
+
+struct ConvolutionShape {
+  Index batch, groups;
+  Index in_channels, out_channels;  // of one group
+  ConvolutionAxis axes[3];
+};
+
+struct ImageStrides {
+  Index channel;
+  Index position[4];  // the batch, then the spatial axes
+};
+
+template <class T>
+struct Convolution {
+  static constexpr const char* name = "convolution";
+  static constexpr bool precompiled = is_real<T>;
+
+  const T* input;
+  const T* weight;
+  const T* bias;  // one contiguous value for each channel of the output, or null
+  T* output;
+  ConvolutionShape shape;
+  ImageStrides input_strides;
+};
+
+// The gradient for the input, given the output's. With a bias, it is the transposed convolution.
+template <class T>
+struct ConvolutionInputGradient {
+  static constexpr const char* name = "convolution_input_gradient";
+  static constexpr bool precompiled = is_real<T>;
+
+  const T* output;
+  const T* weight;
+  const T* bias;  // one contiguous value for each channel of the input, or null
+  T* input;
+  ConvolutionShape shape;
+  ImageStrides output_strides;
+};
+
+// The gradients for the weight and the bias, given the output's.
+template <class T>
+struct ConvolutionWeightGradient {
+  static constexpr const char* name = "convolution_weight_gradient";
+  static constexpr bool precompiled = is_real<T>;
+
+  const T* input;
+  const T* output;
+  T* weight;
+  T* bias;  // or null
+  ConvolutionShape shape;
+  ImageStrides input_strides, output_strides;
+};
+
+}  // namespace weft::detail::kernels::inline WEFT_RELEASE
