@@ -48,6 +48,20 @@ WEFT_INLINE Index weight_gradient_parts(const Boxes& boxes, Index weights) {
   return parts;
 }
 
+// Lists a patch so that a tile's rows share a cache line, and the next tiles read the lines beside it.
+template <class T>
+void order_rows(const Index* patch, Index inputs, Index taps, Index columns, Index* a_rows, Index* c_rows) {
+  constexpr Index line = 64 / static_cast<Index>(sizeof(T));
+  for (Index first = 0; first < inputs; first += line) {
+    for (Index tap = 0; tap < taps; ++tap) {
+      for (Index input = first; input < smaller(inputs, first + line); ++input) {
+        *a_rows++ = patch[input * taps + tap];
+        *c_rows++ = (input * taps + tap) * columns;
+      }
+    }
+  }
+}
+
 // What one task takes of the weights: a range of the groups, of a group's inputs, or of the depthwise columns.
 template <class T>
 struct WeightSplit {
@@ -81,7 +95,7 @@ void run(const ConvolutionWeightGradient<T>& kernel, Context& context) {
     return;
   }
 
-  const Boxes boxes(sweep, freestanding ? 16 : 144, WeightSplit<T>(channels, taps, 1).staged_channels(channels),
+  const Boxes boxes(sweep, freestanding ? 16 : 200, WeightSplit<T>(channels, taps, 1).staged_channels(channels),
                     window_room<T>);
   const Index part_pitch = round_up(weights + all_columns, lanes<T>);  // [group, patch, column], then the bias
   const Index parts = weight_gradient_parts(boxes, part_pitch);
@@ -103,14 +117,13 @@ void run(const ConvolutionWeightGradient<T>& kernel, Context& context) {
   const Scratch<T> staging(context, patches.staging_size(), team.workers);
   const Scratch<T> gradient_staging(context, gradients.staging_size(), team.workers);
   const Scratch<T> workspace(context, positions * panel_pitch<T>(split.columns), team.workers);
-  const Scratch<Index> tables(context, 2 * most_patch + positions);
-  if (!partial || !staging || !gradient_staging || !workspace || !tables) return;
+  const Scratch<Index> tables(context, most_patch + positions);
+  const Scratch<Index> row_tables(context, 2 * most_patch, team.workers);
+  if (!partial || !staging || !gradient_staging || !workspace || !tables || !row_tables) return;
 
-  Index* const a_rows = tables.data();
-  Index* const c_rows = a_rows + most_patch;
-  Index* const a_depths = c_rows + most_patch;
-  patches.fill_patch_offsets(a_rows, split.inputs);
-  fill_offsets(c_rows, {{1, 1, 1, most_patch}}, {{0, 0, 0, channels.columns}});
+  Index* const a_depths = tables.data();
+  Index* const patch_offsets = a_depths + positions;
+  patches.fill_patch_offsets(patch_offsets, split.inputs);
   fill_offsets(a_depths, boxes.size, patches.position_steps(boxes.size));
 
   const Index input_tasks = larger<Index>(divide_up(channels.inputs, split.inputs), 1);
@@ -126,6 +139,9 @@ void run(const ConvolutionWeightGradient<T>& kernel, Context& context) {
     const Index groups = smaller(split.groups, channels.groups - first_group);
     const Index channel = first_group * channels.columns + j;
     T* const sums = partial.data() + part * part_pitch;
+    Index* const a_rows = row_tables.data(worker);
+    Index* const c_rows = a_rows + most_patch;
+    order_rows<T>(patch_offsets, inputs, taps, channels.columns, a_rows, c_rows);
     const auto first_box = [&](Index of) { return boxes.count() / parts * of + smaller(of, boxes.count() % parts); };
     for (Index at = first_box(part); at < first_box(part + 1); ++at) {
       const Box box = boxes[at];
