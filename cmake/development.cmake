@@ -9,7 +9,8 @@ if(PROJECT_IS_TOP_LEVEL)
 
   find_program(WEFT_CCACHE ccache)
   if(WEFT_CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
-    set(CMAKE_CXX_COMPILER_LAUNCHER ${WEFT_CCACHE})
+    # With a base folder, copies of the checkout share the cache. The package tests build one.
+    set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${WEFT_CCACHE})
   endif()
 
   # Dozens of test programs are linked, and the default linker is the slowest.
