@@ -34,149 +34,177 @@ struct Correlation {
 template <class T>
 WEFT_NOINLINE void gather_panel(const T* from, const Index* rows, Index depth, Index column_step, Index columns, T* to,
                                 Index pitch) {
-  for_each_vector<T>(round_up(columns, lanes<T>), [&](Index first, auto /*count*/) {
-    Index lines[lanes<T>];
+  for (Index first = 0; first < columns; first += lanes<T>, to += lanes<T>) {
+    const T* lines[lanes<T>];
     WEFT_UNROLL
-    for (int j = 0; j < lanes<T>; ++j) lines[j] = smaller(first + j, columns - 1) * column_step;
-    for (Index d = 0; d < depth; ++d) {
-      const T* const row = from + rows[d];
+    for (int j = 0; j < lanes<T>; ++j) lines[j] = from + smaller(first + j, columns - 1) * column_step;
+    for (Index d = 0; d < depth;) {
+      const Index at = rows[d];
+      if constexpr (lanes<T> != 1) {
+        // An input gradient meets the taps last first, so runs of rows lie side by side, backwards.
+        constexpr int run = piece_lanes<T>;
+        if (d + run <= depth && rows[d + 1] == at - 1 && rows[d + run - 2] == at - run + 2 &&
+            rows[d + run - 1] == at - run + 1) {
+          Pack<T> values[run];
+          load_transposed(lines, at - run + 1, values);
+          WEFT_UNROLL
+          for (int i = 0; i < run; ++i) values[run - 1 - i].store(to + d++ * pitch);
+          continue;
+        }
+      }
       WEFT_UNROLL
-      for (int j = 0; j < lanes<T>; ++j) to[d * pitch + first + j] = row[lines[j]];
+      for (int j = 0; j < lanes<T>; ++j) to[d * pitch + j] = lines[j][at];
+      ++d;
     }
-  });
+  }
 }
 
-// What one task takes: a box of positions, and a range of the groups or of the columns.
+// Runs a correlation. A task takes a box of positions and a slice of the channels.
 template <class T>
-struct CorrelationSplit {
-  Index groups, columns, staged_channels;
-  Boxes boxes;
+class Correlator {
+ public:
+  // Returns false where memory runs out.
+  static bool run(const Correlation<T>& job, Context& context) {
+    const Channels& channels = job.channels;
+    const Index positions = job.sweep.positions.volume();
+    const Index outputs = positions * channels.groups * channels.columns;
+    if (outputs == 0) return true;
+    const Index cost = larger<Index>(channels.inputs * job.sweep.taps.volume(), 8) * (channels.depthwise ? 4 : 1);
+    const Team team = team_for(context, Gate::convolution, work_of(outputs, cost));
 
-  CorrelationSplit(const Correlation<T>& job, Index most_positions, Index tasks)
-      : CorrelationSplit(job, most_positions, tasks,
-                         divide_up(tasks, divide_up(job.sweep.positions.volume(), most_positions))) {}
+    // Where boxes are few, slices make up the number of tasks, and then smaller boxes do.
+    constexpr Index least_positions = 24;
+    const Index tasks = team.workers == 1 ? 1 : 4 * team.workers;
+    const Index most = capped(context, Cap::convolution_positions, freestanding ? 16 : 384);
+    const Slices slices(channels, divide_up(tasks, divide_up(positions, most)), panel_width<T>);
+    const Index enough = larger(least_positions, divide_up(positions, divide_up(tasks, slices.count())));
+    return Correlator(job, slices, smaller(most, enough)).run_tasks(context, team);
+  }
 
  private:
-  CorrelationSplit(const Correlation<T>& job, Index most_positions, Index tasks, Index parts)
-      : groups(part_size(job.channels.groups, parts, most_staged_channels / larger<Index>(job.channels.inputs, 1), 1)),
-        columns(part_size(job.channels.columns, divide_up(parts, job.channels.groups),
-                          job.channels.depthwise ? most_staged_channels : job.channels.columns, panel_width<T>)),
-        staged_channels(job.channels.depthwise ? columns : groups * job.channels.inputs),
-        boxes(job.sweep, smaller(most_positions, positions_for(job, tasks)), staged_channels, window_room<T>) {}
+  Correlator(const Correlation<T>& job, const Slices& slices, Index most_positions)
+      : job_(job),
+        slices_(slices),
+        boxes_(job.sweep, most_positions, slices[0].sources.count, window_room<T>),
+        patches_(job.source, job.strides, job.sweep, boxes_.size, slices[0].sources.count, false),
+        depth_(job.channels.inputs * job.sweep.taps.volume()) {}
 
-  // Where the channels give too few tasks, smaller boxes make up the number.
-  Index positions_for(const Correlation<T>& job, Index tasks) const {
-    constexpr Index least = 24;
-    const Index slices = divide_up(job.channels.groups, groups) * divide_up(job.channels.columns, columns);
-    return larger(least, divide_up(job.sweep.positions.volume(), divide_up(tasks, slices)));
-  }
-};
+  bool run_tasks(Context& context, Team team) {
+    const Channels& channels = job_.channels;
+    // Weights that few boxes read are packed a panel at a time, and never leave the first cache.
+    const bool packs_first = channels.depthwise || (boxes_.count() > 2 && !freestanding);
+    const Index positions = boxes_.size.volume();
+    const Scratch<T> packed(context, packs_first ? channels.groups * packed_size<T>(depth_, channels.columns) : 0);
+    const Scratch<T> workspace(context, packs_first ? 0 : panel_workspace<T>(channels.columns, depth_), team.workers);
+    const Scratch<T> staging(context, patches_.staging_size(), team.workers);
+    const Scratch<Index> tables(context, 2 * positions + 2 * depth_);
+    if (!packed || !workspace || !staging || !tables) return false;
 
-// Returns false where memory runs out.
-template <class T>
-bool correlate(const Correlation<T>& job, Context& context) {
-  const Channels& channels = job.channels;
-  const Filter<T>& filter = job.filter;
-  const Index outputs = job.sweep.positions.volume() * channels.groups * channels.columns;
-  if (outputs == 0) return true;
-  const Index depth = channels.inputs * job.sweep.taps.volume();
-  const Index cost = larger<Index>(depth, 8) * (channels.depthwise ? 4 : 1);
-  const Team team = team_for(context, Gate::convolution, work_of(outputs, cost));
-  const CorrelationSplit<T> split(job, capped(context, Cap::convolution_positions, freestanding ? 16 : 384),
-                                  team.workers == 1 ? 1 : 4 * team.workers);
-  const Boxes& boxes = split.boxes;
-  const Patches<T> patches(job.source, job.strides, job.sweep, boxes.size, split.staged_channels, false);
+    packed_ = packed.data();
+    a_rows_ = tables.data();
+    c_rows_ = a_rows_ + positions;
+    a_depths_ = c_rows_ + positions;
+    filter_rows_ = a_depths_ + depth_;
+    fill_offsets(a_rows_, boxes_.size, patches_.position_steps(boxes_.size));
+    fill_offsets(c_rows_, boxes_.size, job_.result_steps);
+    patches_.fill_patch_offsets(a_depths_, channels.inputs);
+    if (job_.filter.even_step == 0) {
+      const Four& taps = job_.sweep.taps;
+      fill_offsets(filter_rows_, {{channels.inputs, taps[1], taps[2], taps[3]}}, job_.filter.steps);
+    }
 
-  // Weights that few boxes read are packed a panel at a time, and never leave the first cache.
-  const bool packs_first = channels.depthwise || filter.even_step == 0 || (boxes.count() > 2 && !freestanding);
-  const Index group_size = packed_size<T>(depth, channels.columns);
-  const Index positions = boxes.size.volume();
-  const Scratch<T> packed(context, packs_first ? channels.groups * group_size : 0);
-  const Scratch<T> workspace(context, packs_first ? 0 : panel_workspace<T>(channels.columns, depth), team.workers);
-  const Scratch<T> staging(context, patches.staging_size(), team.workers);
-  const Scratch<Index> tables(context, 2 * positions + 2 * depth);
-  if (!packed || !workspace || !staging || !tables) return false;
-
-  Index* const a_rows = tables.data();
-  Index* const c_rows = a_rows + positions;
-  Index* const a_depths = c_rows + positions;
-  Index* const filter_rows = a_depths + depth;
-  fill_offsets(a_rows, boxes.size, patches.position_steps(boxes.size));
-  fill_offsets(c_rows, boxes.size, job.result_steps);
-  patches.fill_patch_offsets(a_depths, channels.inputs);
-
-  const auto weights_of = [&](Index group) {
-    return Matrix<T>{filter.data + group * filter.group, filter.even_step, filter.column};
-  };
-  if (packs_first && depth > 0) {
-    const Four& taps = job.sweep.taps;
-    if (filter.even_step == 0) fill_offsets(filter_rows, {{channels.inputs, taps[1], taps[2], taps[3]}}, filter.steps);
-    const Index panels = divide_up(channels.columns, panel_width<T>);
-    const Index pitch = panel_pitch<T>(channels.columns);
-    const Team packers = team_for(context, Gate::convolution, work_of(channels.groups * group_size, 32));
-    for_each_task(context, packers, channels.groups * panels, [&](Index number, int /*worker*/) {
-      const Index j = number % panels * panel_width<T>;
-      const Index columns = smaller(panel_width<T>, channels.columns - j);
-      const Matrix<T> from = weights_of(number / panels).from(0, j);
-      T* const to = packed.data() + number * depth * pitch;
-      if (filter.even_step != 0) return copy_matrix(from, depth, columns, to, pitch, true);
-      gather_panel(from.data, filter_rows, depth, from.column, columns, to, pitch);
-    });
+    if (packed_ != nullptr) {
+      const Index panels = divide_up(channels.columns, panel_width<T>);
+      const Team packers = team_for(context, Gate::convolution, work_of(channels.groups * panels * depth_, 512));
+      for_each_task(context, packers, channels.groups * panels, [&](Index number, int /*worker*/) {
+        T* const to = packed_ + number * depth_ * panel_pitch<T>(channels.columns);
+        pack(number / panels, {0, depth_}, number % panels * panel_width<T>, to);
+      });
+    }
+    for_each_task(context, team, boxes_.count() * slices_.count(),
+                  [&](Index number, int worker) { run_task(number, staging.data(worker), workspace.data(worker)); });
+    return true;
   }
 
-  const Index group_tasks = divide_up(channels.groups, split.groups);
-  const Index column_tasks = divide_up(channels.columns, split.columns);
-  const Index depth_step = depth_block(depth);
-  for_each_task(context, team, boxes.count() * group_tasks * column_tasks, [&](Index number, int worker) {
-    const Index j = number % column_tasks * split.columns;
-    const Index columns = smaller(split.columns, channels.columns - j);
-    const Index first_group = number / column_tasks % group_tasks * split.groups;
-    const Index groups = smaller(split.groups, channels.groups - first_group);
-    const Box box = boxes[number / column_tasks / group_tasks];
-    const T* a = channels.depthwise
-                     ? patches.read(box, j, columns, staging.data(worker))
-                     : patches.read(box, first_group * channels.inputs, groups * channels.inputs, staging.data(worker));
-    for (Index group = first_group; group<first_group + groups; ++group, a += depth> 0 ? channels.inputs : 0) {
-      const Index channel = group * channels.columns + j;
-      const Panels<T> b = packs_first ? packed_panels<T>(packed.data() + group * group_size, depth, channels.columns)
-                                      : Panels<T>(weights_of(group));
-      for (Index d = 0; d == 0 || d < depth; d += depth_step) {
-        const Block<T> block{box.size.volume(),
-                             columns,
-                             smaller(depth_step, depth - d),
-                             a,
-                             a_rows,
-                             a_depths + d,
-                             b.from(d, j),
-                             job.result + box.first.dot(job.result_steps) + channel,
-                             c_rows,
-                             job.bias == nullptr ? nullptr : job.bias + channel,
-                             d > 0};
-        if (channels.depthwise) {
-          multiply_depthwise(block);
-        } else {
-          multiply_block(block, workspace.data(worker));
+  // Packs some rows of the panel of a group's weights that starts at `column`.
+  Panels<T> pack(Index group, Range rows, Index column, T* to) const {
+    const Filter<T>& filter = job_.filter;
+    const Index columns = smaller(panel_width<T>, job_.channels.columns - column);
+    const Index pitch = panel_pitch<T>(job_.channels.columns);
+    const Matrix<T> weights{filter.data + group * filter.group, filter.even_step, filter.column};
+    const Matrix<T> from = weights.from(rows.first, column);
+    if (filter.even_step != 0) {
+      copy_matrix(from, rows.count, columns, to, pitch, true);
+    } else {
+      gather_panel(from.data, filter_rows_ + rows.first, rows.count, from.column, columns, to, pitch);
+    }
+    return packed_panels<T>(to, rows.count, job_.channels.columns);
+  }
+
+  void run_task(Index number, T* staging, T* workspace) const {
+    const Channels& channels = job_.channels;
+    const Index box_number = number / slices_.count();
+    const Box box = boxes_[box_number];
+    const Slice slice = slices_[number % slices_.count()];
+    const T* const source = patches_.read(box, slice.sources, staging);
+    Lookahead lookahead{};
+    if (box_number + 1 < boxes_.count()) lookahead.spans[0] = patches_.span(boxes_[box_number + 1], slice.sources);
+
+    Block<T> block{box.size.volume(), 0,       0,       nullptr, a_rows_,   nullptr, {},
+                   nullptr,           c_rows_, nullptr, false,   &lookahead};
+    const Index end = slice.columns.first + slice.columns.count;
+    const Index column_step = workspace == nullptr ? slice.columns.count : panel_width<T>;
+    const Index depth_step = depth_block(depth_);
+    for (Index g = 0; g < slice.groups.count; ++g) {
+      const Index group = slice.groups.first + g;
+      if (depth_ > 0) block.a = source + g * channels.inputs;
+      for (Index d = 0; d == 0 || d < depth_; d += depth_step) {
+        block.depth = smaller(depth_step, depth_ - d);
+        block.a_depths = a_depths_ + d;
+        block.accumulate = d > 0;
+        for (Index j = slice.columns.first; j < end; j += column_step) {
+          const Index channel = group * channels.columns + j;
+          block.columns = smaller(column_step, end - j);
+          block.b = workspace == nullptr ? packed_group(group).from(d, j) : pack(group, {d, block.depth}, j, workspace);
+          block.c = job_.result + box.first.dot(job_.result_steps) + channel;
+          if (job_.bias != nullptr) block.bias = job_.bias + channel;
+          channels.multiply(block, workspace);
         }
       }
     }
-  });
-  return true;
-}
+  }
+
+  Panels<T> packed_group(Index group) const {
+    const Index columns = job_.channels.columns;
+    return packed_panels<T>(packed_ + group * packed_size<T>(depth_, columns), depth_, columns);
+  }
+
+  const Correlation<T>& job_;
+  Slices slices_;
+  Boxes boxes_;
+  Patches<T> patches_;
+  Index depth_;
+  T* packed_ = nullptr;
+  Index* a_rows_ = nullptr;
+  Index* c_rows_ = nullptr;
+  Index* a_depths_ = nullptr;
+  Index* filter_rows_ = nullptr;
+};
 
 template <class T>
 void run(const Convolution<T>& kernel, Context& context) {
   const ConvolutionShape& shape = kernel.shape;
   const Sweep sweep = forward_sweep(shape);
   const Index patch = shape.in_channels * sweep.taps.volume();
-  correlate<T>({kernel.input,
-                kernel.input_strides,
-                sweep,
-                Channels(shape.groups, shape.in_channels, shape.out_channels),
-                {kernel.weight, shape.out_channels * patch, patch, {}, 1},
-                kernel.bias,
-                kernel.output,
-                sweep.positions.dense_steps(shape.groups * shape.out_channels)},
-               context);
+  Correlator<T>::run({kernel.input,
+                      kernel.input_strides,
+                      sweep,
+                      Channels(shape.groups, shape.in_channels, shape.out_channels),
+                      {kernel.weight, shape.out_channels * patch, patch, {}, 1},
+                      kernel.bias,
+                      kernel.output,
+                      sweep.positions.dense_steps(shape.groups * shape.out_channels)},
+                     context);
 }
 
 // Narrows `job`, along one axis, to the inputs that are `phase` past a multiple of the stride. Those meet every so
@@ -225,7 +253,7 @@ void run(const ConvolutionInputGradient<T>& kernel, Context& context) {
     Index rest = number;
     for (int i = 3; i > 0; rest /= phases[i--]) select_phase(job, i, shape.axes[i - 1], rest % phases[i]);
     if (job.sweep.taps.volume() == 1) job.filter.even_step = patch;
-    if (!correlate(job, context)) return;
+    if (!Correlator<T>::run(job, context)) return;
   }
 }
 

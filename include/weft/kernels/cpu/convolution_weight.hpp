@@ -62,23 +62,91 @@ void order_rows(const Index* patch, Index inputs, Index taps, Index columns, Ind
   }
 }
 
-// What one task takes of the weights: a range of the groups, of a group's inputs, or of the depthwise columns.
+// At least `parts` slices, if there can be so many, whose sums fit in the second cache. Cutting the inputs rather
+// than the columns means that no two tasks stage the same data.
 template <class T>
-struct WeightSplit {
-  Index groups, inputs, columns;
+Slices weight_slices(const Channels& channels, Index taps, Index parts) {
+  Slices slices(channels, parts, panel_width<T>);
+  if (channels.depthwise) return slices;
+  constexpr Index least_rows = 144;
+  const Index most = freestanding ? 8 : larger(least_rows, window_room<T> / channels.columns) / taps;
+  slices.columns = channels.columns;
+  slices.inputs = part_size(slices.inputs, divide_up(parts, channels.groups), most, most >= 16 ? 8 : 2);
+  if (slices.inputs < channels.inputs) slices.groups = 1;
+  return slices;
+}
 
-  // At least `parts` slices, if there can be so many. A slice's sums fit in the second cache.
-  WeightSplit(const Channels& channels, Index taps, Index parts) : columns(channels.columns) {
-    constexpr Index least_rows = 144;
-    const Index most_inputs = freestanding ? 8 : larger(least_rows, window_room<T> / channels.columns) / taps;
-    const Index count = larger<Index>(channels.inputs, 1);
-    inputs = part_size(count, divide_up(parts, channels.groups), most_inputs, most_inputs >= 16 ? 8 : 2);
-    groups = inputs < count ? 1 : part_size(channels.groups, parts, most_staged_channels / count, 1);
-    if (channels.depthwise) columns = part_size(columns, parts, most_staged_channels, panel_width<T>);
+// Sums the products of some boxes for one slice, as [group, input, tap, column].
+template <class T>
+struct WeightSummer {
+  const Channels& channels;
+  const Boxes& boxes;
+  const Patches<T>& patches;
+  const Patches<T>& gradients;
+  Index taps;
+  const Index* patch_offsets;
+  const Index* position_offsets;
+
+  // One worker's scratch.
+  struct Room {
+    T* patches;
+    T* gradients;
+    T* workspace;
+    Index* rows;
+  };
+
+  // `sums` is the slice's first sum, and `bias` its first column's, or null.
+  void add_up(Range range, const Slice& slice, T* sums, T* bias, const Room& room) const {
+    const Index rows = slice.inputs.count * taps;
+    order_rows<T>(patch_offsets, slice.inputs.count, taps, channels.columns, room.rows, room.rows + rows);
+    const Index gradient_row = even_step(boxes.size, gradients.position_steps(boxes.size).values);
+    Lookahead lookahead{};
+    Block<T> block{rows,    slice.columns.count, 0,       nullptr, room.rows, position_offsets, {},
+                   nullptr, room.rows + rows,    nullptr, false,   &lookahead};
+    for (Index at = range.first; at < range.first + range.count; ++at, block.accumulate = true) {
+      const Box box = boxes[at];
+      const T* const a = patches.read(box, slice.sources, room.patches);
+      const Matrix<T> b{gradients.read(box, slice.results, room.gradients), gradient_row, 1};
+      if (at + 1 < boxes.count()) {
+        const Box next = boxes[at + 1];
+        lookahead = {{patches.span(next, slice.sources), gradients.span(next, slice.results)}};
+      }
+      block.depth = box.size.volume();
+      for (Index g = 0; g < slice.groups.count && rows > 0; ++g) {
+        block.a = a + g * channels.inputs;
+        block.b = b.from(0, g * channels.columns);
+        block.c = sums + g * rows * channels.columns;
+        channels.multiply(block, room.workspace);
+      }
+      if (bias != nullptr) sum_columns(b, block.depth, slice.results.count, bias, block.accumulate);
+    }
   }
-
-  Index staged_channels(const Channels& channels) const { return channels.depthwise ? columns : groups * inputs; }
 };
+
+// Transposes sums, [rows, columns], into weights, a few columns at a time so that few lines are written at once.
+template <class T>
+void write_weights(const T* sums, Index pitch, Index rows, Index columns, T* weights, Index patch) {
+  for (Index j = 0; j < columns && rows > 0; j += 16) {
+    copy_matrix<T>({sums + j, 1, pitch}, smaller<Index>(16, columns - j), rows, weights + j * patch, patch);
+  }
+}
+
+// Joins the parts' sums, [group, patch, column], and writes them as weights.
+template <class T>
+void join_weights(T* partial, Index parts, Index pitch, const Channels& channels, Index patch, T* weights,
+                  Context& context) {
+  constexpr Index rows_at_once = 32;
+  const Index row_tasks = divide_up(patch, rows_at_once);
+  const Team team = team_for(context, Gate::convolution, work_of(parts * pitch, 8));
+  for_each_task(context, team, channels.groups * row_tasks, [&](Index number, int /*worker*/) {
+    const Index row = number % row_tasks * rows_at_once;
+    const Index rows = smaller(rows_at_once, patch - row);
+    const Index group_start = number / row_tasks * patch * channels.columns;
+    T* const sums = partial + group_start + row * channels.columns;
+    join_parts(sums, parts, pitch, rows * channels.columns, sums);
+    write_weights(sums, channels.columns, rows, channels.columns, weights + group_start + row, patch);
+  });
+}
 
 template <class T>
 void run(const ConvolutionWeightGradient<T>& kernel, Context& context) {
@@ -95,97 +163,65 @@ void run(const ConvolutionWeightGradient<T>& kernel, Context& context) {
     return;
   }
 
-  const Boxes boxes(sweep, freestanding ? 16 : 200, WeightSplit<T>(channels, taps, 1).staged_channels(channels),
+  const Boxes boxes(sweep, freestanding ? 16 : 200, weight_slices<T>(channels, taps, 1)[0].sources.count,
                     window_room<T>);
-  const Index part_pitch = round_up(weights + all_columns, lanes<T>);  // [group, patch, column], then the bias
+  const Index part_pitch = round_up(weights + all_columns, lanes<T>);  // the weights' sums, then the bias's
   const Index parts = weight_gradient_parts(boxes, part_pitch);
   const Index work = work_of(part_pitch * (channels.depthwise ? 4 : 1), sweep.positions.volume());
   const Team team = team_for(context, Gate::convolution, work);
-  const WeightSplit<T> split(channels, taps, team.workers == 1 ? 1 : divide_up(2 * team.workers, parts));
+  const Slices slices = weight_slices<T>(channels, taps, team.workers == 1 ? 1 : divide_up(2 * team.workers, parts));
+  const Slice largest = slices[0];
 
   // A tile walks down the positions, so their pitch must not crowd them into a few sets of the cache.
   const Index pixel = kernel.input_strides.position[3];
-  const Patches<T> patches(kernel.input, kernel.input_strides, sweep, boxes.size, split.staged_channels(channels),
+  const Patches<T> patches(kernel.input, kernel.input_strides, sweep, boxes.size, largest.sources.count,
                            pixel > 64 && spread_pitch<T>(pixel) != pixel);
   const Patches<T> gradients(kernel.output, kernel.output_strides, plain_sweep(sweep.positions), boxes.size,
-                             split.groups * split.columns, even_step(boxes.size, kernel.output_strides.position) < 0);
-  const Index gradient_row = even_step(boxes.size, gradients.position_steps(boxes.size).values);
+                             largest.results.count, even_step(boxes.size, kernel.output_strides.position) < 0);
 
+  // With one part there is nothing to join, so a task keeps its sums to itself and writes its own weights.
+  const Index rows = largest.inputs.count * taps;
   const Index positions = boxes.size.volume();
-  const Index most_patch = split.inputs * taps;
-  const Scratch<T> partial(context, parts * part_pitch);
+  const Scratch<T> partial(context, parts > 1 ? parts * part_pitch : 0);
+  const Scratch<T> own_sums(context, parts > 1 ? 0 : largest.groups.count * rows * channels.columns, team.workers);
   const Scratch<T> staging(context, patches.staging_size(), team.workers);
   const Scratch<T> gradient_staging(context, gradients.staging_size(), team.workers);
-  const Scratch<T> workspace(context, positions * panel_pitch<T>(split.columns), team.workers);
-  const Scratch<Index> tables(context, most_patch + positions);
-  const Scratch<Index> row_tables(context, 2 * most_patch, team.workers);
-  if (!partial || !staging || !gradient_staging || !workspace || !tables || !row_tables) return;
+  const Scratch<T> workspace(context, positions * panel_pitch<T>(channels.columns), team.workers);
+  const Scratch<Index> row_tables(context, 2 * rows, team.workers);
+  const Scratch<Index> tables(context, rows + positions);
+  if (!partial || !own_sums || !staging || !gradient_staging || !workspace || !row_tables || !tables) return;
 
-  Index* const a_depths = tables.data();
-  Index* const patch_offsets = a_depths + positions;
-  patches.fill_patch_offsets(patch_offsets, split.inputs);
-  fill_offsets(a_depths, boxes.size, patches.position_steps(boxes.size));
+  patches.fill_patch_offsets(tables.data(), largest.inputs.count);
+  fill_offsets(tables.data() + rows, boxes.size, patches.position_steps(boxes.size));
+  const WeightSummer<T> summer{channels, boxes, patches, gradients, taps, tables.data(), tables.data() + rows};
+  const auto first_box = [&](Index part) {
+    return boxes.count() / parts * part + smaller(part, boxes.count() % parts);
+  };
 
-  const Index input_tasks = larger<Index>(divide_up(channels.inputs, split.inputs), 1);
-  const Index column_tasks = divide_up(channels.columns, split.columns);
-  const Index slices = divide_up(channels.groups, split.groups) * input_tasks * column_tasks;
-  for_each_task(context, team, parts * slices, [&](Index number, int worker) {
-    const Index part = number / slices;
-    const Index j = number % column_tasks * split.columns;
-    const Index columns = smaller(split.columns, channels.columns - j);
-    const Index input = number / column_tasks % input_tasks * split.inputs;
-    const Index inputs = smaller(split.inputs, channels.inputs - input);
-    const Index first_group = number % slices / column_tasks / input_tasks * split.groups;
-    const Index groups = smaller(split.groups, channels.groups - first_group);
-    const Index channel = first_group * channels.columns + j;
-    T* const sums = partial.data() + part * part_pitch;
-    Index* const a_rows = row_tables.data(worker);
-    Index* const c_rows = a_rows + most_patch;
-    order_rows<T>(patch_offsets, inputs, taps, channels.columns, a_rows, c_rows);
-    const auto first_box = [&](Index of) { return boxes.count() / parts * of + smaller(of, boxes.count() % parts); };
-    for (Index at = first_box(part); at < first_box(part + 1); ++at) {
-      const Box box = boxes[at];
-      const bool accumulate = at > first_box(part);
-      const T* const a = channels.depthwise ? patches.read(box, j, columns, staging.data(worker))
-                                            : patches.read(box, first_group * channels.inputs + input, groups * inputs,
-                                                           staging.data(worker));
-      const Matrix<T> b{gradients.read(box, channel, groups * columns, gradient_staging.data(worker)), gradient_row, 1};
-      for (Index g = 0; g < groups && inputs > 0; ++g) {
-        const Block<T> block{inputs * taps,
-                             columns,
-                             box.size.volume(),
-                             a + g * inputs,
-                             a_rows,
-                             a_depths,
-                             b.from(0, g * columns),
-                             sums + ((first_group + g) * patch + input * taps) * channels.columns + j,
-                             c_rows,
-                             nullptr,
-                             accumulate};
-        if (channels.depthwise) {
-          multiply_depthwise(block);
-        } else {
-          multiply_block(block, workspace.data(worker));
-        }
-      }
-      if (kernel.bias != nullptr && input == 0) {
-        sum_columns(b, box.size.volume(), groups * columns, sums + weights + channel, accumulate);
-      }
+  for_each_task(context, team, parts * slices.count(), [&](Index number, int worker) {
+    const Index part = number / slices.count();
+    const Slice slice = slices[number % slices.count()];
+    const Index row = slice.inputs.first * taps;
+    T* sums = own_sums.data(worker);
+    T* bias = kernel.bias;
+    if (parts > 1) {
+      sums = partial.data() + part * part_pitch + (slice.groups.first * patch + row) * channels.columns +
+             slice.columns.first;
+      bias = partial.data() + part * part_pitch + weights;
+    }
+    summer.add_up(
+        {first_box(part), first_box(part + 1) - first_box(part)}, slice, sums,
+        kernel.bias != nullptr && row == 0 ? bias + slice.results.first : nullptr,
+        {staging.data(worker), gradient_staging.data(worker), workspace.data(worker), row_tables.data(worker)});
+    for (Index g = 0; g < slice.groups.count && parts == 1; ++g) {
+      write_weights(sums + g * patch * channels.columns, channels.columns, slice.inputs.count * taps,
+                    slice.columns.count, kernel.weight + (slice.results.first + g * channels.columns) * patch + row,
+                    patch);
     }
   });
-
+  if (parts == 1) return;
   if (kernel.bias != nullptr) join_parts(partial.data() + weights, parts, part_pitch, all_columns, kernel.bias);
-  constexpr Index rows_at_once = 32;
-  const Index row_tasks = divide_up(patch, rows_at_once);
-  const Team joiners = team_for(context, Gate::convolution, work_of(parts * weights, 8));
-  for_each_task(context, joiners, channels.groups * row_tasks, [&](Index number, int /*worker*/) {
-    const Index row = number % row_tasks * rows_at_once;
-    const Index rows = smaller(rows_at_once, patch - row);
-    const Index group_start = number / row_tasks * patch * channels.columns;
-    T* const sums = partial.data() + group_start + row * channels.columns;
-    if (parts > 1) join_parts(sums, parts, part_pitch, rows * channels.columns, sums);
-    copy_matrix<T>({sums, 1, channels.columns}, channels.columns, rows, kernel.weight + group_start + row, patch);
-  });
+  join_weights(partial.data(), parts, part_pitch, channels, patch, kernel.weight, context);
 }
 
 }  // namespace weft::detail::kernels::inline WEFT_ISA

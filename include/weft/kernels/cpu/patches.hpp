@@ -4,6 +4,7 @@
 #pragma once
 
 #include "weft/kernels/convolution.hpp"
+#include "weft/kernels/cpu/channels.hpp"
 #include "weft/kernels/cpu/product.hpp"
 
 namespace weft::detail::kernels::inline WEFT_ISA {
@@ -151,8 +152,9 @@ class Patches {
     fill_offsets(to, extents, steps);
   }
 
-  // Where the offsets start from, for `channels` channels from `channel` on.
-  WEFT_NOINLINE const T* read(const Box& box, Index channel, Index channels, T* staging) const {
+  // Where the offsets start from, for a box and a range of channels.
+  WEFT_NOINLINE const T* read(const Box& box, Range range, T* staging) const {
+    const auto [channel, channels] = range;
     if (channels == 0 || sweep_.taps.volume() == 0) return nullptr;
     const T* const data = data_ + channel * channel_step_;
     Four first;
@@ -186,6 +188,25 @@ class Patches {
     return staging;
   }
 
+  // The memory that `read` will touch for a box, or none where most of what lies between would go unused.
+  WEFT_NOINLINE Lookahead::Span span(const Box& box, Range range) const {
+    const auto [channel, channels] = range;
+    if (freestanding || channels == 0 || channel_step_ != 1 || sweep_.taps.volume() == 0) return {};
+    const Four window = sweep_.window(box.size);
+    Index first = channel;
+    Index size = channels;
+    for (int i = 0; i < 4; ++i) {
+      const Index start = sweep_.origin[i] + box.first[i] * sweep_.stride[i];
+      const Index begin = larger<Index>(start, 0);
+      const Index end = smaller(start + window[i], sweep_.source[i]);
+      if (begin >= end) return {};
+      first += begin * source_steps_[i];
+      size += (end - begin - 1) * source_steps_[i];
+    }
+    if (size / 4 > work_of(window.volume(), channels)) return {};
+    return {reinterpret_cast<const char*>(data_ + first), size * static_cast<Index>(sizeof(T))};
+  }
+
  private:
   const T* data_;
   Index channel_step_;
@@ -194,64 +215,6 @@ class Patches {
   Four steps_;
   Index staging_size_ = 0;
 };
-
-// `multiply_block` for a depthwise convolution, in which column j of B meets only channel j of A:
-// c[c_rows[i] + j] = start + the sum over d of a[a_rows[i] + a_depths[d] + j] * b(d, j). B's rows are contiguous.
-template <class T>
-WEFT_NOINLINE void multiply_depthwise(const Block<T> block) {
-  constexpr int rows = lanes<T> == 1 ? 3 : 9;
-  for (Index first = 0; first < block.rows; first += rows) {
-    const Index last = smaller<Index>(rows, block.rows - first) - 1;
-    Index a_rows[rows];
-    WEFT_UNROLL
-    for (int i = 0; i < rows; ++i) a_rows[i] = block.a_rows[first + smaller<Index>(i, last)];
-    for_each_vector<T>(block.columns, [&](Index j, auto count) {
-      Pack<T> sums[rows];
-      WEFT_UNROLL
-      for (Pack<T>& sum : sums) sum = T{0};
-      const T* const b = block.b.from(0, j).first.data + j % panel_width<T>;
-      for (Index d = 0; d < block.depth; ++d) {
-        const T* const a = block.a + block.a_depths[d] + j;
-        const Pack<T> right = load(b + d * block.b.first.row, count);
-        WEFT_UNROLL
-        for (int i = 0; i < rows; ++i) sums[i] = fma(load(a + a_rows[i], count), right, sums[i]);
-      }
-      WEFT_UNROLL
-      for (int i = 0; i < rows; ++i) {
-        if (i > last) continue;
-        T* const to = block.c + block.c_rows[first + i];
-        const T* const start = block.accumulate ? to : block.bias;
-        store(to + j, start == nullptr ? sums[i] : sums[i] + load(start + j, count), count);
-      }
-    });
-  }
-}
-
-// How the channels meet. A depthwise convolution is one group, whose columns each have their own channel.
-struct Channels {
-  Index groups;
-  Index inputs, columns;  // of one group
-  bool depthwise;
-
-  WEFT_INLINE Channels(Index group_count, Index input_count, Index column_count)
-      : groups(group_count),
-        inputs(input_count),
-        columns(column_count),
-        depthwise(groups > 1 && inputs == 1 && columns == 1) {
-    if (!depthwise) return;
-    columns = groups;
-    groups = 1;
-  }
-};
-
-// The size of the parts that cut `count` into at least `parts` of at most about `most`, in multiples of `unit`.
-WEFT_INLINE Index part_size(Index count, Index parts, Index most, Index unit) {
-  const Index size = divide_up(count, larger(parts, divide_up(count, round_up(larger(most, unit), unit))));
-  return larger<Index>(smaller(count, round_up(size, unit)), 1);
-}
-
-// The most channels of a grouped or depthwise convolution that a task stages at once.
-inline constexpr Index most_staged_channels = freestanding ? 8 : 128;
 
 // The elements that a window should fit in, to stay in the second cache.
 template <class T>

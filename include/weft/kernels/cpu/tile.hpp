@@ -73,6 +73,24 @@ Panels<T> pack_panels(Matrix<T> b, Index k, Index n, T* to) {
   return panels;
 }
 
+// Memory that the caller reads next. Each tile asks for a few lines of it, which hides the wait behind arithmetic.
+struct Lookahead {
+  struct Span {
+    const char* data;
+    Index bytes;
+  };
+  Span spans[2];
+
+  WEFT_INLINE void fetch([[maybe_unused]] Index lines) {
+#ifdef __GNUC__
+    Span& span = spans[spans[0].bytes > 0 ? 0 : 1];
+    const Index left = larger<Index>(span.bytes - 64 * lines, 0);
+    for (Index at = 0; at < span.bytes - left; at += 64) __builtin_prefetch(span.data + at, 0, 2);
+    span = {span.data + (span.bytes - left), left};
+#endif
+  }
+};
+
 // c[c_rows[i] + j] = start + the sum over d of a[a_rows[i] + a_depths[d]] * b(d, j).
 // The start is what c holds if `accumulate`, else bias[j], or 0 where the bias is null.
 template <class T>
@@ -86,6 +104,7 @@ struct Block {
   const Index* c_rows;
   const T* bias;
   bool accumulate;
+  Lookahead* lookahead = nullptr;
 };
 
 // Writes a tile that the block's last row or column cuts short.
@@ -110,6 +129,7 @@ template <class T, int Rows, int Vectors>
 WEFT_NOINLINE void run_tiles(const Block<T>& block, Index first, Index last) {
   constexpr int width = Vectors * lanes<T>;
   for (; first < last; first += Rows) {
+    if (!freestanding && block.lookahead != nullptr) block.lookahead->fetch(block.depth * vector_bytes / 512);
     const T* a[Rows];
     Pack<T> sums[Rows][Vectors];
     WEFT_UNROLL
