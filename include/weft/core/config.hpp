@@ -43,11 +43,13 @@
 // WEFT_INLINE leaves no symbol behind, so code for any instruction set may call such a function.
 #ifdef __GNUC__
 #define WEFT_INLINE [[gnu::always_inline]] WEFT_HOST_DEVICE inline
+#define WEFT_INLINE_LAMBDA __attribute__((always_inline))
 #define WEFT_NOINLINE [[gnu::noinline]]
 #define WEFT_COLD [[gnu::cold, gnu::noinline]]
 #define WEFT_UNROLL _Pragma("GCC unroll 32")
 #else
 #define WEFT_INLINE WEFT_HOST_DEVICE inline
+#define WEFT_INLINE_LAMBDA
 #define WEFT_NOINLINE
 #define WEFT_COLD
 #define WEFT_UNROLL

@@ -1,8 +1,12 @@
 // The CPU body of every kernel. They are templates, so a program compiles only those that it launches.
 #pragma once
 
+#include "weft/kernels/cpu/channel_norm.hpp"
 #include "weft/kernels/cpu/lines.hpp"
 #include "weft/kernels/cpu/convolution.hpp"
 #include "weft/kernels/cpu/convolution_weight.hpp"
 #include "weft/kernels/cpu/matmul.hpp"
+#include "weft/kernels/cpu/pooling.hpp"
 #include "weft/kernels/cpu/reduction.hpp"
+#include "weft/kernels/cpu/row_norm.hpp"
+#include "weft/kernels/cpu/upsampling.hpp"

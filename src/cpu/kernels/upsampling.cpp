@@ -1,0 +1,9 @@
+#include "weft/kernels/cpu/upsampling.hpp"
+
+#include "../entry.hpp"
+
+namespace weft::detail::kernels::inline WEFT_RELEASE {
+
+WEFT_COMPILE_REAL(Interpolate)
+
+}  // namespace weft::detail::kernels::inline WEFT_RELEASE
