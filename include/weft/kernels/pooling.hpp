@@ -37,6 +37,13 @@ struct PoolAxis {
     return {count == 0 ? 0 : start + before * dilation, count, smaller(kernel, input + padding - start)};
   }
 
+  // How many windows from `at` on are that one, moved by the stride each time. At least 1.
+  WEFT_INLINE constexpr Index alike(Index at) const {
+    const Index start = at * stride - padding;
+    const Index room = input - start - (kernel - 1) * dilation - 1;
+    return kernel == adaptive || start < 0 || room < 0 ? 1 : room / stride + 1;
+  }
+
   // The windows that span input `at` are those of [first_over(at), end_over(at)).
   WEFT_INLINE constexpr Index first_over(Index at) const {
     if (kernel == adaptive) return at * output / input;

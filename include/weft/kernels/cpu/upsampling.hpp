@@ -92,7 +92,7 @@ WEFT_INLINE void blend_some(T* target, const Runs<T>& runs, const Sample<T>* sam
 
 // Writes or adds `factor` times the sum of the samples, of which there is at least one.
 template <class T>
-WEFT_INLINE void blend(T* target, const Runs<T> runs, const Sample<T>* samples, Index count, T factor, bool adds) {
+WEFT_NOINLINE void blend(T* target, const Runs<T> runs, const Sample<T>* samples, Index count, T factor, bool adds) {
   for (; count >= 4; count -= 4, samples += 4, adds = true) blend_some<4>(target, runs, samples, factor, adds);
   if (count >= 2) blend_some<2>(target, runs, samples, factor, adds);
   if (count % 2 == 1) blend_some<1>(target, runs, samples + count - 1, factor, adds || count == 3);
@@ -103,12 +103,32 @@ void clear(T* target, Index count) {
   __builtin_memset(target, 0, static_cast<std::size_t>(count) * sizeof(T));
 }
 
+// Writes the columns from `column` on that have `Count` samples, and returns the first that has not.
+template <int Count, class T>
+WEFT_NOINLINE Index resample_columns(T* target, const T* source, Index pitch, Index channels, const Table<T>& width,
+                                     Index column) {
+  const Index end = width.targets;
+  const Sample<T>* samples = width.samples(column);
+  for (target += column * channels; column < end && width.count(column) == Count; ++column) {
+    blend_some<Count, T>(target, {source, pitch, channels, 1, 0}, samples, 1, false);
+    target += channels;
+    samples += Count;
+  }
+  return column;
+}
+
 template <class T>
 void resample_row(T* target, const T* source, Index pitch, Index channels, const Table<T>& width) {
-  for (Index column = 0; column < width.targets; ++column, target += channels) {
-    const Index count = width.count(column);
-    if (count == 0) clear(target, channels);
-    blend<T>(target, {source, pitch, channels, 1, 0}, width.samples(column), count, 1, false);
+  for (Index column = 0; column < width.targets;) {
+    switch (const Index count = width.count(column)) {
+      case 0: clear(target + column++ * channels, channels); break;
+      case 1: column = resample_columns<1>(target, source, pitch, channels, width, column); break;
+      case 2: column = resample_columns<2>(target, source, pitch, channels, width, column); break;
+      case 4: column = resample_columns<4>(target, source, pitch, channels, width, column); break;
+      default:
+        blend<T>(target + column * channels, {source, pitch, channels, 1, 0}, width.samples(column), count, 1, false);
+        ++column;
+    }
   }
 }
 
