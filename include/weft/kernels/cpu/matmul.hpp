@@ -65,6 +65,11 @@ void run(const Matmul<T>& kernel, Context& context) {
   const Scratch<T> workspace(context, dots ? 0 : product_workspace<T>(task.rows, task.columns, depth), team.workers);
   if (!partial || !workspace) return;
 
+  // A small product cannot afford the arithmetic of tasks.
+  if (count * parts == 1 && team.workers == 1 && task.rows == shape.m && !team.forced && !dots) {
+    return multiply(shape, workspace.data());
+  }
+
   const Index row_tasks = divide_up(shape.m, task.rows);
   const Index column_tasks = divide_up(shape.n, task.columns);
   for_each_task(context, team, count * parts * row_tasks * column_tasks, [&](Index number, int worker) {

@@ -60,6 +60,14 @@ WEFT_INLINE bool packs_left(const Product<T>& product, Index depth) {
   return product.a.row * size % 2048 == 0 && product.n >= 256;
 }
 
+// Writes 0, step, 2 * step... up to the next whole vector past `count`.
+WEFT_INLINE void fill_multiples(Index* to, Index count, Index step) {
+  using Offsets = Pack<Index, lanes<double>>;
+  Offsets values = Offsets::iota() * step;
+  const Offsets advance = Offsets(step) * Offsets::size;
+  for (Index at = 0; at < count; at += Offsets::size, values += advance) values.store(to + at);
+}
+
 // `workspace` may be null where b is packed, or has contiguous rows of whole vectors within one panel.
 template <class T>
 WEFT_NOINLINE void multiply(const Product<T>& product, T* workspace = nullptr) {
@@ -72,11 +80,9 @@ WEFT_NOINLINE void multiply(const Product<T>& product, T* workspace = nullptr) {
   Index a_rows[most_rows<T>];
   Index c_rows[most_rows<T>];
   Index a_depths[most_depth];
-  for (Index i = 0; i < row_step; ++i) {
-    a_rows[i] = i * a.row;
-    c_rows[i] = i * product.c_row;
-  }
-  for (Index d = 0; d < depth_step; ++d) a_depths[d] = d * a.column;
+  fill_multiples(a_rows, row_step, a.row);
+  fill_multiples(c_rows, row_step, product.c_row);
+  fill_multiples(a_depths, depth_step, a.column);
 
   for (Index i = 0; i < product.m; i += row_step) {
     const Index rows = smaller(row_step, product.m - i);

@@ -147,6 +147,9 @@ WEFT_NOINLINE void run_tiles(const Block<T>& block, Index first, Index last) {
 
     const T* b = block.b.first.data;
     const Index b_row = block.b.first.row;
+#if defined(__GNUC__) && !defined(WEFT_FREESTANDING)
+#pragma GCC unroll 4
+#endif
     for (const Index *depth = block.a_depths, *end = depth + block.depth; depth != end; ++depth, b += b_row) {
       const Index at = *depth;
       Pack<T> right[Vectors];
@@ -217,11 +220,21 @@ WEFT_INLINE bool reads_in_place(const Block<T>& block) {
 template <class T>
 WEFT_NOINLINE void multiply_block(const Block<T>& whole, T* workspace) {
   Block<T> block = whole;
-  for (Index j = 0; j < whole.columns; j += panel_width<T>) {
+  for (Index j = 0; j < whole.columns; j += block.columns) {
     block.columns = smaller(panel_width<T>, whole.columns - j);
     block.b = whole.b.from(0, j);
     block.c = whole.c + j;
     if (whole.bias != nullptr) block.bias = whole.bias + j;
+    if constexpr (lanes<T> != 1 && !freestanding) {
+      // One row shares nothing, so it needs a wider tile to keep as many sums in flight.
+      constexpr int wide = 8;
+      if (whole.rows == 1 && whole.b.step == panel_width<T> && whole.b.first.column == 1 &&
+          whole.columns - j >= wide * lanes<T>) {
+        block.columns = wide * lanes<T>;
+        run_tiles<T, 1, wide>(block, 0, 1);
+        continue;
+      }
+    }
     if (!reads_in_place(block)) block.b = pack_panels(block.b.first, block.depth, block.columns, workspace);
     run_panel(block);
   }
