@@ -163,8 +163,13 @@ void run(const ConvolutionWeightGradient<T>& kernel, Context& context) {
     return;
   }
 
-  const Boxes boxes(sweep, freestanding ? 16 : 200, weight_slices<T>(channels, taps, 1)[0].sources.count,
-                    window_room<T>);
+  // A box is the tile's depth: a panel of that many positions shares the first cache with the patches.
+  const bool wide = panel_pitch<T>(channels.columns) * static_cast<Index>(sizeof(T)) > 128;
+  const Boxes boxes(sweep,
+                    freestanding ? 16
+                    : wide       ? 128
+                                 : 200,
+                    weight_slices<T>(channels, taps, 1)[0].sources.count, window_room<T>);
   const Index part_pitch = round_up(weights + all_columns, lanes<T>);  // the weights' sums, then the bias's
   const Index parts = weight_gradient_parts(boxes, part_pitch);
   const Index work = work_of(part_pitch * (channels.depthwise ? 4 : 1), sweep.positions.volume());
