@@ -1,44 +1,9 @@
-// What a device lends to a CPU kernel, and the entry points of the precompiled kernels.
+// What every kernel builds on.
 //
 // A kernel is an aggregate of pointers and sizes in `weft::detail::kernels`, declared in this folder. A const
 // pointer is read and any other is written. Its CPU body is an overload of `run(const Kernel&, Context&)` in `cpu/`.
 #pragma once
 
 #include "weft/core/dtype.hpp"
-#include "weft/core/error_code.hpp"
-#include "weft/core/executor.hpp"
 #include "weft/core/layout.hpp"
-#include "weft/kernels/tuning.hpp"
-
-namespace weft::detail::kernels::inline WEFT_RELEASE {
-
-// Why a kernel stopped: out_of_memory with the bytes asked for, or out_of_range with an index and its bound.
-struct Fault {
-  ErrorCode code;
-  std::int64_t value;
-  std::int64_t bound;
-};
-
-struct Blas;
-
-struct Context {
-  Executor* executor;  // null where threads is 1
-  int threads;
-  Tuning* tuning;
-  const Blas* blas;  // the user's choice of matrix product, or null for the register tile
-
-  // Scratch memory, for the caller's thread only. Null where there is none.
-  void* (*allocate)(void* owner, std::size_t bytes);
-  void (*release)(void* owner, void* block, std::size_t bytes);
-  void* owner;
-
-  Fault fault;
-};
-
-enum class Isa { baseline, avx2, avx512 };
-
-// `run` as src/cpu compiled it for one instruction set. It exists for each kernel whose `precompiled` is true.
-template <Isa Set, class Kernel>
-void run_compiled(const Kernel& kernel, Context& context);
-
-}  // namespace weft::detail::kernels::inline WEFT_RELEASE
+#include "weft/device/context.hpp"

@@ -2,11 +2,15 @@
 #pragma once
 
 #include "weft/kernels/cpu/channel_norm.hpp"
-#include "weft/kernels/cpu/lines.hpp"
 #include "weft/kernels/cpu/convolution.hpp"
 #include "weft/kernels/cpu/convolution_weight.hpp"
+#include "weft/kernels/cpu/copy.hpp"
+#include "weft/kernels/cpu/lines.hpp"
+#include "weft/kernels/cpu/map.hpp"
 #include "weft/kernels/cpu/matmul.hpp"
 #include "weft/kernels/cpu/pooling.hpp"
+#include "weft/kernels/cpu/random.hpp"
 #include "weft/kernels/cpu/reduction.hpp"
 #include "weft/kernels/cpu/row_norm.hpp"
+#include "weft/kernels/cpu/update.hpp"
 #include "weft/kernels/cpu/upsampling.hpp"

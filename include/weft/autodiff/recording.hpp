@@ -1,0 +1,229 @@
+// The flat list behind a Tape, and how an op gets onto it.
+#pragma once
+
+#include "weft/autodiff/gradients.hpp"
+
+namespace weft::detail::inline WEFT_CONFIG {
+
+struct Step;
+
+// What the tape needs to know about the type of an op's backward function.
+struct BackwardType {
+  std::size_t size;
+  void (*run)(const void* backward, Step& step);
+  void (*copy)(void* to, const void* from);  // null where the bytes can be copied
+  void (*destroy)(void* backward);           // likewise
+};
+
+// One input or result of an op. Null, invalid and absent ones are never followed.
+struct Variable {
+  Node* node = nullptr;
+
+  Variable() = default;
+  Variable(Node* given) : node(given) {}
+  template <IsTensor X>
+  Variable(const X& x) : node(node_of(x)) {}
+};
+
+// A value that a backward function reads.
+struct Save {
+  Node* node = nullptr;
+  Handle (*copy)(const char* op, const Node& from, const Extents& order) = nullptr;
+  unsigned for_inputs = ~0U;  // it is kept only if the tape follows one of these inputs, a bit for each
+
+  Save() = default;
+  template <class S, class T, class D>
+  Save(const Tensor<S, T, D>& x, unsigned inputs = ~0U)
+      : node(node_of(x)), copy(copied_node<T, T, D>), for_inputs(inputs) {}
+};
+
+// Saves `x` only if the gradient for one input can be needed.
+template <IsTensor X>
+Save for_input(int input, const X& x) {
+  return {x, 1U << input};
+}
+
+struct OpRecord {
+  const char* name;
+  std::span<const Variable> results;
+  std::span<const Variable> inputs;
+  std::span<const Save> saves;
+  const BackwardType* type;
+  const void* backward;
+};
+
+struct SavedValue {
+  Handle value = Handle::absent();
+  std::uint32_t version = 0;
+};
+
+// An op on a tape. Its backward function, its saved values and its inputs' slots follow it in memory.
+struct alignas(8) Entry {
+  Entry* previous;
+  Entry* next;
+  const char* name;
+  const BackwardType* type;
+  Index first_result;  // a slot; the other results' follow it
+  int result_count;
+  int input_count;
+  int saved_count;
+
+  std::size_t saved_offset() const { return sizeof(Entry) + (type->size + 7) / 8 * 8; }
+  std::size_t inputs_offset() const {
+    return saved_offset() + static_cast<std::size_t>(saved_count) * sizeof(SavedValue);
+  }
+  std::size_t bytes() const { return inputs_offset() + static_cast<std::size_t>(input_count) * sizeof(Index); }
+
+  void* backward() { return this + 1; }
+  std::span<SavedValue> saved() { return at<SavedValue>(saved_offset(), saved_count); }
+  std::span<Index> inputs() { return at<Index>(inputs_offset(), input_count); }  // -1 for one that is not followed
+
+ private:
+  template <class T>
+  std::span<T> at(std::size_t offset, int count) {
+    return {reinterpret_cast<T*>(reinterpret_cast<std::byte*>(this) + offset), static_cast<std::size_t>(count)};
+  }
+};
+
+// A variable on a tape. Its number is that of its id in `Listener::followed`.
+struct Slot {
+  Gradient gradient;
+  bool asked_for = false;     // a parameter, or watched: its gradient is returned unless wrt(...) says otherwise
+  bool own_gradient = false;  // made by this tape's own pass, which the tape did not record
+  bool kept = false;          // the running pass returns its gradient
+  bool needed = false;        // the running pass must bring a gradient to it
+};
+
+class Recording : public Listener {
+ public:
+  Recording() {
+    serial = ++thread_tapes.last_serial;
+    outer = std::exchange(thread_tapes.innermost, this);
+  }
+
+  Recording(const Recording&) = delete;
+  Recording& operator=(const Recording&) = delete;
+  ~Recording() { clear(); }
+
+  // Ends the recording, and frees it. Tapes may end in any order.
+  WEFT_NOINLINE void clear() noexcept {
+    if (std::exchange(stopped, true)) return;
+    Listener** link = &thread_tapes.innermost;
+    while (*link != nullptr && *link != this) link = &(*link)->outer;
+    if (*link != nullptr) *link = outer;
+    while (last != nullptr) drop_last();
+    followed = {};
+    slots = {};
+  }
+
+  // The slot of a variable, which gets one if it has none. -1 after an error.
+  WEFT_NOINLINE Index enrol(const char* op, Node& node) {
+    const std::uint64_t id = identify(node);
+    if (const Index slot = followed.find(id); slot >= 0) return slot;
+    if (!followed.make_room(op, node.device) || !slots.make_room(op, node.device)) return -1;
+    slots.push({.gradient = {}, .asked_for = node.trainable});
+    return followed.add(id);
+  }
+
+  // `extra` is one more input, by its slot on this tape.
+  WEFT_NOINLINE void append(const OpRecord& op, Index extra = -1) {
+    // An op that is missing from the tape would lose gradients, so until it is on, the tape counts as broken.
+    const bool was_broken = std::exchange(broken, true);
+    for (const Variable& input : op.inputs) {
+      if (input.node != nullptr && input.node->trainable && enrol(op.name, *input.node) < 0) return;
+    }
+    const Entry header{.previous = last,
+                       .next = nullptr,
+                       .name = op.name,
+                       .type = op.type,
+                       .first_result = slots.size(),
+                       .result_count = static_cast<int>(op.results.size()),
+                       .input_count = static_cast<int>(op.inputs.size()) + (extra >= 0 ? 1 : 0),
+                       .saved_count = static_cast<int>(op.saves.size())};
+    for (const Variable& result : op.results) {
+      if (enrol(op.name, *result.node) < 0) return;
+    }
+    void* memory = allocate_host(op.name, slots.device(), header.bytes());
+    if (memory == nullptr) return;
+    Entry& entry = *new (memory) Entry(header);
+    if (op.type->copy != nullptr) {
+      op.type->copy(entry.backward(), op.backward);
+    } else {
+      __builtin_memcpy(entry.backward(), op.backward, op.type->size);
+    }
+    for (SavedValue& saved : entry.saved()) new (&saved) SavedValue;
+    (last != nullptr ? last->next : first) = &entry;
+    last = &entry;
+
+    unsigned followed_inputs = 0;
+    for (std::size_t i = 0; i < op.inputs.size(); ++i) {
+      const Node* input = op.inputs[i].node;
+      entry.inputs()[i] = input != nullptr ? followed.find(input->id.get()) : -1;
+      if (entry.inputs()[i] >= 0) followed_inputs |= 1U << smaller<std::size_t>(i, 31);
+    }
+    if (extra >= 0) entry.inputs().back() = extra;
+    for (std::size_t i = 0; i < op.saves.size(); ++i) {
+      const Save& wanted = op.saves[i];
+      if (wanted.node == nullptr || (wanted.for_inputs & followed_inputs) == 0) continue;
+      if (!save(op.name, wanted, entry.saved()[i])) return;
+    }
+    broken = was_broken;
+  }
+
+  WEFT_NOINLINE void drop_last() noexcept {
+    Entry* entry = std::exchange(last, last->previous);
+    (last != nullptr ? last->next : first) = nullptr;
+    for (SavedValue& saved : entry->saved()) saved.~SavedValue();
+    if (entry->type->destroy != nullptr) entry->type->destroy(entry->backward());
+    slots.device()->host.release(entry, entry->bytes());
+  }
+
+  List<Slot> slots;
+  Entry* first = nullptr;
+  Entry* last = nullptr;
+  ErrorWatch errors;
+  bool stopped = false;
+  bool broken = false;
+
+ private:
+  static bool save(const char* op, const Save& wanted, SavedValue& saved) {
+    const Node& node = *wanted.node;
+    if (node.owner->storage != Storage::exposed) {
+      saved = {Handle::share(wanted.node), node.owner->version.get()};
+      return true;
+    }
+    Handle copy = wanted.copy(op, node, memory_order(node.layout));
+    if (!copy) return false;
+    copy->id.set(node.id.get());  // still the same variable, to an outer tape
+    copy->trainable = node.trainable;
+    saved.value = std::move(copy);
+    return true;
+  }
+};
+
+// Calls `action(recording)` for each tape that is recording on this thread.
+template <class Action>
+void for_each_recording(Action action) {
+  for (Listener* tape = thread_tapes.innermost; (tape = next_listening(tape)) != nullptr; tape = tape->outer) {
+    action(static_cast<Recording&>(*tape));
+  }
+}
+
+inline bool follows_any(const Recording& tape, std::span<const Variable> variables) {
+  for (const Variable& variable : variables) {
+    if (variable.node != nullptr && tape.follows(*variable.node)) return true;
+  }
+  return false;
+}
+
+// Puts an op on each tape that follows one of its inputs. Its results must be new variables.
+WEFT_NOINLINE inline void record_op(const OpRecord& op) {
+  for (const Variable& result : op.results) {
+    if (result.node == nullptr) return;
+  }
+  for_each_recording([&](Recording& tape) {
+    if (follows_any(tape, op.inputs)) tape.append(op);
+  });
+}
+
+}  // namespace weft::detail::inline WEFT_CONFIG

@@ -1,0 +1,182 @@
+// The CPU as a device.
+#pragma once
+
+#include <span>
+
+#include "weft/device/context.hpp"
+#include "weft/device/runtime.hpp"
+#include "weft/device/state.hpp"
+
+namespace weft::detail::inline WEFT_CONFIG {
+struct CpuState;
+}
+
+namespace weft::inline WEFT_CONFIG {
+
+struct CpuOptions {
+  /// Starts the device's random stream.
+  std::uint64_t seed = 0;
+
+  /// 0 is every core that the process may run on, or WEFT_NUM_THREADS; with the headers alone it is 1.
+  /// With an `executor`, 0 is all of its threads.
+  int threads = 0;
+
+  /// The application's own threads. It must outlive the device's last op.
+  Executor* executor = nullptr;
+
+  /// Bytes that hold the device and everything on it, in place of the heap. They must outlive both.
+  std::span<std::byte> arena = {};
+
+  /// The most freed memory to keep for reuse. Negative is automatic: about twice the peak, or 32 MiB if that is more.
+  Index cache_limit_bytes = -1;
+};
+
+/// A handle. Its copies share one allocator, executor and random stream, and its tensors keep it alive.
+class Cpu {
+ public:
+  using WeftState = detail::CpuState;
+
+  Cpu() : Cpu(CpuOptions{}) {}
+  explicit Cpu(const CpuOptions& options);
+
+  // A move would leave a device that holds nothing, so there is only the copy.
+  Cpu(const Cpu&) = default;
+  Cpu& operator=(const Cpu&) = default;
+  ~Cpu() = default;
+
+  /// How many threads a large kernel uses.
+  int threads() const;
+
+  MemoryStats memory() const { return state_.get() != nullptr ? state_->host.stats() : MemoryStats{}; }
+
+  /// Lowers `memory().peak_bytes` to what is in use now.
+  void reset_peak_memory() const {
+    if (state_.get() != nullptr) state_->host.reset_peak();
+  }
+
+  /// Gives the cached memory back to the system.
+  void release_cache() const {
+    if (state_.get() != nullptr) state_->host.release_cache();
+  }
+
+  /// Starts the random stream again.
+  void manual_seed(std::uint64_t seed) const {
+    if (state_.get() != nullptr) *state_->random = {seed, 0};
+  }
+
+  /// Whether both are handles to one device.
+  friend bool operator==(const Cpu& a, const Cpu& b) { return a.state_.get() == b.state_.get(); }
+
+ private:
+  friend struct detail::Access;
+  explicit Cpu(detail::DeviceState* state) : state_(state) {}
+
+  detail::DeviceRef state_;
+};
+
+}  // namespace weft::inline WEFT_CONFIG
+
+namespace weft::detail::inline WEFT_CONFIG {
+
+struct CpuState : DeviceState {
+  template <class Memory>
+  explicit CpuState(const Memory& memory) : DeviceState(cpu_kind, memory) {
+    random = &stream;
+    context.threads = 1;
+    context.tuning = freestanding ? nullptr : &tuning;
+    context.owner = &host;
+    context.allocate = [](void* owner, std::size_t bytes) { return static_cast<HostMemory*>(owner)->allocate(bytes); };
+    context.release = [](void* owner, void* block, std::size_t bytes) {
+      static_cast<HostMemory*>(owner)->release(block, bytes);
+    };
+  }
+
+  // Null after an error.
+  static CpuState* make(const CpuOptions& options) {
+#ifndef WEFT_FREESTANDING
+    if (options.arena.empty()) {
+      auto* state = new (std::nothrow) CpuState(options.cache_limit_bytes);
+      if (state == nullptr) return fail(ErrorCode::out_of_memory, "Cpu: out of memory");
+      state->on_heap = true;
+      return state;
+    }
+#endif
+    const std::size_t skipped = Arena::padding(options.arena.data());
+    const std::size_t own = skipped + sizeof(CpuState);
+    if (options.arena.size() <= own) {
+      return fail(ErrorCode::out_of_memory, "Cpu: the arena has ", options.arena.size(),
+                  " bytes, and the device needs ", own);
+    }
+    return new (options.arena.data() + skipped) CpuState(Arena(options.arena.data() + own, options.arena.size() - own));
+  }
+
+  static void destroy(DeviceState& device) {
+    auto& state = static_cast<CpuState&>(device);
+#ifdef WEFT_PRECOMPILED
+    destroy_executor(state.own_executor);
+#endif
+#ifndef WEFT_FREESTANDING
+    if (state.on_heap) return delete &state;
+#endif
+    state.~CpuState();
+  }
+
+  void choose_threads(const CpuOptions& options) {
+    int threads = options.threads;
+    if (threads < 0 || threads > most_threads) {
+      fail(ErrorCode::invalid_argument, "Cpu: threads is ", threads, ", and must be 0 to ", most_threads);
+    } else if (options.executor != nullptr && !freestanding) {
+      context.executor = options.executor;
+      context.threads = larger(1, threads == 0 ? options.executor->threads() : threads);
+    } else {
+#ifdef WEFT_PRECOMPILED
+      if (threads == 0) threads = accept("WEFT_NUM_THREADS", default_threads(), "a number of threads from 1 to 4096");
+      if (threads > 1) context.executor = own_executor = make_executor(threads);
+#endif
+      if (context.executor != nullptr) {
+        context.threads = threads;
+      } else if (threads > 1) {
+        fail(ErrorCode::unsupported, "Cpu: ", threads, " threads need an executor, or weft::weft built with oneTBB");
+      }
+    }
+  }
+
+  template <class T>
+  static T accept(const char* variable, Setting<T> setting, const char* expected) {
+    if (setting.rejected != nullptr) {
+      fail(ErrorCode::invalid_argument, "Cpu: ", variable, " is \"", setting.rejected, "\", and must be ", expected);
+    }
+    return setting.value;
+  }
+
+  static constexpr Kind cpu_kind{
+      [](DeviceState& device, std::size_t bytes) { return device.host.allocate(bytes); },
+      [](DeviceState& device, void* block, std::size_t bytes) { device.host.release(block, bytes); }, destroy};
+
+  kernels::Context context{};
+  RandomStream stream{};
+  kernels::Isa isa = kernels::Isa::baseline;
+  Executor* own_executor = nullptr;
+  bool on_heap = false;
+};
+
+}  // namespace weft::detail::inline WEFT_CONFIG
+
+namespace weft::inline WEFT_CONFIG {
+
+WEFT_COLD inline Cpu::Cpu(const CpuOptions& options) {
+  detail::CpuState* state = detail::CpuState::make(options);
+  if (state == nullptr) return;
+  state_ = detail::DeviceRef(state);
+  state->stream.seed = options.seed;
+#ifdef WEFT_PRECOMPILED
+  state->isa = detail::CpuState::accept("WEFT_ISA", detail::chosen_isa(), "baseline, avx2 or avx512");
+#endif
+  state->choose_threads(options);
+}
+
+inline int Cpu::threads() const {
+  return state_.get() != nullptr ? static_cast<detail::CpuState*>(state_.get())->context.threads : 1;
+}
+
+}  // namespace weft::inline WEFT_CONFIG

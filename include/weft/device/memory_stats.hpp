@@ -1,0 +1,40 @@
+// What an allocator reports, and what it tells AddressSanitizer.
+#pragma once
+
+#include "weft/core/config.hpp"
+
+#if defined(__SANITIZE_ADDRESS__)
+#define WEFT_ADDRESS_SANITIZER
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define WEFT_ADDRESS_SANITIZER
+#endif
+#endif
+
+#ifdef WEFT_ADDRESS_SANITIZER
+#include <sanitizer/asan_interface.h>
+#endif
+
+namespace weft::inline WEFT_RELEASE {
+
+/// A device's memory, with its tensors' headers, tapes and scratch space. Sizes are after rounding up.
+struct MemoryStats {
+  std::size_t used_bytes = 0;          ///< in use now
+  std::size_t peak_bytes = 0;          ///< the most that has been in use at once
+  std::size_t cached_bytes = 0;        ///< free, and kept for reuse; in an arena, all that is free
+  std::size_t system_allocations = 0;  ///< how often the system has been asked for memory
+};
+
+}  // namespace weft::inline WEFT_RELEASE
+
+namespace weft::detail::inline WEFT_CONFIG {
+
+// A block that is reused never goes back to the system, so the sanitizer must be told which bytes are live.
+inline void mark_usable([[maybe_unused]] void* block, [[maybe_unused]] std::size_t bytes,
+                        [[maybe_unused]] bool usable) {
+#ifdef WEFT_ADDRESS_SANITIZER
+  (usable ? __asan_unpoison_memory_region : __asan_poison_memory_region)(block, bytes);
+#endif
+}
+
+}  // namespace weft::detail::inline WEFT_CONFIG

@@ -1,0 +1,28 @@
+// What `weft::weft` knows about the machine. These are compiled, so they report by value and never throw.
+#pragma once
+
+#include "weft/core/executor.hpp"
+#include "weft/device/context.hpp"
+
+namespace weft::detail::inline WEFT_RELEASE {
+
+inline constexpr int most_threads = 4096;
+
+// A choice that an environment variable can override. `rejected` is the variable's text if it made no sense.
+template <class T>
+struct Setting {
+  T value;
+  const char* rejected;
+};
+
+// The best instruction set of this processor, unless WEFT_ISA names a lower one.
+Setting<kernels::Isa> chosen_isa() noexcept;
+
+// The cores that the process may run on, unless WEFT_NUM_THREADS says otherwise. 1 without oneTBB.
+Setting<int> default_threads() noexcept;
+
+// Null without oneTBB. No thread starts until the executor first runs.
+Executor* make_executor(int threads) noexcept;
+void destroy_executor(Executor* executor) noexcept;
+
+}  // namespace weft::detail::inline WEFT_RELEASE

@@ -1,0 +1,149 @@
+// The part of a device that tensors, tapes and optimizers share, whatever its kind.
+#pragma once
+
+#include "weft/core/error.hpp"
+#include "weft/core/philox.hpp"
+#include "weft/core/sync.hpp"
+#include "weft/device/arena.hpp"
+
+#ifndef WEFT_FREESTANDING
+#include "weft/device/caching_allocator.hpp"
+#endif
+
+namespace weft::detail::inline WEFT_CONFIG {
+
+// Memory that the host can read: an arena if the program gave one, and the system's otherwise.
+class HostMemory {
+ public:
+  explicit HostMemory(const Arena& arena) : arena_(arena) {}
+
+#ifdef WEFT_FREESTANDING
+  void* allocate(std::size_t bytes) { return arena_.allocate(bytes); }
+  void release(void* block, std::size_t bytes) { arena_.release(block, bytes); }
+  void release_cache() {}
+#else
+  explicit HostMemory(Index cache_limit) : has_arena_(false), cache_(cache_limit) {}
+
+  WEFT_NOINLINE void* allocate(std::size_t bytes) {
+    const Lock lock(mutex_);
+    return has_arena_ ? arena_.allocate(bytes) : cache_.allocate(bytes);
+  }
+
+  WEFT_NOINLINE void release(void* block, std::size_t bytes) {
+    const Lock lock(mutex_);
+    has_arena_ ? arena_.release(block, bytes) : cache_.release(block);
+  }
+
+  void release_cache() {
+    const Lock lock(mutex_);
+    cache_.trim(0);
+  }
+#endif
+
+  MemoryStats stats() {
+    const Lock lock(mutex_);
+    return counters();
+  }
+
+  void reset_peak() {
+    const Lock lock(mutex_);
+    counters().peak_bytes = counters().used_bytes;
+  }
+
+ private:
+  Mutex mutex_;
+  Arena arena_;
+#ifdef WEFT_FREESTANDING
+  MemoryStats& counters() { return arena_.stats(); }
+#else
+  MemoryStats& counters() { return has_arena_ ? arena_.stats() : cache_.stats(); }
+  bool has_arena_ = true;
+  CachingAllocator cache_;
+#endif
+};
+
+// Headers, tapes and tables live in `host`. Elements live wherever the kind of device keeps them.
+struct DeviceState {
+  struct Kind {
+    void* (*allocate_elements)(DeviceState& device, std::size_t bytes);
+    void (*release_elements)(DeviceState& device, void* block, std::size_t bytes);
+    void (*destroy)(DeviceState& device);
+  };
+
+  template <class Memory>
+  DeviceState(const Kind& own_kind, const Memory& memory) : kind(own_kind), host(memory) {}
+
+  const Kind& kind;
+  HostMemory host;
+  Shared<Index> references;
+  RandomStream* random = nullptr;  // where kernels can reach it
+};
+
+// Keeps a device alive.
+class DeviceRef {
+ public:
+  DeviceRef() = default;
+  explicit DeviceRef(DeviceState* state) : state_(state) {
+    if (state_ != nullptr) state_->references.increment();
+  }
+  DeviceRef(const DeviceRef& other) : DeviceRef(other.state_) {}
+  DeviceRef(DeviceRef&& other) noexcept : state_(std::exchange(other.state_, nullptr)) {}
+
+  DeviceRef& operator=(DeviceRef other) noexcept {
+    std::swap(state_, other.state_);
+    return *this;
+  }
+
+  ~DeviceRef() {
+    if (state_ != nullptr) drop(*state_);
+  }
+
+  DeviceState* get() const { return state_; }
+  DeviceState* operator->() const { return state_; }
+
+  WEFT_NOINLINE static void drop(DeviceState& state) {
+    if (state.references.decrement() == 0) state.kind.destroy(state);
+  }
+
+ private:
+  DeviceState* state_ = nullptr;
+};
+
+WEFT_COLD inline Failure fail_to_allocate(const char* op, DeviceState* device, std::size_t bytes) {
+  if (device == nullptr) return fail(ErrorCode::out_of_memory, op, ": the device has no memory: give it an arena");
+  const MemoryStats stats = device->host.stats();
+  return fail(ErrorCode::out_of_memory, op, ": out of memory: asked for ", bytes, " bytes with ", stats.used_bytes,
+              " in use");
+}
+
+// Host memory, or null after an error that names `op`.
+inline void* allocate_host(const char* op, DeviceState* device, std::size_t bytes) {
+  void* block = device != nullptr ? device->host.allocate(bytes) : nullptr;
+  if (block == nullptr) fail_to_allocate(op, device, bytes);
+  return block;
+}
+
+// Reaches what the public classes keep private.
+struct Access {
+  template <class Owner>
+  static auto& state(Owner& owner) {
+    return owner.state_;
+  }
+
+  template <class Owner, class... Arguments>
+  static Owner make(Arguments&&... arguments) {
+    return Owner(std::forward<Arguments>(arguments)...);
+  }
+};
+
+template <class D>
+concept Device = requires {
+  typename D::WeftState;
+};
+
+template <Device D>
+DeviceState* state_of(const D& device) {
+  return Access::state(device).get();
+}
+
+}  // namespace weft::detail::inline WEFT_CONFIG

@@ -1,0 +1,121 @@
+// A functor compiles to one loop over whole vectors. Strides, broadcasting, conversions and tails are left to a
+// driver that all functors share, which stages them through small buffers.
+#pragma once
+
+#include <utility>
+
+#include "weft/kernels/cpu/copy.hpp"
+#include "weft/kernels/cpu/math.hpp"
+#include "weft/kernels/map.hpp"
+
+namespace weft::detail::kernels::inline WEFT_ISA {
+
+// An input whose mask is 0 is one vector that repeats. The others have all bits set.
+template <class C>
+struct MapRun {
+  const C* inputs[most_map_inputs];
+  Index masks[most_map_inputs];
+  C* out;
+  Index length;
+};
+
+template <class F, int Operand, class C, std::size_t... I>
+void map_loop(const MapRun<C>& shared) {
+  const MapRun<C> own = shared;  // a copy that the stores cannot alias
+  for (Index at = 0; at < own.length; at += lanes<C>) {
+    const auto input = [&](std::size_t i) { return Pack<C>::load(own.inputs[i] + (at & own.masks[i])); };
+    if constexpr (Operand < 0) {
+      F::value(input(I)...).store(own.out + at);
+    } else {
+      F::template gradient<Operand>(input(arity<F> + 1), input(arity<F>), input(I)...).store(own.out + at);
+    }
+  }
+}
+
+template <class F, class C, int Operand = arity<F> - 1, std::size_t... I>
+auto choose_map_loop(int gradient_for, std::index_sequence<I...> operands) -> void (*)(const MapRun<C>&) {
+  if constexpr (Operand < 0) {
+    return map_loop<F, -1, C, I...>;
+  } else {
+    if constexpr (is_real<C> && (F::reads[Operand] & (passes_through | no_gradient)) == 0) {
+      if (gradient_for == Operand) return map_loop<F, Operand, C, I...>;
+    }
+    return choose_map_loop<F, C, Operand - 1>(gradient_for, operands);
+  }
+}
+
+// The elements are of type T, but for the first input and the output. The arithmetic is in C.
+template <class C, class T, class First, class Out>
+class MapDriver {
+ public:
+  MapDriver(const MapPlan<T>& plan, void (*loop)(const MapRun<C>&)) : plan_(plan), loop_(loop) {
+    for (int i = 0; i <= output; ++i) steps_[i] = plan.walk.strides[i].back();
+    direct_ = std::is_same_v<Out, C> && std::is_same_v<First, C> && steps_[output] == 1;
+    for (int i = 0; i < output; ++i) {
+      run_.inputs[i] = staged_[i];
+      run_.masks[i] = steps_[i] == 0 ? 0 : -1;
+      direct_ = direct_ && steps_[i] <= 1;
+      if (plan.inputs[i] == nullptr) Pack<C>(convert<C>(plan.scalars[i])).store(staged_[i]);
+    }
+  }
+
+  WEFT_NOINLINE void map(const Index* offsets, Index length) {
+    for (Index done = 0; done < length;) {
+      Index count = direct_ ? length - done : smaller(length - done, block);
+      if (count > lanes<C>) count -= count % lanes<C>;
+      stage<First>(0, offsets[0] + done * steps_[0], count);
+      for (int i = 1; i < output; ++i) stage<T>(i, offsets[i] + done * steps_[i], count);
+      Out* out = static_cast<Out*>(plan_.out) + offsets[output] + done * steps_[output];
+      const bool in_place = std::is_same_v<Out, C> && steps_[output] == 1 && count >= lanes<C>;
+      run_.out = in_place ? reinterpret_cast<C*>(out) : staged_[output];
+      run_.length = count;
+      loop_(run_);
+      if (!in_place) copy_run(out, steps_[output], staged_[output], 1, count);
+      done += count;
+    }
+  }
+
+ private:
+  static constexpr int output = most_map_inputs;
+  static constexpr Index block = freestanding ? larger(8, lanes<C>) : 256;
+
+  template <class In>
+  WEFT_INLINE void stage(int i, Index offset, Index count) {
+    if (plan_.inputs[i] == nullptr) return;
+    const In* from = static_cast<const In*>(plan_.inputs[i]) + offset;
+    run_.inputs[i] = staged_[i];
+    if (std::is_same_v<In, C> && steps_[i] == 1 && count >= lanes<C>) {
+      run_.inputs[i] = reinterpret_cast<const C*>(from);
+    } else {
+      // The lanes past a tail repeat its first value, which is as harmless to compute on as the tail itself.
+      Pack<C>(convert<C>(*from)).store(staged_[i]);
+      if (steps_[i] != 0) copy_run(staged_[i], 1, from, steps_[i], count);
+    }
+  }
+
+  alignas(sizeof(Pack<C>)) C staged_[output + 1][block];
+  MapRun<C> run_;
+  Index steps_[output + 1];
+  const MapPlan<T>& plan_;
+  void (*loop_)(const MapRun<C>&);
+  bool direct_;
+};
+
+template <class C, class T, class First, class Out>
+WEFT_NOINLINE void run_map(const MapPlan<T>& plan, void (*loop)(const MapRun<C>&), Context& context) {
+  const Index count = product(plan.walk.extents);
+  const Team team = team_for(context, Gate::elementwise, count);
+  for_each_range(context, team, Cap::elementwise_elements, count, 64, [&](Index begin, Index end, int) {
+    MapDriver<C, T, First, Out> driver(plan, loop);
+    for_each_run(plan.walk, begin, end, [&](const Index* offsets, Index length) { driver.map(offsets, length); });
+  });
+}
+
+template <class F, class T>
+void run(const Map<F, T>& kernel, Context& context) {
+  using C = std::conditional_t<std::is_same_v<T, bool>, std::uint8_t, T>;
+  const auto loop = choose_map_loop<F, C>(kernel.plan.gradient_for, std::make_index_sequence<arity<F>>{});
+  run_map<C, T, std::conditional_t<has_condition<F>, bool, T>, MapResult<F, T>>(kernel.plan, loop, context);
+}
+
+}  // namespace weft::detail::kernels::inline WEFT_ISA

@@ -1,0 +1,38 @@
+// Applies an elementwise functor, or one of its gradients, to broadcast operands.
+#pragma once
+
+#include "weft/kernels/functor.hpp"
+#include "weft/kernels/walk.hpp"
+
+namespace weft::detail::kernels::inline WEFT_RELEASE {
+
+// A functor's operands come first. A gradient reads two more: the result, and the result's gradient.
+inline constexpr int most_map_inputs = 5;
+
+template <class T>
+struct MapPlan {
+  void* out;
+  const void* inputs[most_map_inputs];  // null for a scalar, and for one that is not read
+  T scalars[most_map_inputs];
+  Walk<most_map_inputs + 1> walk;  // the inputs, then the output
+  int gradient_for;                // an operand, or -1 for the functor's value
+};
+
+template <class F, class T>
+using MapResult = std::conditional_t<std::is_base_of_v<Predicate, F>, bool, T>;
+
+// Whether the functor's first operand is bool, whatever the others are.
+template <class F>
+inline constexpr bool has_condition = requires {
+  F::first_is_condition;
+};
+
+template <class F, class T>
+struct Map {
+  static constexpr const char* name = F::name;
+  static constexpr bool precompiled = is_real<T>;
+
+  MapPlan<T> plan;
+};
+
+}  // namespace weft::detail::kernels::inline WEFT_RELEASE

@@ -1,0 +1,109 @@
+// Modules made of other modules. For a list that `forward` walks by itself, use an array or a vector as a field.
+#pragma once
+
+#include "weft/nn/module.hpp"
+#include "weft/ops/primitives.hpp"
+
+namespace weft::detail::inline WEFT_CONFIG {
+
+// Runs the layers [First, Last) by halves, which keeps a diagnostic's trace short. A value is passed on as an
+// rvalue and dropped there, so that nothing holds it longer than the tape does.
+template <std::size_t First, std::size_t Last, class Layers, class X>
+auto run_layers(const Layers& layers, X x) {
+  if constexpr (First == Last) {
+    return x;
+  } else if constexpr (First + 1 == Last) {
+    return item_at<First>(layers)(std::move(x));
+  } else {
+    constexpr std::size_t middle = (First + Last) / 2;
+    auto between = run_layers<First, middle>(layers, std::move(x));
+    return run_layers<middle, Last>(layers, std::move(between));
+  }
+}
+
+}  // namespace weft::detail::inline WEFT_CONFIG
+
+namespace weft::nn::inline WEFT_CONFIG {
+
+/// Runs its layers in turn: `Sequential<Linear<4, 8>, ReLU>`, or `Sequential{Linear(4, n), ReLU{}}`. A layer may
+/// also be a plain function object. The keys are the layers' numbers, and `get<0>(model)` is the first.
+template <class... Layers>
+struct Sequential {
+  detail::Row<Layers...> layers{};
+  WEFT_MODULE(Sequential, layers);
+  static constexpr bool weft_nameless = true;
+
+  Sequential() = default;
+  Sequential(Layers... given) requires(sizeof...(Layers) > 0) : layers{{std::move(given)}...} {}
+
+  static auto forward(auto& self, const auto& x) { return detail::run_layers<0, sizeof...(Layers)>(self.layers, x); }
+};
+
+template <class... Layers>
+Sequential(Layers...) -> Sequential<Layers...>;
+
+template <class... Layers>
+Sequential(Sequential<Layers...>) -> Sequential<Sequential<Layers...>>;
+
+/// A layer of a Sequential, described or built.
+template <std::size_t Number, class Model>
+auto get(Model& model) -> decltype(detail::item_at<Number>(model.layers)) {
+  return detail::item_at<Number>(model.layers);
+}
+
+/// x + body(x).
+template <class Body>
+struct Residual {
+  Body body{};
+  WEFT_MODULE(Residual, body);
+
+  Residual() = default;
+  Residual(Body given) : body(std::move(given)) {}
+
+  static auto forward(auto& self, const auto& x) { return x + self.body(x); }
+};
+
+/// Runs copies of one block in turn, each with its own parameters: `Repeated<Block, 4>`, or `Repeated(block, n)`,
+/// which needs a heap. More arguments, such as a mask, go to every block. The keys are the blocks' numbers.
+template <class Block, Index Count = dyn>
+struct Repeated {
+#ifdef WEFT_FREESTANDING
+  static_assert(Count != dyn, "Repeated: with no heap, the count must be a template argument");
+  std::array<Block, static_cast<std::size_t>(Count)> layers;
+#else
+  std::conditional_t<Count == dyn, std::vector<Block>,
+                     std::array<Block, static_cast<std::size_t>(detail::larger<Index>(Count, 0))>>
+      layers;
+#endif
+  WEFT_MODULE(Repeated, layers);
+  static constexpr bool weft_nameless = true;
+
+  Repeated(const Block& block = {}) requires(Count != dyn) : layers(copies(block, std::make_index_sequence<Count>{})) {}
+
+  Repeated(const Block& block, Index count) requires(Count == dyn) {
+    if (count < 0)
+      detail::fail(ErrorCode::invalid_argument, "Repeated: the count is ", count, ", and must not be negative");
+    for (Index i = 0; i < count; ++i) layers.push_back(block);
+  }
+
+  static auto forward(auto& self, const auto& x, const auto&... more) {
+    decltype(self.layers[0](x, more...)) y = x;
+    for (const auto& block : self.layers) y = block(y, more...);
+    return y;
+  }
+
+ private:
+  template <std::size_t... I>
+  static auto copies(const Block& block, std::index_sequence<I...> /*numbers*/) {
+    return std::array<Block, sizeof...(I)>{(static_cast<void>(I), block)...};
+  }
+};
+
+/// Gives its input back.
+struct Identity {
+  WEFT_MODULE(Identity);
+
+  static auto forward(auto& /*self*/, const auto& x) { return x; }
+};
+
+}  // namespace weft::nn::inline WEFT_CONFIG

@@ -1,0 +1,257 @@
+// The kinds of field that a module's description can have, and what each becomes when it is built.
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "weft/nn/init.hpp"
+#include "weft/tensor/traversal.hpp"
+
+namespace weft::detail::inline WEFT_CONFIG {
+
+template <class S>
+struct TensorDescription {
+  Extents extents = extents_of<S>;
+  nn::Initializer initializer;
+  bool present = true;
+
+  /// The extents are those of S, which has no dyn.
+  TensorDescription(const nn::Initializer& first_values = {}, bool is_present = true)
+      : initializer(first_values), present(is_present) {
+    static_assert(is_static<S>,
+                  "a Param or Buffer whose shape is not static needs its extents: {{out, in}, initializer}");
+  }
+
+  /// One that is not present builds into an absent tensor, which visitors skip and ops take as "no bias".
+  TensorDescription(const Extents& size, const nn::Initializer& first_values, bool is_present = true)
+      : extents(size), initializer(first_values), present(is_present) {}
+};
+
+}  // namespace weft::detail::inline WEFT_CONFIG
+
+namespace weft::nn::inline WEFT_CONFIG {
+
+/// Describes a trainable tensor: `Param<Shape<8>> gain{init::ones()}`, or
+/// `Param<Shape<dyn>> bias{{n}, init::zeros(), has_bias}`.
+template <class S = AnyShape>
+struct Param : detail::TensorDescription<S> {
+  using detail::TensorDescription<S>::TensorDescription;
+};
+
+/// As a Buffer's element type: the model's, but float in place of a 16-bit float.
+struct AtLeastFloat {};
+
+/// Describes a tensor that is part of the model's state, and is not trained. T pins its element type.
+template <class S = AnyShape, class T = void>
+struct Buffer : detail::TensorDescription<S> {
+  using detail::TensorDescription<S>::TensorDescription;
+};
+
+}  // namespace weft::nn::inline WEFT_CONFIG
+
+namespace weft::detail::inline WEFT_CONFIG {
+
+template <class X>
+concept IsDescription = requires {
+  typename X::WeftModule;
+};
+
+// A field's kind, by the type F that the description gives it:
+//   `Built<T, D>` is its type in the built twin;
+//   `make<T, D>(source, maker)` builds it from the description's field, or from another twin's;
+//   `visit(visitor, path, fields...)` walks the built fields of one or more twins in step.
+// This primary is a plain value, which is copied.
+template <class F>
+struct Field {
+  static_assert(!IsTensor<F>, "WEFT_MODULE: a field cannot be a Tensor: describe it with nn::Param or nn::Buffer");
+  static constexpr bool is_plain = true;
+
+  template <class T, class D>
+  using Built = F;
+
+  template <class T, class D>
+  static const F& make(const F& source, auto& /*maker*/) {
+    return source;
+  }
+
+  static void visit(auto& /*visitor*/, const Path* /*path*/, auto&... /*fields*/) {}
+};
+
+template <class F>
+using FieldOf = Field<std::remove_cv_t<F>>;
+
+template <class S, class Pinned, Role Kind>
+struct TensorField {
+  static constexpr bool is_plain = false;
+
+  template <class T>
+  using Element = std::conditional_t<std::is_void_v<Pinned>, T,
+                                     std::conditional_t<std::is_same_v<Pinned, nn::AtLeastFloat>, Wide<T>, Pinned>>;
+
+  template <class T, class D>
+  using Built = Tensor<S, Element<T>, D>;
+
+  template <class T, class D>
+  static Built<T, D> make(const auto& source, auto& maker) {
+    return from_handle<Element<T>, D, S>(maker.template tensor<Element<T>>(source, Kind));
+  }
+
+  static void visit(auto& visitor, const Path* path, auto&... tensors) {
+    visitor.template tensor<Kind>(path, tensors...);
+  }
+};
+
+template <class S>
+struct Field<nn::Param<S>> : TensorField<S, void, Role::parameter> {};
+
+template <class S, class Pinned>
+struct Field<nn::Buffer<S, Pinned>> : TensorField<S, Pinned, Role::buffer> {};
+
+template <IsDescription F>
+struct Field<F> {
+  static constexpr bool is_plain = false;
+
+  template <class T, class D>
+  using Built = typename F::template WeftBuilt<T, D>;
+
+  template <class T, class D>
+  static Built<T, D> make(const auto& source, auto& maker) {
+    Built<T, D> module = F::template weft_make<T, D>(source, maker);
+    maker.finish(source, module);
+    return module;
+  }
+
+  static void visit(auto& visitor, const Path* path, auto&... modules) {
+    // A container's items are named by their numbers alone, as in PyTorch.
+    constexpr bool nameless = requires { F::weft_nameless; };
+    const auto field = [&]<class Described>(Field<Described>* /*kind*/, const char* name, auto&... fields) {
+      const Path child{path, name, 0};
+      Field<Described>::visit(visitor, nameless ? path : &child, fields...);
+    };
+    F::weft_fields(field, modules...);
+    visitor.module(path, modules...);
+  }
+};
+
+WEFT_COLD inline bool fail_on_structure(const char* op, const Path* path) {
+  return fail(ErrorCode::shape_mismatch, op, ": the two models differ at \"", key_of(path), "\"");
+}
+
+template <class Item>
+struct SequenceField {
+  static constexpr bool is_plain = false;
+
+  static void visit(auto& visitor, const Path* path, auto& first, auto&... others) {
+    if (((others.size() != first.size()) || ...)) return static_cast<void>(fail_on_structure(visitor.op, path));
+    for (std::size_t i = 0; i < first.size(); ++i) {
+      const Path child{path, nullptr, static_cast<Index>(i)};
+      FieldOf<Item>::visit(visitor, &child, first[i], others[i]...);
+    }
+  }
+};
+
+template <class Item, std::size_t N>
+struct ArrayField : SequenceField<Item> {
+  template <class T, class D>
+  using Built = std::array<std::remove_cv_t<typename FieldOf<Item>::template Built<T, D>>, N>;
+
+  template <class T, class D>
+  static Built<T, D> make(const auto& source, auto& maker) {
+    const auto each = [&]<std::size_t... I>(std::index_sequence<I...>) {
+      return Built<T, D>{FieldOf<Item>::template make<T, D>(source[I], maker)...};
+    };
+    return each(std::make_index_sequence<N>{});
+  }
+};
+
+template <class Item, std::size_t N>
+struct Field<Item[N]> : ArrayField<Item, N> {};
+
+template <class Item, std::size_t N>
+requires(!Field<Item>::is_plain) struct Field<std::array<Item, N>> : ArrayField<Item, N> {
+};
+
+#ifndef WEFT_FREESTANDING
+template <class Item>
+requires(!Field<Item>::is_plain) struct Field<std::vector<Item>> : SequenceField<Item> {
+  template <class T, class D>
+  using Built = std::vector<typename Field<Item>::template Built<T, D>>;
+
+  template <class T, class D>
+  static Built<T, D> make(const auto& source, auto& maker) {
+    Built<T, D> items;
+    items.reserve(source.size());
+    for (const auto& item : source) items.push_back(Field<Item>::template make<T, D>(item, maker));
+    return items;
+  }
+};
+#endif
+
+template <class Item>
+requires(!Field<Item>::is_plain) struct Field<std::optional<Item>> {
+  static constexpr bool is_plain = false;
+
+  template <class T, class D>
+  using Built = std::optional<typename Field<Item>::template Built<T, D>>;
+
+  template <class T, class D>
+  static Built<T, D> make(const auto& source, auto& maker) {
+    return source ? Built<T, D>(Field<Item>::template make<T, D>(*source, maker)) : std::nullopt;
+  }
+
+  static void visit(auto& visitor, const Path* path, auto& first, auto&... others) {
+    if (((others.has_value() != first.has_value()) || ...))
+      return static_cast<void>(fail_on_structure(visitor.op, path));
+    if (first) Field<Item>::visit(visitor, path, *first, *others...);
+  }
+};
+
+// A tuple that is quick to compile: an aggregate with a base for each item.
+template <std::size_t I, class Item>
+struct Cell {
+  Item item;
+};
+
+template <class Numbers, class... Items>
+struct Cells;
+
+template <std::size_t... I, class... Items>
+struct Cells<std::index_sequence<I...>, Items...> : Cell<I, Items>... {};
+
+template <class... Items>
+using Row = Cells<std::index_sequence_for<Items...>, Items...>;
+
+template <std::size_t I, class Item>
+Item& item_at(Cell<I, Item>& cell) {
+  return cell.item;
+}
+
+template <std::size_t I, class Item>
+const Item& item_at(const Cell<I, Item>& cell) {
+  return cell.item;
+}
+
+template <std::size_t... I, class... Items>
+struct Field<Cells<std::index_sequence<I...>, Items...>> {
+  static constexpr bool is_plain = false;
+
+  template <class T, class D>
+  using Built = Row<typename Field<Items>::template Built<T, D>...>;
+
+  template <class T, class D>
+  static Built<T, D> make([[maybe_unused]] const auto& source, [[maybe_unused]] auto& maker) {
+    return {{Field<Items>::template make<T, D>(item_at<I>(source), maker)}...};
+  }
+
+  static void visit([[maybe_unused]] auto& visitor, [[maybe_unused]] const Path* path, [[maybe_unused]] auto&... rows) {
+    (visit_item<I, Items>(visitor, path, rows...), ...);
+  }
+
+  template <std::size_t At, class Item>
+  static void visit_item(auto& visitor, const Path* path, auto&... rows) {
+    const Path child{path, nullptr, At};
+    Field<Item>::visit(visitor, &child, item_at<At>(rows)...);
+  }
+};
+
+}  // namespace weft::detail::inline WEFT_CONFIG

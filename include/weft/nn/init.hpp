@@ -1,0 +1,173 @@
+// Initializers: descriptions of how a parameter or a buffer gets its first values. They are PyTorch's.
+#pragma once
+
+#include "weft/tensor/random.hpp"
+
+namespace weft::detail::inline WEFT_CONFIG {
+
+// How a weight's fans divide an initializer's spread.
+enum class Fan : unsigned char { none, in, out, both };
+
+struct Recipe {
+  enum class Source : unsigned char { constant, uniform, normal };
+
+  Source source = Source::constant;
+  Fan fan = Fan::none;
+  double first = 0;   // the constant, the lower bound or the mean
+  double second = 0;  // the upper bound or the standard deviation
+
+  // Reworks the drawn values on the host, for an initializer that is more than a distribution. It is a pointer
+  // so that only programs that use one link it. It returns what is wrong, or null.
+  const char* (*finish)(const Recipe& recipe, const Extents& extents, double* values) = nullptr;
+  double options[4] = {};
+};
+
+// The recipe's two numbers for a tensor with these extents. False after an error.
+WEFT_NOINLINE inline bool resolve(const char* op, const Extents& extents, Recipe& recipe) {
+  if (recipe.fan != Fan::none) {
+    if (extents.size() < 2)
+      return fail(ErrorCode::shape_mismatch, op, ": an initializer with fans needs two axes, not ", extents);
+    const Index units = (recipe.fan != Fan::out ? extents[1] : 0) + (recipe.fan != Fan::in ? extents[0] : 0);
+    const double divisor = __builtin_sqrt(static_cast<double>(larger<Index>(units * product(extents, 2), 1)));
+    recipe.first /= divisor;
+    recipe.second /= divisor;
+  }
+  if (recipe.source == Recipe::Source::uniform && !(recipe.first <= recipe.second)) {
+    return fail(ErrorCode::invalid_argument, op, ": uniform from ", recipe.first, " to ", recipe.second,
+                " is no range");
+  }
+  if (recipe.source == Recipe::Source::normal && !(recipe.second >= 0)) {
+    return fail(ErrorCode::invalid_argument, op, ": the standard deviation is ", recipe.second,
+                ", and must not be negative");
+  }
+  return true;
+}
+
+template <class T, class D>
+WEFT_COLD bool finish_on_host(const char* op, const Any<T, D>& x, const Recipe& recipe) {
+  List<double> values;
+  if (!values.make_room(op, node_of(x)->device, x.numel() + 1)) return false;
+  auto& device = device_of<D>(*node_of(x));
+  const std::size_t bytes = static_cast<std::size_t>(x.numel()) * sizeof(T);
+  read_on_host(device, x.data(), bytes, [&](const T* drawn) {
+    for (Index i = 0; i < x.numel(); ++i) values.push(static_cast<double>(drawn[i]));
+  });
+  if (const char* problem = recipe.finish(recipe, x.shape(), values.begin())) {
+    return fail(ErrorCode::invalid_argument, op, ": ", x.shape(), ": ", problem);
+  }
+  return write_from_host(device, data_of(x), bytes, [&](T* finished) {
+    for (Index i = 0; i < x.numel(); ++i) finished[i] = static_cast<T>(values[i]);
+  });
+}
+
+// Sets the elements of `node`, whose type is T. The caller has checked that it may.
+template <class T, class D>
+WEFT_NOINLINE bool follow_recipe(const char* op, const Node& node, Recipe recipe) {
+  if (!resolve(op, node.layout.extents, recipe)) return false;
+  if (recipe.source == Recipe::Source::constant && recipe.finish == nullptr) {
+    return fill_node<T, D>(op, node, convert<T>(recipe.first));
+  }
+  if constexpr (is_floating<T>) {
+    using W = Wide<T>;
+    const D device = Access::make<D>(node.device);
+    const auto distribution =
+        recipe.source == Recipe::Source::normal ? kernels::Distribution::normal : kernels::Distribution::uniform;
+    const auto first = static_cast<W>(recipe.first);
+    const Any<W, D> x =
+        recipe.source == Recipe::Source::constant
+            ? full_any<W>(op, device, node.layout.extents, first)
+            : draw<W>(op, device, node.layout.extents, distribution, first, static_cast<W>(recipe.second));
+    return x.valid() && (recipe.finish == nullptr || finish_on_host(op, x, recipe)) &&
+           copy_node<T, W, D>(op, node, *node_of(x));
+  } else {
+    return fail(ErrorCode::invalid_argument, op, ": a tensor of ", dtype_name<T>(),
+                " takes only a constant initializer");
+  }
+}
+
+}  // namespace weft::detail::inline WEFT_CONFIG
+
+namespace weft::nn::inline WEFT_CONFIG {
+
+/// What the functions of `nn::init` return. The default is zeros.
+class Initializer {
+ public:
+  constexpr Initializer() = default;
+  constexpr explicit Initializer(const detail::Recipe& recipe) : state_(recipe) {}
+
+ private:
+  friend struct detail::Access;
+  detail::Recipe state_;
+};
+
+}  // namespace weft::nn::inline WEFT_CONFIG
+
+namespace weft::nn::init::inline WEFT_CONFIG {
+
+enum class Mode { fan_in, fan_out };
+
+enum class Nonlinearity { linear, sigmoid, tanh, relu, leaky_relu, selu };
+
+struct KaimingOptions {
+  double a = 0;  ///< the negative slope of leaky_relu
+  Mode mode = Mode::fan_in;
+  Nonlinearity nonlinearity = Nonlinearity::leaky_relu;
+};
+
+inline double calculate_gain(Nonlinearity nonlinearity, double negative_slope = 0.01) {
+  switch (nonlinearity) {
+    case Nonlinearity::tanh: return 5.0 / 3;
+    case Nonlinearity::relu: return __builtin_sqrt(2.0);
+    case Nonlinearity::leaky_relu: return __builtin_sqrt(2 / (1 + negative_slope * negative_slope));
+    case Nonlinearity::selu: return 0.75;
+    default: return 1;
+  }
+}
+
+constexpr Initializer constant(double value) { return Initializer({.first = value}); }
+constexpr Initializer zeros() { return constant(0); }
+constexpr Initializer ones() { return constant(1); }
+
+constexpr Initializer uniform(double a = 0, double b = 1) {
+  return Initializer({.source = detail::Recipe::Source::uniform, .first = a, .second = b});
+}
+
+constexpr Initializer normal(double mean = 0, double stddev = 1) {
+  return Initializer({.source = detail::Recipe::Source::normal, .first = mean, .second = stddev});
+}
+
+/// Uniform within 1 / sqrt(fan_in) of 0: the default for the weights and biases of PyTorch's layers.
+inline Initializer fan_in_uniform(Index fan_in) {
+  const double bound = fan_in > 0 ? 1 / __builtin_sqrt(static_cast<double>(fan_in)) : 0;
+  return uniform(-bound, bound);
+}
+
+/// The initializers with fans take a weight as [out, in, ...].
+inline Initializer xavier_uniform(double gain = 1) {
+  const double bound = gain * __builtin_sqrt(6.0);
+  return Initializer({detail::Recipe::Source::uniform, detail::Fan::both, -bound, bound});
+}
+
+inline Initializer xavier_normal(double gain = 1) {
+  return Initializer({detail::Recipe::Source::normal, detail::Fan::both, 0, gain * __builtin_sqrt(2.0)});
+}
+
+inline Initializer kaiming_uniform(const KaimingOptions& options = {}) {
+  const double bound = calculate_gain(options.nonlinearity, options.a) * __builtin_sqrt(3.0);
+  const detail::Fan fan = options.mode == Mode::fan_in ? detail::Fan::in : detail::Fan::out;
+  return Initializer({detail::Recipe::Source::uniform, fan, -bound, bound});
+}
+
+inline Initializer kaiming_normal(const KaimingOptions& options = {}) {
+  const detail::Fan fan = options.mode == Mode::fan_in ? detail::Fan::in : detail::Fan::out;
+  return Initializer({detail::Recipe::Source::normal, fan, 0, calculate_gain(options.nonlinearity, options.a)});
+}
+
+/// Sets the elements of `x` in place: `init::apply(model.head.weight, init::normal(0, 0.02))`.
+template <class S, class T, class D>
+void apply(const Tensor<S, T, D>& x, const Initializer& initializer) {
+  if (!detail::begin_write("init::apply", detail::node_of(x))) return;
+  detail::follow_recipe<T, D>("init::apply", *detail::node_of(x), detail::Access::state(initializer));
+}
+
+}  // namespace weft::nn::init::inline WEFT_CONFIG

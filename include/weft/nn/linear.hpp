@@ -1,0 +1,51 @@
+// The fully connected layer, and the layers that reshape for it.
+#pragma once
+
+#include "weft/nn/module.hpp"
+#include "weft/ops/matmul.hpp"
+
+namespace weft::nn::inline WEFT_CONFIG {
+
+struct LinearOptions {
+  bool bias = true;
+};
+
+/// [..., In] to [..., Out]: `Linear<784, 10>`, `Linear<784, 10>{{.bias = false}}`, or `Linear(in, out, {...})`.
+template <Index In = dyn, Index Out = dyn>
+struct Linear {
+  Param<Shape<Out, In>> weight;
+  Param<Shape<Out>> bias;
+  WEFT_MODULE(Linear, weight, bias);
+
+  Linear() : Linear(LinearOptions{}) {}
+
+  explicit Linear(const LinearOptions& options) : Linear(In, Out, options) {
+    static_assert(In != dyn && Out != dyn, "Linear: give the features, as Linear<in, out> or Linear(in, out)");
+  }
+
+  Linear(Index in_features, Index out_features, const LinearOptions& options = {})
+      : weight({out_features, in_features}, init::fan_in_uniform(in_features)),
+        bias(out_features, init::fan_in_uniform(in_features), options.bias) {}
+
+  static auto forward(auto& self, const auto& x) { return linear(x, self.weight, self.bias); }
+};
+
+/// Keeps the first axis and joins the others: [N, C, H, W] to [N, C * H * W].
+struct Flatten {
+  WEFT_MODULE(Flatten);
+
+  static auto forward(auto& /*self*/, const auto& x) { return flatten<1>(x); }
+};
+
+/// Splits one axis: `Unflatten(1, {64, 7, 7})` takes [N, 3136] to [N, 64, 7, 7].
+struct Unflatten {
+  Index dim;
+  Extents unflattened_size;
+  WEFT_MODULE(Unflatten, dim, unflattened_size);
+
+  Unflatten(Index axis, const Extents& sizes) : dim(axis), unflattened_size(sizes) {}
+
+  static auto forward(auto& self, const auto& x) { return unflatten(x, self.dim, self.unflattened_size); }
+};
+
+}  // namespace weft::nn::inline WEFT_CONFIG

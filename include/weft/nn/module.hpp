@@ -1,0 +1,252 @@
+// Modules. A description is a plain struct with no device or element type in it:
+//
+//   struct Mlp {
+//     nn::Linear<784, 128> hidden;
+//     nn::Linear<128, 10> head;
+//     WEFT_MODULE(Mlp, hidden, head);
+//
+//     static auto forward(auto& self, const auto& x) { return self.head(relu(self.hidden(x))); }
+//   };
+//
+// `build` makes its twin, which has the same fields, with tensors in them. A description may also have
+// `struct CallOptions`, which `forward` takes last, and `static void initialize(auto& self)`, which runs once
+// its fields have their first values: the place to tie weights, or to set some values by hand.
+#pragma once
+
+#include "weft/autodiff/no_grad.hpp"
+#include "weft/nn/fields.hpp"
+
+namespace weft::detail::inline WEFT_CONFIG {
+
+// A visitor has `op`, `tensor<Role>(path, tensors...)` and `module(path, modules...)`, which comes after the
+// module's fields. This one ignores both, so another can derive from it and have only one.
+struct Visitor {
+  const char* op;
+
+  template <Role>
+  static void tensor(const Path* /*path*/, auto&... /*tensors*/) {}
+  static void module(const Path* /*path*/, auto&... /*modules*/) {}
+};
+
+template <IsBuilt First>
+void visit_modules(auto&& visitor, const Path* path, First& first, auto&... others) {
+  Field<typename First::WeftDescription>::visit(visitor, path, first, others...);
+}
+
+struct HandleVisitor : Visitor {
+  const NodeVisitor& next;
+
+  template <Role Kind>
+  void tensor(const Path* path, const auto& x) const {
+    if (!handle_of(x).is_absent()) next(path, Kind, handle_of(x));
+  }
+};
+
+struct ModeVisitor : Visitor {
+  bool training;
+
+  void module(const Path* /*path*/, auto& each) const { each.weft_training = training; }
+};
+
+template <class Description, class... Arguments>
+inline constexpr bool ends_in_options = false;
+template <class Description, class... Arguments>
+requires(sizeof...(Arguments) > 0) && requires { typename Description::CallOptions; }
+inline constexpr bool ends_in_options<Description, Arguments...> =
+    std::is_same_v<typename decltype((..., std::type_identity<std::remove_cvref_t<Arguments>>{}))::type,
+                   typename Description::CallOptions>;
+
+}  // namespace weft::detail::inline WEFT_CONFIG
+
+// In a namespace of its own, so that argument-dependent lookup on a user's module does not reach into detail.
+namespace weft::detail::twin::inline WEFT_CONFIG {
+
+// What every built module has.
+template <class Description, class Twin, class T, class D>
+class Module {
+  template <class Self>
+  using OptionsOf = typename Self::CallOptions;
+
+ public:
+  using WeftDescription = Description;
+  using value_type = T;
+  using device_type = D;
+
+  Module() = default;
+  Module(Module&&) noexcept = default;
+  Module& operator=(Module&&) noexcept = default;
+  Module(const Module&) = delete;  // a copy would share the weights in silence: use clone
+  Module& operator=(const Module&) = delete;
+  ~Module() = default;
+
+  /// Runs `forward`. In eval mode, many threads may call at once.
+  template <class... Arguments>
+  requires(!ends_in_options<Description, Arguments...>) auto operator()(Arguments&&... arguments) const {
+    if constexpr (requires { typename Description::CallOptions; }) {
+      return Description::forward(twin(), std::forward<Arguments>(arguments)..., OptionsOf<Description>{});
+    } else {
+      return Description::forward(twin(), std::forward<Arguments>(arguments)...);
+    }
+  }
+
+  // A braced list cannot follow a pack, so each number of arguments before the options has an overload.
+  template <class Self = Description>
+  auto operator()(const OptionsOf<Self>& options) const {
+    return Self::forward(twin(), options);
+  }
+
+  template <class Self = Description, class A>
+  auto operator()(A&& a, const OptionsOf<Self>& options) const {
+    return Self::forward(twin(), std::forward<A>(a), options);
+  }
+
+  template <class Self = Description>
+  auto operator()(auto&& a, auto&& b, const OptionsOf<Self>& options) const {
+    return Self::forward(twin(), a, b, options);
+  }
+
+  template <class Self = Description>
+  auto operator()(auto&& a, auto&& b, auto&& c, const OptionsOf<Self>& options) const {
+    return Self::forward(twin(), a, b, c, options);
+  }
+
+  template <class Self = Description>
+  auto operator()(auto&& a, auto&& b, auto&& c, auto&& d, const OptionsOf<Self>& options) const {
+    return Self::forward(twin(), a, b, c, d, options);
+  }
+
+  template <class Self = Description>
+  auto operator()(auto&& a, auto&& b, auto&& c, auto&& d, auto&& e, const OptionsOf<Self>& options) const {
+    return Self::forward(twin(), a, b, c, d, e, options);
+  }
+
+  template <class Self = Description>
+  auto operator()(auto&& a, auto&& b, auto&& c, auto&& d, auto&& e, auto&& f, const OptionsOf<Self>& options) const {
+    return Self::forward(twin(), a, b, c, d, e, f, options);
+  }
+
+  /// Sets the mode of this module and of all inside it. A module starts in training mode.
+  void train(bool mode = true) { visit_modules(ModeVisitor{{"train"}, mode}, nullptr, static_cast<Twin&>(*this)); }
+  void eval() { train(false); }
+  bool training() const { return weft_training; }
+
+  WEFT_NOINLINE void weft_visit(const Path* path, const NodeVisitor& visitor) const {
+    visit_modules(HandleVisitor{{"visit"}, visitor}, path, twin());
+  }
+
+  bool weft_training = true;
+
+ private:
+  const Twin& twin() const { return static_cast<const Twin&>(*this); }
+};
+
+}  // namespace weft::detail::twin::inline WEFT_CONFIG
+
+namespace weft::detail::inline WEFT_CONFIG {
+
+// A module's tensor keeps its recipe behind its node, for reset_parameters. Null for any other tensor.
+inline const Recipe* recipe_of(const Node& node) {
+  return node.trailing_bytes == sizeof(Recipe) ? reinterpret_cast<const Recipe*>(&node + 1) : nullptr;
+}
+
+inline Handle allocate_field(const char* op, DeviceState* device, const Extents& extents, std::size_t element_size,
+                             const Recipe* recipe, bool trainable) {
+  Handle node = allocate_node(op, device, extents, {}, element_size, recipe != nullptr ? sizeof(Recipe) : 0);
+  if (node && recipe != nullptr) new (node.get() + 1) Recipe(*recipe);
+  if (node) node->trainable = trainable;
+  return node;
+}
+
+template <class Twin>
+void run_initialize(Twin& module) {
+  using Description = typename Twin::WeftDescription;
+  if constexpr (requires { Description::initialize(module); }) Description::initialize(module);
+}
+
+// Makes a twin's fields from a description's.
+template <class D>
+struct Builder {
+  DeviceState* device;
+
+  template <class T, class S>
+  Handle tensor(const TensorDescription<S>& source, Role role) const {
+    if (!source.present) return Handle::absent();
+    Handle node = make<T>(source.extents, Access::state(source.initializer), role);
+    return std::is_same_v<S, AnyShape> ? node : with_extents("build", std::move(node), extents_of<S>);
+  }
+
+  template <class T>
+  WEFT_NOINLINE Handle make(const Extents& extents, const Recipe& recipe, Role role) const {
+    Handle node = allocate_field("build", device, extents, sizeof(T), &recipe, role == Role::parameter);
+    if (!node || !follow_recipe<T, D>("build", *node, recipe)) return {};
+    return node;
+  }
+
+  static void finish(const auto& /*description*/, auto& module) { run_initialize(module); }
+};
+
+}  // namespace weft::detail::inline WEFT_CONFIG
+
+#define WEFT_PARENTHESES ()
+#define WEFT_RESCAN(...) WEFT_RESCAN4(WEFT_RESCAN4(WEFT_RESCAN4(WEFT_RESCAN4(__VA_ARGS__))))
+#define WEFT_RESCAN4(...) WEFT_RESCAN1(WEFT_RESCAN1(WEFT_RESCAN1(WEFT_RESCAN1(WEFT_UNWRAP(WEFT_UNWRAP(__VA_ARGS__))))))
+#define WEFT_RESCAN1(...) WEFT_UNWRAP(WEFT_UNWRAP(WEFT_UNWRAP(__VA_ARGS__)))
+#define WEFT_EACH(macro, Self, ...) __VA_OPT__(WEFT_RESCAN(WEFT_EACH_STEP(macro, Self, __VA_ARGS__)))
+#define WEFT_EACH_STEP(macro, Self, field, ...) \
+  macro(Self, field) __VA_OPT__(WEFT_EACH_AGAIN WEFT_PARENTHESES(macro, Self, __VA_ARGS__))
+#define WEFT_EACH_AGAIN() WEFT_EACH_STEP
+
+#define WEFT_FIELD_KIND(Self, field) ::weft::detail::FieldOf<decltype(Self::field)>
+#define WEFT_DECLARE_FIELD(Self, field) typename WEFT_FIELD_KIND(Self, field)::template Built<WeftT, WeftD> field;
+#define WEFT_MAKE_FIELD(Self, field) \
+  WEFT_FIELD_KIND(Self, field)::template make<WeftT, WeftD>(weft_source.field, weft_maker),
+#define WEFT_VISIT_FIELD(Self, field) \
+  weft_action(static_cast<WEFT_FIELD_KIND(Self, field)*>(nullptr), #field, weft_modules.field...);
+
+#define WEFT_MODULE_FIELDS(Self, ...)                                                            \
+  using WeftModule = void;                                                                       \
+  static constexpr const char* weft_name = #Self;                                                \
+  template <class WeftT, class WeftD>                                                            \
+  struct WeftBuilt : ::weft::detail::twin::Module<Self, WeftBuilt<WeftT, WeftD>, WeftT, WeftD> { \
+    WEFT_EACH(WEFT_DECLARE_FIELD, Self, __VA_ARGS__)                                             \
+  };                                                                                             \
+  template <class WeftT, class WeftD, class WeftSource, class WeftMaker>                         \
+  static WeftBuilt<WeftT, WeftD> weft_make([[maybe_unused]] const WeftSource& weft_source,       \
+                                           [[maybe_unused]] WeftMaker& weft_maker) {             \
+    return {{}, WEFT_EACH(WEFT_MAKE_FIELD, Self, __VA_ARGS__)};                                  \
+  }                                                                                              \
+  template <class WeftAction, class... WeftModules>                                              \
+  static void weft_fields([[maybe_unused]] const WeftAction& weft_action,                        \
+                          [[maybe_unused]] WeftModules&... weft_modules) {                       \
+    WEFT_EACH(WEFT_VISIT_FIELD, Self, __VA_ARGS__)                                               \
+  }                                                                                              \
+  static_assert(true)
+
+/// `WEFT_MODULE(Name, fields...)` makes the struct that it stands in a module. List every field that `forward`
+/// reads, at most 64, after they are declared. A field is a `nn::Param`, a `nn::Buffer`, a module, an array,
+/// vector or optional of those, or a plain value, which is copied.
+#define WEFT_MODULE(...) WEFT_MODULE_FIELDS(__VA_ARGS__, )
+
+namespace weft::inline WEFT_CONFIG {
+
+/// The type that `build` makes of a description. It is move-only.
+template <class Description, class T = float, class D = Cpu>
+using Built = typename detail::Field<Description>::template Built<T, D>;
+
+/// Makes a model from its description, with parameters of type T that are drawn from the device's random stream.
+template <class T = float, detail::Device D, class Description>
+Built<Description, T, D> build(const D& device, const Description& description) {
+  static_assert(!detail::Field<Description>::is_plain,
+                "build: this is no module: it needs WEFT_MODULE(Name, fields...)");
+  static_assert(detail::is_floating<T>, "build: a model's parameters are floating-point");
+  const NoGrad pause;
+  const detail::Builder<D> builder{detail::state_of(device)};
+  return detail::Field<Description>::template make<T, D>(description, builder);
+}
+
+template <class T = float, class Description>
+Built<Description, T, Cpu> build(const Description& description) {
+  return build<T>(default_device(), description);
+}
+
+}  // namespace weft::inline WEFT_CONFIG

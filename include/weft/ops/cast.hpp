@@ -1,0 +1,105 @@
+// Copies and conversions, and the two that every op's typed wrapper makes.
+#pragma once
+
+#include "weft/ops/record.hpp"
+
+namespace weft::inline WEFT_CONFIG {
+
+/// The same values as type U; `x` itself if it has that type. Floats are cut towards 0 to make integers,
+/// saturate at the integer's limits, and give 0 for NaN.
+template <class U, class S, class T, class D>
+Tensor<S, U, D> cast(const Tensor<S, T, D>& x) {
+  if constexpr (std::is_same_v<T, U>) {
+    return x;
+  } else {
+    const Extents order = detail::memory_order({x.shape(), x.strides()});
+    return detail::shaped<S>(detail::copy_any<U>("cast", detail::erased(x), order));
+  }
+}
+
+/// A copy with elements of its own, in the same memory order.
+template <class S, class T, class D>
+Tensor<S, T, D> clone(const Tensor<S, T, D>& x) {
+  return detail::shaped<S>(
+      detail::copy_any<T>("clone", detail::erased(x), detail::memory_order({x.shape(), x.strides()})));
+}
+
+/// `x` itself if it is row-major with no gaps, and otherwise such a copy.
+template <class S, class T, class D>
+Tensor<S, T, D> contiguous(const Tensor<S, T, D>& x) {
+  return x.valid() && x.is_contiguous() ? x
+                                        : detail::shaped<S>(detail::copy_any<T>("contiguous", detail::erased(x), {}));
+}
+
+/// `x` itself if it is on `device`, and otherwise a copy there.
+template <class S, class T>
+Tensor<S, T, Cpu> to(const Cpu& device, const Tensor<S, T, Cpu>& x) {
+  if (!detail::usable("to", x)) return {};
+  if (x.device() == device) return x;
+  const auto y = detail::allocate_on<T>("to", device, x.shape());
+  if (!detail::copy_elements("to", y, detail::erased(x))) return {};
+  detail::record("to", y, {x}, {}, [home = x.device()](auto& pass) { pass.give(0, to(home, pass.gradient())); });
+  return detail::shaped<S>(y);
+}
+
+}  // namespace weft::inline WEFT_CONFIG
+
+namespace weft::detail::inline WEFT_CONFIG {
+
+// The type of an optional tensor that is left out, or given as {}.
+struct None {};
+
+template <class X>
+concept MaybeTensor = IsTensor<X> || std::is_same_v<X, None>;
+
+// The shape of an optional tensor, for a ShapeRule: `Otherwise` if it is left out.
+template <class X, class Otherwise>
+struct OptionalShape {
+  using Type = ShapeOf<X>;
+};
+template <class Otherwise>
+struct OptionalShape<None, Otherwise> {
+  using Type = Otherwise;
+};
+template <class X, class Otherwise>
+using ShapeOr = typename OptionalShape<X, Otherwise>::Type;
+
+template <class T, class U, class D, class E>
+constexpr bool check_same_kind() {
+  static_assert(std::is_same_v<D, E>, "the op's tensors are on different kinds of device: use to(device, x)");
+  static_assert(std::is_same_v<T, U> || !std::is_same_v<D, E>,
+                "the op's tensors have different element types: use cast<T>(x)");
+  return std::is_same_v<T, U> && std::is_same_v<D, E>;
+}
+
+// Whether X has the element type and device of `First`. If not, the program does not compile.
+template <class First, class X>
+inline constexpr bool same_kind = check_same_kind<ElementOf<First>, ElementOf<X>, DeviceOf<First>, DeviceOf<X>>();
+
+// `x` as an erased op takes it, beside the op's first tensor: with no shape, and 16-bit floats as float, which is
+// how every op gets those types. An absent tensor stays absent, and None becomes one.
+template <class First, MaybeTensor X>
+decltype(auto) operand(const X& x) {
+  using T = Wide<ElementOf<First>>;
+  if constexpr (std::is_same_v<X, None>) {
+    return absent<T, DeviceOf<First>>();
+  } else if constexpr (!same_kind<First, X>) {
+    return Any<T, DeviceOf<First>>();
+  } else if constexpr (is_half<ElementOf<X>>) {
+    return handle_of(x).is_absent() ? absent<T, DeviceOf<First>>() : cast<T>(erased(x));
+  } else {
+    return erased(x);
+  }
+}
+
+// An erased op's result with the shape S, and as a 16-bit float again if `operand` widened `First`.
+template <class S, class First, class T, class D>
+auto result(Any<T, D> y) {
+  if constexpr (is_half<ElementOf<First>> && std::is_same_v<T, float>) {
+    return shaped<S>(cast<ElementOf<First>>(y));
+  } else {
+    return shaped<S>(std::move(y));
+  }
+}
+
+}  // namespace weft::detail::inline WEFT_CONFIG

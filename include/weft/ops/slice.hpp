@@ -1,0 +1,272 @@
+// Views of part of one axis.
+#pragma once
+
+#include "weft/ops/assign.hpp"
+
+namespace weft::detail::inline WEFT_CONFIG {
+
+// `count` places along `axis`, inside its extent. With `drop`, there is one, and the axis goes.
+struct Window {
+  int axis = 0;
+  Index start = 0;
+  Index count = 0;
+  Index step = 1;
+  bool drop = false;
+};
+
+template <class T, class D>
+Any<T, D> raw_window(const char* op, const Any<T, D>& x, const Window& window) {
+  if (!x.valid()) return {};
+  Layout layout = layout_of(x);
+  const Index offset = window.start * layout.strides[window.axis];
+  layout.extents[window.axis] = window.count;
+  if (window.count > 1) layout.strides[window.axis] *= window.step;
+  if (window.drop) layout = {without(layout.extents, window.axis), without(layout.strides, window.axis)};
+  return raw_view(op, x, layout, offset);
+}
+
+template <class T, class D>
+Any<T, D> window_of(const char* op, const Any<T, D>& x, const Window& window);
+
+// Zeros that lie as `whole` does, with `part` in the window.
+template <class T, class D>
+WEFT_NOINLINE Any<T, D> surround(const char* op, const Any<T, D>& part, const Window& window, const Layout& whole) {
+  Any<T, D> y = filled<T>(op, part, whole.extents, 0, memory_order(whole));
+  if (!copy_elements(op, raw_window(op, y, window), part)) return {};
+  record(op, y, {part}, {}, [op, window](auto& pass) { pass.give(0, window_of(op, pass.gradient(), window)); });
+  return y;
+}
+
+template <class T, class D>
+WEFT_NOINLINE Any<T, D> window_of(const char* op, const Any<T, D>& x, const Window& window) {
+  if (!usable(op, x)) return {};
+  Any<T, D> y = raw_window(op, x, window);
+  record(op, y, {x}, {}, [op, window, whole = layout_of(x)](auto& pass) {
+    // Adding into the gradient so far keeps a loop over the windows of a tensor linear in its size.
+    Any<T, D> total = pass.recorded() ? absent<T, D>() : pass.take_given(0);
+    if (handle_of(total).is_absent()) return pass.give(0, surround(op, pass.gradient(), window, whole));
+    raw_window(op, total, window) += pass.gradient();
+    pass.give(0, std::move(total));
+  });
+  return y;
+}
+
+// The axis counted from the front, or -1 after an error.
+WEFT_NOINLINE inline int find_axis(const char* op, const Node* x, Index axis) {
+  if (x == nullptr) {
+    fail_on_invalid(op);
+    return -1;
+  }
+  const int at = wrap_axis(axis, x->layout.rank());
+  if (at < 0) fail(ErrorCode::out_of_range, op, ": ", x->layout.extents, " has no axis ", axis);
+  return at;
+}
+
+template <class T, class D>
+Any<T, D> select_any(const Any<T, D>& x, Index axis, Index index) {
+  const int at = find_axis("select", node_of(x), axis);
+  if (at < 0) return {};
+  const Index extent = x.shape()[at];
+  if (index < -extent || index >= extent) {
+    return fail(ErrorCode::out_of_range, "select: index ", index, " is out of range for axis ", axis, " of ",
+                x.shape());
+  }
+  return window_of("select", x, {at, index < 0 ? index + extent : index, 1, 1, true});
+}
+
+template <class T, class D>
+Any<T, D> slice_any(const Any<T, D>& x, Index axis, Index start, Index end, Index step) {
+  const int at = find_axis("slice", node_of(x), axis);
+  if (at < 0) return {};
+  if (step <= 0) return fail(ErrorCode::invalid_argument, "slice: the step is ", step, ", and must be positive");
+  const Index extent = x.shape()[at];
+  const auto inside = [&](Index place) {
+    return place < 0 ? larger<Index>(place + extent, 0) : smaller(place, extent);
+  };
+  const Index length = inside(end) - inside(start);
+  return window_of("slice", x, {at, inside(start), length > 0 ? (length - 1) / step + 1 : 0, step});
+}
+
+template <class T, class D>
+Any<T, D> narrow_any(const Any<T, D>& x, Index axis, Index start, Index length) {
+  const int at = find_axis("narrow", node_of(x), axis);
+  if (at < 0) return {};
+  const Index extent = x.shape()[at];
+  const Index first = start < 0 ? start + extent : start;
+  if (first < 0 || length < 0 || length > extent - first) {
+    return fail(ErrorCode::out_of_range, "narrow: ", length, " from ", start, " do not fit axis ", axis, " of ",
+                x.shape());
+  }
+  return window_of("narrow", x, {at, first, length});
+}
+
+constexpr Verdict select_rule(const Extents& x, const Extents& axis) {
+  const int at = wrap_axis(axis[0], x.size());
+  return at < 0 ? no_such_axis(axis[0], x.size()) : without(x, at);
+}
+
+// One axis gets a new extent: `axis_and_extent` holds both.
+constexpr Verdict resize_axis_rule(const Extents& x, const Extents& axis_and_extent) {
+  const int at = wrap_axis(axis_and_extent[0], x.size());
+  return at < 0 ? no_such_axis(axis_and_extent[0], x.size()) : replaced(x, at, axis_and_extent[1]);
+}
+
+// Views along one axis, made when they are asked for. They are `each` long, but for a shorter last one.
+template <class S, class T, class D>
+class Pieces {
+ public:
+  struct Source {
+    const char* op = nullptr;
+    Any<T, D> whole;
+    Window first;
+    Index count = 0;
+
+    Tensor<S, T, D> operator()(Index number) const {
+      if (number < 0 || number >= count) {
+        return fail(ErrorCode::out_of_range, op, ": there is no piece ", number, " among ", count);
+      }
+      Window window = first;
+      window.start = number * first.count;
+      window.count = smaller(first.count, whole.shape()[first.axis] - window.start);
+      return shaped<S>(window_of(op, whole, window));
+    }
+  };
+
+  Pieces() = default;
+  explicit Pieces(Source source) : source_(std::move(source)) {}
+
+  Index size() const { return source_.count; }
+  Tensor<S, T, D> operator[](Index number) const { return source_(number); }
+  PositionIterator<Source> begin() const { return {source_, 0}; }
+  PositionIterator<Source> end() const { return {source_, size()}; }
+
+ private:
+  Source source_;
+};
+
+template <class S, class T, class D>
+Pieces<S, T, D> unbind_any(const Any<T, D>& x, Index axis) {
+  const int at = find_axis("unbind", node_of(x), axis);
+  return at < 0 ? Pieces<S, T, D>() : Pieces<S, T, D>({"unbind", x, {at, 0, 1, 1, true}, x.shape()[at]});
+}
+
+// `size` is the number of pieces with `counts_pieces`, and otherwise the extent of each.
+template <class S, class T, class D>
+Pieces<S, T, D> split_any(const char* op, const Any<T, D>& x, Index size, Index axis, bool counts_pieces) {
+  const int at = find_axis(op, node_of(x), axis);
+  if (at < 0) return {};
+  if (size <= 0) return fail(ErrorCode::invalid_argument, op, ": the size is ", size, ", and must be positive");
+  const Index extent = x.shape()[at];
+  if (extent == 0) return Pieces<S, T, D>({op, x, {at, 0, 0}, counts_pieces ? size : 1});
+  const Index each = counts_pieces ? (extent - 1) / size + 1 : smaller(size, extent);
+  return Pieces<S, T, D>({op, x, {at, 0, each}, divide_up(extent, each)});
+}
+
+template <class S, Index Axis>
+struct Sliced {
+  using Rule = ShapeRule<resize_axis_rule, S, Integers<Axis, dyn>>;
+  static_assert(same_extent<Rule::got, Rule::want>, "slice, narrow, split or chunk: there is no such axis");
+  using Result = typename Rule::Result;
+};
+
+template <class S, Index Axis>
+struct Selected {
+  using Rule = ShapeRule<select_rule, S, Integers<Axis>>;
+  static_assert(same_extent<Rule::got, Rule::want>, "select or unbind: there is no such axis");
+  using Result = typename Rule::Result;
+};
+
+}  // namespace weft::detail::inline WEFT_CONFIG
+
+namespace weft::inline WEFT_CONFIG {
+
+/// One place of an axis: `select<1>(x, i)` takes [a, b, c] to [a, c]. A negative index counts from the end.
+template <Index Axis, class S, class T, class D>
+auto select(const Tensor<S, T, D>& x, Index index) {
+  return detail::shaped<typename detail::Selected<S, Axis>::Result>(detail::select_any(detail::erased(x), Axis, index));
+}
+
+template <class S, class T, class D>
+Tensor<AnyShape, T, D> select(const Tensor<S, T, D>& x, Index axis, Index index) {
+  return detail::select_any(detail::erased(x), axis, index);
+}
+
+/// Python's `start:end:step` along an axis, whose extent becomes dyn.
+template <Index Axis, class S, class T, class D>
+auto slice(const Tensor<S, T, D>& x, Index start, Index end = detail::highest<Index>, Index step = 1) {
+  using Result = typename detail::Sliced<S, Axis>::Result;
+  return detail::shaped<Result>(detail::slice_any(detail::erased(x), Axis, start, end, step));
+}
+
+template <class S, class T, class D>
+Tensor<AnyShape, T, D> slice(const Tensor<S, T, D>& x, Index axis, Index start, Index end = detail::highest<Index>,
+                             Index step = 1) {
+  return detail::slice_any(detail::erased(x), axis, start, end, step);
+}
+
+/// `length` places from `start` along an axis. Unlike a slice, they must all be there.
+template <Index Axis, class S, class T, class D>
+auto narrow(const Tensor<S, T, D>& x, Index start, Index length) {
+  using Result = typename detail::Sliced<S, Axis>::Result;
+  return detail::shaped<Result>(detail::narrow_any(detail::erased(x), Axis, start, length));
+}
+
+template <class S, class T, class D>
+Tensor<AnyShape, T, D> narrow(const Tensor<S, T, D>& x, Index axis, Index start, Index length) {
+  return detail::narrow_any(detail::erased(x), axis, start, length);
+}
+
+/// A range of `select`s along an axis, with `size()` and `[]`: `for (auto row : unbind<0>(x))`. Write with `assign`.
+template <Index Axis = 0, class S, class T, class D>
+auto unbind(const Tensor<S, T, D>& x) {
+  return detail::unbind_any<typename detail::Selected<S, Axis>::Result>(detail::erased(x), Axis);
+}
+
+template <class S, class T, class D>
+auto unbind(const Tensor<S, T, D>& x, Index axis) {
+  return detail::unbind_any<AnyShape>(detail::erased(x), axis);
+}
+
+/// A range of views, each `size` long along an axis but for a shorter last one.
+template <Index Axis = 0, class S, class T, class D>
+auto split(const Tensor<S, T, D>& x, Index size) {
+  return detail::split_any<typename detail::Sliced<S, Axis>::Result>("split", detail::erased(x), size, Axis, false);
+}
+
+template <class S, class T, class D>
+auto split(const Tensor<S, T, D>& x, Index size, Index axis) {
+  return detail::split_any<AnyShape>("split", detail::erased(x), size, axis, false);
+}
+
+/// Views of the listed lengths, which must add up to the axis: `auto [q, kv] = split(x, {n, 2 * n}, -1)`.
+template <class S, class T, class D, std::size_t Count>
+std::array<Tensor<AnyShape, T, D>, Count> split(const Tensor<S, T, D>& x, const detail::Integer (&sizes)[Count],
+                                                Index axis = 0) {
+  const int at = detail::find_axis("split", detail::node_of(x), axis);
+  if (at < 0) return {};
+  Index left = x.shape()[at];
+  for (const detail::Integer size : sizes) left = size.value < 0 || left < size.value ? -1 : left - size.value;
+  if (left != 0) {
+    return detail::fail(ErrorCode::shape_mismatch, "split: the sizes ", detail::listed(sizes),
+                        " do not add up to axis ", axis, " of ", x.shape());
+  }
+  std::array<Tensor<AnyShape, T, D>, Count> pieces;
+  Index start = 0;
+  for (std::size_t i = 0; i < Count; start += sizes[i++].value) {
+    pieces[i] = detail::window_of("split", detail::erased(x), {at, start, sizes[i].value});
+  }
+  return pieces;
+}
+
+/// `split` into at most `chunks` pieces.
+template <Index Axis = 0, class S, class T, class D>
+auto chunk(const Tensor<S, T, D>& x, Index chunks) {
+  return detail::split_any<typename detail::Sliced<S, Axis>::Result>("chunk", detail::erased(x), chunks, Axis, true);
+}
+
+template <class S, class T, class D>
+auto chunk(const Tensor<S, T, D>& x, Index chunks, Index axis) {
+  return detail::split_any<AnyShape>("chunk", detail::erased(x), chunks, axis, true);
+}
+
+}  // namespace weft::inline WEFT_CONFIG

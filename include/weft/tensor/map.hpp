@@ -1,0 +1,77 @@
+// Launches an elementwise functor on broadcast operands. Nothing here records.
+#pragma once
+
+#include "weft/tensor/erased.hpp"
+
+namespace weft::detail::inline WEFT_CONFIG {
+
+// The operands of one launch: each is a node or, where that is null, a scalar.
+template <class T>
+struct MapInputs {
+  Node* nodes[kernels::most_map_inputs] = {};
+  T scalars[kernels::most_map_inputs] = {};
+};
+
+using MapWalk = kernels::Walk<kernels::most_map_inputs + 1>;
+
+// A new tensor for the broadcast of `inputs`. It lies as the first input of its size does, so that a
+// channels-last image stays channels-last.
+inline Handle allocate_broadcast(const char* op, Node* const* inputs, std::size_t element_size) {
+  const Node* first = nullptr;
+  Extents extents;
+  for (const Node* input : std::span(inputs, kernels::most_map_inputs)) {
+    if (input == nullptr || (first != nullptr && input->layout.extents == extents)) continue;
+    const Verdict verdict = broadcast_rule(extents, input->layout.extents);
+    if (verdict.problem != nullptr) return refuse(op, verdict, extents, " and ", input->layout.extents);
+    extents = verdict.extents;
+    if (first == nullptr) first = input;
+  }
+  if (first == nullptr) return fail_on_invalid(op);
+  const Node* model = nullptr;
+  for (const Node* input : std::span(inputs, kernels::most_map_inputs)) {
+    if (input == nullptr || input->layout.extents != extents) continue;
+    if (model == nullptr || span_of(model->layout) < model->layout.count()) model = input;
+  }
+  const bool plain = model == nullptr || is_row_major(model->layout);
+  return allocate_node(op, first->device, extents, plain ? Extents() : memory_order(model->layout), element_size);
+}
+
+// Makes `out` unless it is given, and plans the walk. False after an error that names `op`.
+WEFT_NOINLINE inline bool plan_map(const char* op, Node* const* inputs, std::size_t element_size, Handle& out,
+                                   MapWalk& walk) {
+  constexpr int count = kernels::most_map_inputs;
+  if (!out) out = allocate_broadcast(op, inputs, element_size);
+  if (!out) return false;
+  const Layout& layout = out->layout;
+  bool flat = is_dense(layout);
+  for (int i = 0; i < count && flat; ++i) flat = inputs[i] == nullptr || same_places(inputs[i]->layout, layout);
+  if (flat) {
+    walk.extents.push_back(layout.count());
+    for (int i = 0; i <= count; ++i) walk.strides[i].push_back(i == count || inputs[i] != nullptr ? 1 : 0);
+    return true;
+  }
+  walk.extents = layout.extents;
+  walk.strides[count] = layout.strides;
+  for (int i = 0; i < count; ++i) {
+    walk.strides[i] = broadcast_strides(inputs[i] != nullptr ? inputs[i]->layout : no_layout, layout.extents);
+  }
+  coalesce(memory_order(layout), walk.extents, walk.strides, count + 1);
+  return true;
+}
+
+// Computes F's value, or its gradient for one operand, into a new tensor or into `out`, which may be an input.
+template <class F, class T, class D>
+WEFT_NOINLINE Handle launch_map(const char* op, const MapInputs<T>& inputs, Handle out = {}, int gradient_for = -1) {
+  kernels::Map<F, T> kernel{};
+  if (!plan_map(op, inputs.nodes, sizeof(kernels::MapResult<F, T>), out, kernel.plan.walk)) return {};
+  kernel.plan.out = out->data;
+  kernel.plan.gradient_for = gradient_for;
+  for (int i = 0; i < kernels::most_map_inputs; ++i) {
+    kernel.plan.inputs[i] = inputs.nodes[i] != nullptr ? inputs.nodes[i]->data : nullptr;
+    kernel.plan.scalars[i] = inputs.scalars[i];
+  }
+  if (!launch(device_of<D>(*out), op, kernel)) return {};
+  return out;
+}
+
+}  // namespace weft::detail::inline WEFT_CONFIG

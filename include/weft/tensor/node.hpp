@@ -1,0 +1,158 @@
+// What a tensor points to, with no element type or shape in its type.
+#pragma once
+
+#include "weft/core/layout.hpp"
+#include "weft/device/state.hpp"
+
+namespace weft::detail::inline WEFT_CONFIG {
+
+enum class Storage : unsigned char {
+  versioned,  // every write goes through Weft, and is counted
+  exposed,    // the program can write it unseen, so a tape copies what it saves
+  read_only,
+};
+
+// One variable. Copies of a tensor share a node, and a view has its own.
+struct Node {
+  Layout layout;
+  Shared<Index> references{1};
+  DeviceState* device = nullptr;    // holds a reference
+  Node* owner = nullptr;            // the node that holds the elements: this one, or one that it holds a reference to
+  void* data = nullptr;             // the first element
+  std::size_t owned_bytes = 0;      // 0 for a view and for wrapped memory
+  Shared<std::uint64_t> id{};       // 0 until a tape or an optimizer needs to know it again
+  Shared<std::uint32_t> version{};  // counts writes; read it, like `storage`, from the owner
+  Storage storage = Storage::versioned;
+  bool trainable = false;
+  bool frozen = false;               // the user said so, so an optimizer does not make it trainable
+  unsigned char trailing_bytes = 0;  // room after the node, where a module's tensor keeps its initializer
+};
+
+WEFT_SHARED inline Shared<std::uint64_t> last_id;
+
+inline std::uint64_t identify(Node& node) {
+  if (node.id.get() == 0) node.id.set_if_zero(last_id.increment());
+  return node.id.get();
+}
+
+// Counts a reference to a node. With none it is invalid, or absent: a bias that is turned off.
+class Handle {
+ public:
+  Handle() = default;
+  Handle(const Handle& other) : address_(other.address_) {
+    if (*this) get()->references.increment();
+  }
+  Handle(Handle&& other) noexcept : address_(std::exchange(other.address_, 0)) {}
+
+  Handle& operator=(Handle other) noexcept {
+    std::swap(address_, other.address_);
+    return *this;
+  }
+
+  ~Handle() {
+    if (*this) drop(get());
+  }
+
+  // Takes over one reference.
+  static Handle adopt(Node* node) { return Handle(reinterpret_cast<std::uintptr_t>(node)); }
+
+  static Handle share(Node* node) {
+    if (node != nullptr) node->references.increment();
+    return adopt(node);
+  }
+
+  static Handle absent() { return Handle(absent_mark); }
+
+  explicit operator bool() const { return address_ > absent_mark; }
+  bool is_absent() const { return address_ == absent_mark; }
+  Node* get() const { return *this ? operator->() : nullptr; }
+  Node* operator->() const { return reinterpret_cast<Node*>(address_); }  // NOLINT(performance-no-int-to-ptr)
+  Node& operator*() const { return *operator->(); }
+
+  // Whether the elements have no gaps and a write to them could be seen through no other handle.
+  bool is_spare() const {
+    const Node& node = **this;
+    return node.references.get() == 1 && node.owner->references.get() == 1 &&
+           node.owner->storage == Storage::versioned && is_dense(node.layout);
+  }
+
+ private:
+  static constexpr std::uintptr_t absent_mark = 1;
+
+  explicit Handle(std::uintptr_t address) : address_(address) {}
+
+  WEFT_NOINLINE static void drop(Node* node) noexcept {
+    if (node->references.decrement() != 0) return;
+    DeviceState& device = *node->device;
+    if (node->owner != node) drop(node->owner);
+    if (node->owned_bytes != 0) device.kind.release_elements(device, node->data, node->owned_bytes);
+    device.host.release(node, sizeof(Node) + node->trailing_bytes);
+    DeviceRef::drop(device);
+  }
+
+  std::uintptr_t address_ = 0;
+};
+
+// Whether a tensor can have these extents. Zeros aside, their product must fit, since strides are made of it.
+WEFT_NOINLINE inline bool check_extents(const char* op, const Extents& extents, std::size_t element_size) {
+  if (extents.overflowed()) return fail(ErrorCode::shape_mismatch, op, ": ", extents, ": a tensor has at most 8 axes");
+  auto bytes = static_cast<Index>(element_size);
+  for (const Index extent : extents) {
+    if (extent < 0) return fail(ErrorCode::shape_mismatch, op, ": ", extents, ": an extent is negative");
+    if (__builtin_mul_overflow(bytes, larger<Index>(extent, 1), &bytes) || extent == highest<Index>) {
+      return fail(ErrorCode::shape_mismatch, op, ": ", extents, ": the number of elements overflows");
+    }
+  }
+  return true;
+}
+
+// A node over memory that it does not own. Invalid after an error that names `op`.
+WEFT_NOINLINE inline Handle make_node(const char* op, DeviceState* device, const Layout& layout, void* data,
+                                      unsigned char trailing_bytes = 0) {
+  void* memory = allocate_host(op, device, sizeof(Node) + trailing_bytes);
+  if (memory == nullptr) return {};
+  device->references.increment();
+  Node* node = new (memory) Node{layout, 1, device, static_cast<Node*>(memory), data};
+  node->trailing_bytes = trailing_bytes;
+  return Handle::adopt(node);
+}
+
+// Uninitialized elements with no gaps, in `order` or, if that is empty, row-major.
+WEFT_NOINLINE inline Handle allocate_node(const char* op, DeviceState* device, const Extents& extents,
+                                          const Extents& order, std::size_t element_size,
+                                          unsigned char trailing_bytes = 0) {
+  if (!check_extents(op, extents, element_size)) return {};
+  const Layout layout{extents, dense_strides(extents, order.empty() ? row_major_order(extents.size()) : order)};
+  Handle node = make_node(op, device, layout, nullptr, trailing_bytes);
+  if (!node) return {};
+  // An empty tensor gets one element, so that a null pointer always means "no tensor".
+  const std::size_t bytes = static_cast<std::size_t>(larger<Index>(layout.count(), 1)) * element_size;
+  node->data = device->kind.allocate_elements(*device, bytes);
+  if (node->data == nullptr) return fail_to_allocate(op, device, bytes);
+  node->owned_bytes = bytes;
+  return node;
+}
+
+WEFT_NOINLINE inline Handle view_node(const char* op, const Node& source, const Layout& layout, Index byte_offset) {
+  void* data = static_cast<std::byte*>(source.data) + (layout.count() == 0 ? 0 : byte_offset);
+  Handle view = make_node(op, source.device, layout, data);
+  if (!view) return {};
+  view->owner = source.owner;
+  source.owner->references.increment();
+  return view;
+}
+
+// Whether the ranges of memory that two nodes span meet. Wrapped memory may alias, so owners do not tell.
+inline bool may_overlap(const Node& a, const Node& b, std::size_t element_size) {
+  const auto first = [](const Node& node) { return reinterpret_cast<std::uintptr_t>(node.data); };
+  const auto last = [&](const Node& node) {
+    return first(node) + static_cast<std::size_t>(span_of(node.layout)) * element_size;
+  };
+  return first(a) < last(b) && first(b) < last(a);
+}
+
+WEFT_COLD inline Failure fail_on_invalid(const char* op) {
+  return fail(ErrorCode::invalid_argument, op, ": a tensor holds nothing: it is unset, moved from, or a failed result");
+}
+
+}  // namespace weft::detail::inline WEFT_CONFIG

@@ -1,0 +1,141 @@
+// Walks the tensors of whatever holds some: a tensor, a built module, or a container or tuple of them.
+#pragma once
+
+#include "weft/tensor/erased.hpp"
+
+namespace weft::detail::inline WEFT_CONFIG {
+
+// A field's place in a model, as a chain of segments on the stack.
+struct Path {
+  const Path* parent;
+  const char* name;  // null for an index
+  Index index;
+};
+
+// PyTorch's key: "blocks.0.weight".
+WEFT_NOINLINE inline void append_path(Text& text, const Path* path) {
+  if (path == nullptr) return;
+  append_path(text, path->parent);
+  append(text, {path->parent != nullptr ? "." : "", path->name != nullptr ? Piece(path->name) : Piece(path->index)});
+}
+
+inline Text key_of(const Path* path) {
+  Text text;
+  append_path(text, path);
+  return text;
+}
+
+enum class Role { parameter, buffer, bare };
+
+// A built module has a member `weft_visit(path, visitor)` that calls this for each tensor that is not absent.
+// Its type depends on nothing, so a model's walk is compiled once however many things use it.
+class NodeVisitor {
+ public:
+  template <class Body>
+  requires(!std::is_same_v<Body, NodeVisitor>) NodeVisitor(const Body& body) : body_(&body) {
+    call_ = [](const void* state, const Path* path, Role role, const Handle& node) {
+      (*static_cast<const Body*>(state))(path, role, node);
+    };
+  }
+
+  void operator()(const Path* path, Role role, const Handle& node) const { call_(body_, path, role, node); }
+
+ private:
+  const void* body_;
+  void (*call_)(const void*, const Path*, Role, const Handle&);
+};
+
+template <class X>
+concept IsBuilt = requires {
+  typename X::WeftDescription;
+};
+
+template <class X>
+concept IsRange = requires(const X& x) {
+  *std::begin(x);
+};
+
+template <class X>
+using ItemOf = std::remove_cvref_t<decltype(*std::begin(std::declval<const X&>()))>;
+
+template <class X>
+concept IsTuple = !IsRange<X> && requires {
+  std::tuple_size<X>::value;
+};
+
+// A tensor or a module inside X, which tells the element type and the device. It is void if there is none.
+template <class X>
+constexpr auto first_holder() {
+  if constexpr (IsTensor<X> || IsBuilt<X>) {
+    return std::type_identity<X>{};
+  } else if constexpr (IsTuple<X>) {
+    return first_holder<std::remove_cvref_t<std::tuple_element_t<0, X>>>();
+  } else if constexpr (IsRange<X>) {
+    return first_holder<ItemOf<X>>();
+  } else {
+    return std::type_identity<void>{};
+  }
+}
+
+template <class X>
+using FirstHolder = typename decltype(first_holder<X>())::type;
+
+template <class X>
+concept HoldsTensors = !std::is_void_v<FirstHolder<X>>;
+
+// Whether every tensor or module in X has this element type and device.
+template <class X, class T, class D>
+constexpr bool holds_only() {
+  if constexpr (IsTensor<X> || IsBuilt<X>) {
+    return std::is_same_v<ElementOf<X>, T> && std::is_same_v<DeviceOf<X>, D>;
+  } else if constexpr (IsTuple<X>) {
+    const auto all = []<std::size_t... I>(std::index_sequence<I...>) {
+      return (holds_only<std::remove_cvref_t<std::tuple_element_t<I, X>>, T, D>() && ...);
+    };
+    return all(std::make_index_sequence<std::tuple_size<X>::value>{});
+  } else {
+    return holds_only<ItemOf<X>, T, D>();
+  }
+}
+
+template <HoldsTensors X>
+void visit_nodes(const X& holder, const NodeVisitor& visitor, const Path* path = nullptr) {
+  [[maybe_unused]] Path child{path, nullptr, 0};
+  if constexpr (IsTensor<X>) {
+    if (!handle_of(holder).is_absent()) visitor(path, Role::bare, handle_of(holder));
+  } else if constexpr (IsBuilt<X>) {
+    holder.weft_visit(path, visitor);
+  } else if constexpr (IsTuple<X>) {
+    const auto each = [&]<std::size_t... I>(std::index_sequence<I...>) {
+      ((child.index = I, visit_nodes(get<I>(holder), visitor, &child)), ...);
+    };
+    each(std::make_index_sequence<std::tuple_size<X>::value>{});
+  } else {
+    for (const auto& item : holder) {
+      visit_nodes(item, visitor, &child);
+      ++child.index;
+    }
+  }
+}
+
+// Remembers nodes, so that a tied weight is met once.
+class NodeSet {
+ public:
+  // False for a node that is already there, for an invalid one, and after an error that names `op`.
+  bool insert(const char* op, const Handle& node) {
+    if (!node) return fail_on_invalid(op);
+    if (find(node) >= 0 || !nodes_.make_room(op, node->device)) return false;
+    nodes_.add(key(node));
+    return true;
+  }
+
+  // How many were inserted before this one, or -1.
+  Index find(const Handle& node) const { return nodes_.find(key(node)); }
+
+ private:
+  static std::uint64_t key(const Handle& node) { return reinterpret_cast<std::uintptr_t>(node.get()); }
+
+  KeyIndex nodes_;
+};
+
+}  // namespace weft::detail::inline WEFT_CONFIG

@@ -1,0 +1,174 @@
+#include "case.hpp"
+
+#include <cstring>
+#include <memory>
+#include <sstream>
+#include <stdexcept>
+
+#include "weft/io/safetensors.hpp"
+
+namespace conformance {
+namespace {
+
+using weft::AnyShape;
+using weft::Extents;
+using weft::Tensor;
+
+template <class T>
+Tensor<AnyShape, T> to_tensor(const weft::Cpu& device, const Stored& stored, bool strided) {
+  if (stored.dtype != weft::detail::stored_dtype<T>()) throw std::runtime_error("an input is " + stored.dtype);
+  const weft::NoGrad pause;
+  Extents extents = stored.shape;
+  Extents axes;
+  for (int axis = extents.size() - 1; strided && axis >= 0; --axis) {
+    extents[axes.size()] = stored.shape[axis];
+    axes.push_back(axis);
+  }
+  auto x = weft::empty<T>(device, extents);
+  if (strided) x = permute(reshape(slice<0>(weft::zeros<T>(device, {x.numel() + 3}), 3), extents), axes);
+  const std::size_t count = stored.bytes.size() / sizeof(T);
+  const auto values = std::make_unique<T[]>(count);
+  if (count > 0) std::memcpy(values.get(), stored.bytes.data(), stored.bytes.size());
+  x.copy_from({values.get(), count});
+  return x;
+}
+
+template <class T>
+Stored to_stored(const Tensor<AnyShape, T>& x) {
+  const auto count = static_cast<std::size_t>(x.numel());
+  const auto values = std::make_unique<T[]>(count);
+  x.copy_to({values.get(), count});
+  const auto bytes = std::as_bytes(std::span(values.get(), count));
+  return {std::string(weft::detail::stored_dtype<T>()), x.shape(), {bytes.begin(), bytes.end()}};
+}
+
+template <class T>
+void load_from(const Tensors& given, const std::string& key, const Tensor<AnyShape, T>& field) {
+  const auto found = given.find("state/" + key);
+  if (found == given.end() || found->second.shape != field.shape()) {
+    throw std::runtime_error("the state has no " + key + " of the module's shape");
+  }
+  const weft::NoGrad pause;
+  assign(field, to_tensor<T>(field.device(), found->second, false));
+}
+
+}  // namespace
+
+Arguments::Arguments(const std::string& line) {
+  std::istringstream words(line);
+  words >> op_;
+  for (std::string word; words >> word;) values_[word.substr(0, word.find('='))] = word.substr(word.find('=') + 1);
+}
+
+std::string Arguments::text(const std::string& key, const std::string& otherwise) const {
+  return has(key) ? values_.at(key) : otherwise;
+}
+
+double Arguments::number(const std::string& key, double otherwise) const {
+  return has(key) ? std::stod(text(key)) : otherwise;
+}
+
+weft::Index Arguments::integer(const std::string& key, weft::Index otherwise) const {
+  return has(key) ? std::stol(text(key)) : otherwise;
+}
+
+std::vector<double> Arguments::numbers(const std::string& key) const {
+  std::vector<double> all;
+  std::istringstream items(text(key));
+  for (std::string item; std::getline(items, item, ',');) all.push_back(std::stod(item));
+  return all;
+}
+
+Extents Arguments::list(const std::string& key, const Extents& otherwise) const {
+  Extents all;
+  for (const double item : numbers(key)) all.push_back(static_cast<weft::Index>(item));
+  return has(key) ? all : otherwise;
+}
+
+template <class T>
+Case<T>::Case(const std::string& line, Tensors given, bool strided)
+    : Arguments(line), device_(weft::default_device()), given_(std::move(given)), strided_(strided) {
+  for (const weft::Index number : list("grad")) {
+    if (given_.contains("dout")) tape_.watch(in(static_cast<int>(number)));
+  }
+}
+
+template <class T>
+int Case<T>::count() const {
+  int number = 0;
+  while (given_.contains("in" + std::to_string(number))) ++number;
+  return number;
+}
+
+template <class T>
+auto Case<T>::in(int number) -> Of<T> {
+  if (!inputs_.contains(number)) inputs_[number] = to_tensor<T>(device_, stored(number), strided_);
+  return inputs_[number];
+}
+
+template <class T>
+auto Case<T>::indices(int number) const -> Of<std::int64_t> {
+  return to_tensor<std::int64_t>(device_, stored(number), strided_);
+}
+
+template <class T>
+auto Case<T>::mask(int number) const -> Of<bool> {
+  return to_tensor<bool>(device_, stored(number), strided_);
+}
+
+template <class T>
+void Case<T>::answer(const Of<T>& out) {
+  answers["out"] = to_stored(out);
+  if (!given_.contains("dout")) return;
+  gradients_ = tape_.backward(out, to_tensor<T>(device_, given_.at("dout"), strided_));
+  for (const weft::Index number : list("grad")) {
+    answers["grad" + std::to_string(number)] = to_stored(gradients_[in(static_cast<int>(number))]);
+  }
+}
+
+template <class T>
+void Case<T>::answer(const Of<std::int64_t>& out) {
+  answers["out"] = to_stored(out);
+}
+
+template <class T>
+void Case<T>::answer(const Of<bool>& out) {
+  answers["out"] = to_stored(out);
+}
+
+template <class T>
+void Case<T>::load_field(const std::string& key, const Of<T>& field) const {
+  load_from(given_, key, field);
+}
+
+template <class T>
+void Case<T>::load_field(const std::string& key, const Of<std::int64_t>& field) const {
+  load_from(given_, key, field);
+}
+
+template <class T>
+void Case<T>::expect_state_size(std::size_t keys) const {
+  std::size_t given = 0;
+  for (const auto& entry : given_) given += entry.first.starts_with("state/") ? 1 : 0;
+  if (given != keys) throw std::runtime_error("the state has keys that the module lacks");
+}
+
+template <class T>
+void Case<T>::put_gradient(const std::string& key, const Of<T>& field) {
+  if (given_.contains("dout")) answers["grad/" + key] = to_stored(gradients_[field]);
+}
+
+template <class T>
+void Case<T>::put_state(const std::string& key, const Of<T>& field) {
+  answers["state/" + key] = to_stored(field);
+}
+
+template <class T>
+void Case<T>::put_state(const std::string& key, const Of<std::int64_t>& field) {
+  answers["state/" + key] = to_stored(field);
+}
+
+template class Case<float>;
+template class Case<double>;
+
+}  // namespace conformance

@@ -1,0 +1,129 @@
+// One conformance case, as a row of the table sees it. README.md describes the files.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "weft/nn/parameters.hpp"
+#include "weft/ops/primitives.hpp"
+
+namespace conformance {
+
+// A tensor as it stands in a file.
+struct Stored {
+  std::string dtype;
+  weft::Extents shape;
+  std::vector<std::byte> bytes;
+};
+
+// The call's keyword arguments.
+class Arguments {
+ public:
+  explicit Arguments(const std::string& line);
+
+  const std::string& op() const { return op_; }
+  bool has(const std::string& key) const { return values_.contains(key); }
+
+  std::string text(const std::string& key, const std::string& otherwise = "") const;
+  double number(const std::string& key, double otherwise = 0) const;
+  weft::Index integer(const std::string& key, weft::Index otherwise = 0) const;
+  bool flag(const std::string& key, bool otherwise = false) const { return integer(key, otherwise ? 1 : 0) != 0; }
+  std::vector<double> numbers(const std::string& key) const;
+  weft::Extents list(const std::string& key, const weft::Extents& otherwise = {}) const;
+
+ private:
+  std::string op_;
+  std::map<std::string, std::string> values_;
+};
+
+using Tensors = std::map<std::string, Stored>;
+
+// T is the file's floating-point type. A tape records the whole row, and watches the inputs in `grad=`.
+template <class T>
+class Case : public Arguments {
+ public:
+  template <class U>
+  using Of = weft::Tensor<weft::AnyShape, U>;
+
+  Case(const std::string& line, Tensors given, bool strided);
+
+  const weft::Cpu& device() const { return device_; }
+
+  // How many tensors the call has.
+  int count() const;
+  bool is_indices(int number) const { return stored(number).dtype == "I64"; }
+  bool is_mask(int number) const { return stored(number).dtype == "BOOL"; }
+
+  Of<T> in(int number);
+  Of<std::int64_t> indices(int number) const;
+  Of<bool> mask(int number) const;
+
+  // Builds a module, loads its state strictly, and sets its mode.
+  template <class Description>
+  auto load(const Description& description) {
+    auto model = weft::build<T>(device_, description);
+    std::size_t keys = 0;
+    const auto load_one = [&](std::string_view key, const auto& field) {
+      load_field(std::string(key), field);
+      ++keys;
+    };
+    weft::nn::for_each_parameter(model, load_one);
+    weft::nn::for_each_buffer(model, load_one);
+    expect_state_size(keys);
+    model.train(flag("training", true));
+    return model;
+  }
+
+  // Gives the result, and the gradients if the case asks for them.
+  void answer(const Of<T>& out);
+  void answer(const Of<std::int64_t>& out);
+  void answer(const Of<bool>& out);
+
+  // The same, with a module's gradients and buffers.
+  template <class Model>
+  void answer(const Of<T>& out, const Model& model) {
+    answer(out);
+    weft::nn::for_each_parameter(
+        model, [&](std::string_view key, const auto& field) { put_gradient(std::string(key), field); });
+    weft::nn::for_each_buffer(model,
+                              [&](std::string_view key, const auto& field) { put_state(std::string(key), field); });
+  }
+
+  Tensors answers;
+
+ private:
+  const Stored& stored(int number) const { return given_.at("in" + std::to_string(number)); }
+  void load_field(const std::string& key, const Of<T>& field) const;
+  void load_field(const std::string& key, const Of<std::int64_t>& field) const;
+  void expect_state_size(std::size_t keys) const;
+  void put_gradient(const std::string& key, const Of<T>& field);
+  void put_state(const std::string& key, const Of<T>& field);
+  void put_state(const std::string& key, const Of<std::int64_t>& field);
+
+  weft::Cpu device_;
+  Tensors given_;
+  bool strided_;
+  std::map<int, Of<T>> inputs_;
+  weft::Tape tape_;
+  weft::Gradients gradients_;
+};
+
+extern template class Case<float>;
+extern template class Case<double>;
+
+// From a PyTorch name to a call of Weft's.
+template <class T>
+using Table = std::map<std::string, void (*)(Case<T>&)>;
+
+template <class T>
+Table<T>& table() {
+  static Table<T> rows;
+  return rows;
+}
+
+}  // namespace conformance
+
+// Adds the rows of `template <class T> void function(Table<T>&)` to the runner.
+#define CONFORMANCE_ROWS(function) \
+  [[maybe_unused]] const bool function##_added = (function(table<float>()), function(table<double>()), true)
