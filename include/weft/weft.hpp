@@ -3,10 +3,12 @@
 
 #include "weft/autodiff/tape.hpp"
 #include "weft/nn/containers.hpp"
+#include "weft/nn/convolution.hpp"
 #include "weft/nn/dropout.hpp"
 #include "weft/nn/linear.hpp"
 #include "weft/nn/parameters.hpp"
 #include "weft/nn/state.hpp"
+#include "weft/ops/convolution.hpp"
 #include "weft/ops/dropout.hpp"
 #include "weft/ops/gradcheck.hpp"
 #include "weft/ops/matmul.hpp"
