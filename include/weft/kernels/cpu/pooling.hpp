@@ -11,8 +11,8 @@ namespace pool {
 template <class T>
 WEFT_INLINE T divisor_of(const Pooling& pooling, PoolWindow depth, PoolWindow height, PoolWindow width) {
   if (pooling.divisor != 0) return static_cast<T>(pooling.divisor);
-  return static_cast<T>(pooling.counts_padding ? depth.padded * height.padded * width.padded
-                                               : depth.count * height.count * width.count);
+  const auto size = [&](PoolWindow side) { return static_cast<T>(pooling.counts_padding ? side.padded : side.count); };
+  return size(depth) * size(height) * size(width);
 }
 
 // What one task writes: some channels of a range of pixels or rows.
