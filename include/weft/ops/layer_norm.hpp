@@ -1,0 +1,88 @@
+// The norms over the last axes of a tensor.
+#pragma once
+
+#include <optional>
+
+#include "weft/ops/norm_backward.hpp"
+
+namespace weft::inline WEFT_CONFIG {
+
+struct LayerNormOptions {
+  double eps = 1e-5;
+};
+
+struct RMSNormOptions {
+  std::optional<double> eps = {};  ///< if it is left out, the machine epsilon of the type that the op computes in
+};
+
+}  // namespace weft::inline WEFT_CONFIG
+
+namespace weft::detail::inline WEFT_CONFIG {
+
+// `x` must end in the extents of `weight`, and in those of `bias`.
+constexpr Verdict row_norm_rule(const Extents& x, const Extents& weight, const Extents& bias) {
+  for (const Extents& last : {weight, bias}) {
+    const Verdict verdict = same_shape_rule(part(x, larger(x.size() - last.size(), 0)), last);
+    if (verdict.problem != nullptr)
+      return {"the input does not end in the normalized shape", verdict.got, verdict.want};
+  }
+  return x;
+}
+
+template <class T, class D>
+WEFT_NOINLINE Any<T, D> row_norm_any(const char* op, const Any<T, D>& x, const Extents& last, const Any<T, D>& weight,
+                                     const Any<T, D>& bias, double eps, bool centered) {
+  static_assert(is_floating<T>, "a norm's elements must be floating-point: use cast<float>(x)");
+  if (!usable(op, x) || !usable_or_absent(op, weight, bias) || !check_eps(op, eps)) return {};
+  const int leading = x.rank() - last.size();
+  if (last.empty() || leading < 0 || part(x.shape(), leading) != last || (weight.valid() && weight.shape() != last) ||
+      (bias.valid() && bias.shape() != last)) {
+    return fail(ErrorCode::shape_mismatch, op, ": input ", x.shape(), ", weight ", shape_or_none(weight), ", bias ",
+                shape_or_none(bias), ": the normalized shape ", last, " must end the input, and be that of the others");
+  }
+  const kernels::NormRows shape{product(x.shape(), 0, leading), product(last), centered};
+  const NormPlan plan{
+      op, row_major_order(x.rank()), {shape.rows, shape.width}, 0b10, {1, shape.width}, last, eps, centered, true};
+  const Any<T, D> source = row_major(op, x);
+  const Any<T, D> scales = row_major(op, weight);
+  const Any<T, D> shifts = row_major(op, bias);
+  const Any<T, D> statistics = allocate<T>(op, source, {2, shape.rows});
+  Any<T, D> y = allocate<T>(op, statistics, x.shape());
+  if (!usable_or_absent(op, scales, shifts) ||
+      !launch(y, op,
+              kernels::RowNorm<T>{source.data(), scales.data(), shifts.data(), data_of(y), data_of(statistics), shape,
+                                  static_cast<T>(eps)})) {
+    return {};
+  }
+  record_norm<kernels::RowNormBackward<T>>(plan, shape, y, x, weight, bias, statistics);
+  return y;
+}
+
+template <class X, class W, class B>
+X row_norm(const char* op, const X& x, const Extents& last, const W& weight, const B& bias, double eps, bool centered) {
+  using Rule = ShapeRule<row_norm_rule, ShapeOf<X>, ShapeOr<W, Shape<>>, ShapeOr<B, Shape<>>>;
+  static_assert(same_extent<Rule::got, Rule::want>, "layer_norm, rms_norm: the input must end in the weight's extents");
+  return result<ShapeOf<X>, X>(
+      row_norm_any(op, operand<X>(x), last, operand<X>(weight), operand<X>(bias), eps, centered));
+}
+
+}  // namespace weft::detail::inline WEFT_CONFIG
+
+namespace weft::inline WEFT_CONFIG {
+
+/// (x - mean) / sqrt(variance + eps) * weight + bias, over the last axes, whose extents are `normalized_shape`.
+/// The weight and the bias have that shape too, and either may be `{}`. The result has the shape of `x`.
+template <detail::IsTensor X, detail::MaybeTensor W = detail::None, detail::MaybeTensor B = detail::None>
+X layer_norm(const X& x, const Extents& normalized_shape, const W& weight = {}, const B& bias = {},
+             const LayerNormOptions& options = {}) {
+  return detail::row_norm("layer_norm", x, normalized_shape, weight, bias, options.eps, true);
+}
+
+/// x / sqrt(mean(x * x) + eps) * weight, with the shapes of `layer_norm`.
+template <detail::IsTensor X, detail::MaybeTensor W = detail::None>
+X rms_norm(const X& x, const Extents& normalized_shape, const W& weight = {}, const RMSNormOptions& options = {}) {
+  const double eps = options.eps.value_or(std::numeric_limits<detail::Wide<detail::ElementOf<X>>>::epsilon());
+  return detail::row_norm("rms_norm", x, normalized_shape, weight, detail::None{}, eps, false);
+}
+
+}  // namespace weft::inline WEFT_CONFIG

@@ -1,0 +1,94 @@
+// The backward pass of every norm: one fused kernel or, where another tape records the pass, the formula in ops.
+#pragma once
+
+#include "weft/kernels/functors/exponential.hpp"
+#include "weft/kernels/normalization.hpp"
+#include "weft/ops/primitives.hpp"
+
+namespace weft::detail::inline WEFT_CONFIG {
+
+// A norm as ops see it: the input reshaped to `view` has its statistics over the axes in `mask`.
+struct NormPlan {
+  const char* op;
+  Extents order;  // in which the kernels read and write
+  Extents view;
+  unsigned mask;
+  Extents weight_view;  // it broadcasts to `view`
+  Extents weight;       // the extents of the weight and of the bias
+  double eps;
+  bool centered;
+  bool measured;  // otherwise the statistics are constants that lie as the weight does
+};
+
+inline bool check_eps(const char* op, double eps) {
+  return eps >= 0 || fail(ErrorCode::invalid_argument, op, ": eps is ", eps, ", and must not be negative");
+}
+
+// The saved values are the input, the weight and the statistics.
+template <class T, class D>
+WEFT_COLD void differentiate_norm_with_ops(const Pass<T, D>& pass, const NormPlan& plan) {
+  const char* op = plan.op;
+  const auto average = [&](const Any<T, D>& values) {
+    return sum_over(op, values, plan.mask, reduced_extents(plan.view, plan.mask, true),
+                    reduced_count(plan.view, plan.mask));
+  };
+  const auto statistic = [&](Index row) {
+    const Layout layout{plan.weight_view, dense_strides(plan.weight_view, row_major_order(plan.view.size()))};
+    return raw_view(op, pass.saved(2), layout, row * layout.count());
+  };
+  const Any<T, D> g = reshaped(op, pass.gradient(), plan.view);
+  Any<T, D> scale = plan.measured ? Any<T, D>() : statistic(1);
+  Any<T, D> normal;
+  if (plan.measured || pass.wants(1)) {
+    normal = reshaped(op, pass.saved(0), plan.view);
+    if (plan.centered) normal = normal - (plan.measured ? average(normal) : statistic(0));
+    if (plan.measured) scale = elementwise<kernels::Rsqrt>(average(normal * normal) + static_cast<T>(plan.eps));
+    normal = normal * scale;
+  }
+  if (pass.wants(0)) {
+    const Any<T, D> weighted = pass.saved(1).valid() ? g * reshaped(op, pass.saved(1), plan.weight_view) : g;
+    Any<T, D> direct = weighted;
+    if (plan.measured) direct = direct - normal * average(weighted * normal);
+    if (plan.measured && plan.centered) direct = direct - average(weighted);
+    pass.give(0, reshaped(op, direct * scale, pass.gradient().shape()));
+  }
+  if (pass.wants(1)) pass.give(1, reshaped(op, sum_to(op, g * normal, plan.weight_view), plan.weight));
+  if (pass.wants(2)) pass.give(2, reshaped(op, sum_to(op, g, plan.weight_view), plan.weight));
+}
+
+template <class Kernel, class T, class D>
+void differentiate_norm(const Pass<T, D>& pass, const NormPlan& plan, const decltype(Kernel::shape)& shape) {
+  if (pass.recorded()) return differentiate_norm_with_ops(pass, plan);
+  const char* op = plan.op;
+  const Any<T, D> g = in_order(op, pass.take_gradient(), plan.order);
+  const Any<T, D> x = in_order(op, pass.saved(0), plan.order);
+  const Any<T, D> weight = row_major(op, pass.saved(1));
+  Any<T, D> results[3] = {absent<T, D>(), absent<T, D>(), absent<T, D>()};
+  // The kernels read each element of the gradient for the last time just before they write its place.
+  if (pass.wants(0)) results[0] = g.valid() && handle_of(g).is_spare() ? g : allocate<T>(op, g, g.shape(), plan.order);
+  if (pass.wants(1)) results[1] = allocate<T>(op, g, plan.weight);
+  if (pass.wants(2)) results[2] = allocate<T>(op, g, plan.weight);
+  const bool done = usable_or_absent(op, x, weight, results[0], results[1], results[2]) &&
+                    launch(g, op,
+                           Kernel{g.data(), x.data(), weight.data(), pass.saved(2).data(), data_of(results[0]),
+                                  data_of(results[1]), data_of(results[2]), shape});
+  for (int input = 0; input < 3; ++input) pass.give(input, done ? std::move(results[input]) : Any<T, D>());
+}
+
+// `Kernel` is the backward one.
+template <class Kernel, class T, class D>
+void record_norm(const NormPlan& plan, const decltype(Kernel::shape)& shape, const Any<T, D>& y, const Any<T, D>& x,
+                 const Any<T, D>& weight, const Any<T, D>& bias, const Any<T, D>& statistics) {
+  constexpr unsigned weight_or_bias = 0b110;
+  record(plan.op, y, {x, weight, bias},
+         {Save(x, plan.measured ? ~0U : weight_or_bias), for_input(0, weight), statistics},
+         [plan, shape](auto& pass) { differentiate_norm<Kernel>(pass, plan, shape); });
+}
+
+// The extents of an optional tensor, for a message.
+template <class T, class D>
+Piece shape_or_none(const Any<T, D>& x) {
+  return x.valid() ? Piece(x.shape()) : Piece("none");
+}
+
+}  // namespace weft::detail::inline WEFT_CONFIG
