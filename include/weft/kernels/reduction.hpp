@@ -73,7 +73,7 @@ struct SquaredDeviation {
 };
 
 template <class T>
-struct Product {
+struct Prod {
   static constexpr const char* name = "prod";
   static constexpr bool precompiled = is_real<T>;
   const T* x;

@@ -6,7 +6,7 @@ namespace weft::detail::kernels::inline WEFT_RELEASE {
 
 WEFT_COMPILE_REAL(Sum)
 WEFT_COMPILE_REAL(SquaredDeviation)
-WEFT_COMPILE_REAL(Product)
+WEFT_COMPILE_REAL(Prod)
 WEFT_COMPILE_REAL(FirstMatch)
 WEFT_COMPILE(Extreme<float, true>)
 WEFT_COMPILE(Extreme<float, false>)

@@ -291,7 +291,7 @@ void run(const SquaredDeviation<T>& kernel, Context& context) {
 }
 
 template <class T>
-void run(const Product<T>& kernel, Context& context) {
+void run(const Prod<T>& kernel, Context& context) {
   Reducer<ProductRule<T>>(kernel.x, nullptr, kernel.out, kernel.over, 1).reduce(context);
 }
 
