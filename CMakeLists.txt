@@ -8,6 +8,7 @@ option(WEFT_BUILD_BENCHMARKS "Build the benchmarks (needs Google Benchmark)" ${P
 option(WEFT_BUILD_EXAMPLES "Build the examples (needs zlib)" ${PROJECT_IS_TOP_LEVEL})
 option(WEFT_INSTALL "Install the library and its CMake package" ${PROJECT_IS_TOP_LEVEL})
 option(WEFT_USE_TBB "Run weft::weft on oneTBB's threads, if it is found" ON)
+option(WEFT_USE_OPENBLAS "Let a program that chooses OpenBLAS load it at run time" ${UNIX})
 option(WEFT_SANITIZE "Build Weft's own targets with AddressSanitizer and UBSan" OFF)
 
 include(GNUInstallDirs)

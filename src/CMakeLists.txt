@@ -30,6 +30,11 @@ if(WEFT_USE_TBB)
   endif()
 endif()
 
+if(WEFT_USE_OPENBLAS)
+  target_link_libraries(weft PRIVATE ${CMAKE_DL_LIBS})
+  set_property(SOURCE cpu/openblas.cpp APPEND PROPERTY COMPILE_DEFINITIONS WEFT_HAS_OPENBLAS)
+endif()
+
 # Each set's flags also undo any wider -march or -m flag that the whole build was given.
 set(instruction_sets baseline)
 include(CheckCXXSymbolExists)

@@ -13,6 +13,15 @@ struct CpuState;
 
 namespace weft::inline WEFT_CONFIG {
 
+/// Who computes the products of `matmul` and `linear`, and of their gradients.
+enum class MatmulProvider {
+  weft,  ///< Weft's own kernels, which give the same bits on any number of threads
+
+  /// OpenBLAS, which makes no such promise. Choosing it loads it and starts its own threads, and each product sets
+  /// their number, which the whole process shares, to the device's. Weft's kernels take the strides that BLAS cannot.
+  openblas,
+};
+
 struct CpuOptions {
   /// Starts the device's random stream.
   std::uint64_t seed = 0;
@@ -29,6 +38,8 @@ struct CpuOptions {
 
   /// The most freed memory to keep for reuse. Negative is automatic: about twice the peak, or 32 MiB if that is more.
   Index cache_limit_bytes = -1;
+
+  MatmulProvider matmul = MatmulProvider::weft;
 };
 
 /// A handle. Its copies share one allocator, executor and random stream, and its tensors keep it alive.
@@ -141,6 +152,16 @@ struct CpuState : DeviceState {
     }
   }
 
+  void choose_matmul(MatmulProvider provider) {
+    if (provider == MatmulProvider::weft) return;
+#ifdef WEFT_PRECOMPILED
+    context.blas = load_openblas();
+#endif
+    if (context.blas != nullptr) return;
+    fail(ErrorCode::unsupported, "Cpu: OpenBLAS was chosen and cannot be loaded: it needs libopenblas.so.0, and ",
+         "weft::weft built with WEFT_USE_OPENBLAS");
+  }
+
   template <class T>
   static T accept(const char* variable, Setting<T> setting, const char* expected) {
     if (setting.rejected != nullptr) {
@@ -173,6 +194,7 @@ WEFT_COLD inline Cpu::Cpu(const CpuOptions& options) {
   state->isa = detail::CpuState::accept("WEFT_ISA", detail::chosen_isa(), "baseline, avx2 or avx512");
 #endif
   state->choose_threads(options);
+  state->choose_matmul(options.matmul);
 }
 
 inline int Cpu::threads() const {

@@ -25,4 +25,7 @@ Setting<int> default_threads() noexcept;
 Executor* make_executor(int threads) noexcept;
 void destroy_executor(Executor* executor) noexcept;
 
+// Null where OpenBLAS is not installed, or the build left it out.
+const kernels::Blas* load_openblas() noexcept;
+
 }  // namespace weft::detail::inline WEFT_RELEASE

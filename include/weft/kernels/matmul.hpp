@@ -20,4 +20,10 @@ struct Matmul {
   Extents batch, a_batch, b_batch;         // extents and strides
 };
 
+// Another library's matrix product. Each returns false, with nothing written, for a product that it cannot take.
+struct Blas {
+  bool (*multiply_float)(const Matmul<float>& kernel, int threads);
+  bool (*multiply_double)(const Matmul<double>& kernel, int threads);
+};
+
 }  // namespace weft::detail::kernels::inline WEFT_RELEASE

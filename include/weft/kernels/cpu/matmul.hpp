@@ -54,6 +54,11 @@ void run(const Matmul<T>& kernel, Context& context) {
   const Index count = product(kernel.batch);
   const Index outputs = count * kernel.m * kernel.n;
   if (outputs == 0) return;
+  if constexpr (std::is_same_v<T, float> && !freestanding) {
+    if (context.blas != nullptr && context.blas->multiply_float(kernel, context.threads)) return;
+  } else if constexpr (std::is_same_v<T, double> && !freestanding) {
+    if (context.blas != nullptr && context.blas->multiply_double(kernel, context.threads)) return;
+  }
   const Product<T> shape = product_at(kernel, 0);
   const bool dots = lanes<T> != 1 && shape.m <= 3 && shape.a.column == 1 && shape.b.first.row == 1 && shape.k >= 16;
   const Index depth = depth_part(outputs, shape.k);
