@@ -1,0 +1,56 @@
+// Kernels for the losses whose targets are class indices, and a check of probabilities.
+#pragma once
+
+#include "weft/kernels/context.hpp"
+
+namespace weft::detail::kernels::inline WEFT_RELEASE {
+
+// Dense rows with a score for each class, and one target for each row.
+template <class T>
+struct ClassProblem {
+  const T* scores;
+  const std::int64_t* targets;
+  const T* weights;  // one for each class, or null
+  Index rows;
+  Index classes;
+  std::int64_t ignored;  // the target of a row that does not count
+  T smoothing;
+  bool logits;  // if not, the scores are already logarithms of probabilities
+};
+
+// What the backward kernel reads of the forward one's work: the divisor of the total and, for logits, each row's
+// largest score and then the logarithm of each row's sum of exp(score - largest).
+WEFT_INLINE constexpr Index class_statistics_size(Index rows, bool logits) { return 1 + (logits ? 2 * rows : 0); }
+
+template <class T>
+struct ClassLoss {
+  static constexpr const char* name = "class_loss";
+  static constexpr bool precompiled = is_real<T>;
+  ClassProblem<T> problem;
+  T* statistics;
+  T* out;
+  bool summed;    // into one result; if not, there is one for each row
+  bool averaged;  // by the weights of the targets
+};
+
+template <class T>
+struct ClassLossBackward {
+  static constexpr const char* name = "class_loss_backward";
+  static constexpr bool precompiled = is_real<T>;
+  ClassProblem<T> problem;
+  const T* statistics;
+  const T* gradient;
+  Index gradient_stride;  // from row to row
+  T* out;
+};
+
+// Fails unless every element is from 0 to 1.
+template <class T>
+struct CheckProbabilities {
+  static constexpr const char* name = "check_probabilities";
+  static constexpr bool precompiled = is_real<T>;
+  const T* x;
+  Index count;
+};
+
+}  // namespace weft::detail::kernels::inline WEFT_RELEASE
