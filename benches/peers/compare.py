@@ -16,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -46,7 +47,7 @@ def core_ceiling() -> float:
         return 1e9 * float(subprocess.check_output([program]))
 
 
-def weft_seconds(bench: str, entry: str, threads: int) -> float:
+def weft_run(bench: str, entry: str, threads: int) -> dict[str, Any]:
     report = subprocess.check_output(
         [bench, f"--benchmark_filter=^{entry}(/|$)", "--benchmark_format=json"],
         env=os.environ | {"WEFT_NUM_THREADS": str(threads)},
@@ -54,7 +55,12 @@ def weft_seconds(bench: str, entry: str, threads: int) -> float:
     runs = [run for run in json.loads(report or "{}").get("benchmarks", []) if not run.get("error_occurred")]
     if not runs:
         sys.exit(f"{entry} did not run")
-    return runs[0]["real_time"] * SECONDS_PER[runs[0]["time_unit"]]
+    return runs[0]
+
+
+def weft_seconds(bench: str, entry: str, threads: int) -> float:
+    run = weft_run(bench, entry, threads)
+    return run["real_time"] * SECONDS_PER[run["time_unit"]]
 
 
 def main() -> bool:
