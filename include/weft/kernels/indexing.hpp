@@ -1,0 +1,46 @@
+// Reads and writes at listed places along one axis. Each kernel is the other's adjoint.
+#pragma once
+
+#include "weft/kernels/walk.hpp"
+
+namespace weft::detail::kernels::inline WEFT_RELEASE {
+
+// Pairs each element of a block with one of a table, at the same place along all axes but the indexed one.
+struct Lookup {
+  static constexpr int block = 0;
+  static constexpr int table = 1;
+  static constexpr int index = 2;
+
+  const std::int64_t* indices;
+  Walk<1> listed;  // each index once, row-major
+  Walk<3> walk;    // the table's stride is 0 along the indexed axis
+  Index step;      // the table's real stride along that axis
+  Index bound;     // and its extent
+  Index skipped;   // an index that reads 0 and writes nothing, or -1
+  Gate gate;
+  Cap cap;
+};
+
+template <class T>
+struct Gather {
+  static constexpr const char* name = "gather";
+  static constexpr bool precompiled = is_real<T>;
+
+  T* block;
+  const T* table;
+  Lookup lookup;
+};
+
+// Elements that meet at one place arrive in the order of their indices. The table has no stride of 0.
+template <class T>
+struct Scatter {
+  static constexpr const char* name = "scatter";
+  static constexpr bool precompiled = is_real<T>;
+
+  const T* block;
+  T* table;
+  Lookup lookup;
+  bool adds;  // never for 16-bit floats
+};
+
+}  // namespace weft::detail::kernels::inline WEFT_RELEASE

@@ -1,0 +1,38 @@
+// Evenly spaced numbers, and evenly spaced places folded into an axis.
+#pragma once
+
+#include "weft/kernels/context.hpp"
+
+namespace weft::detail::kernels::inline WEFT_RELEASE {
+
+// T is float, double or int64.
+template <class T>
+struct Progression {
+  static constexpr const char* name = "progression";
+  static constexpr bool precompiled = true;
+
+  T* out;
+  Index count;
+  T first;
+  T step;
+  Index turn;  // elements from this one on are counted back from `last`, so that both ends are exact
+  T last;
+};
+
+// How a place outside an axis is brought into it.
+enum class Border { reflect, replicate, circular };
+
+// Writes the places from `first` on. None is more than `extent`, which is positive, outside the axis.
+template <class T>
+struct FoldedPlaces {
+  static constexpr const char* name = "folded_places";
+  static constexpr bool precompiled = true;
+
+  T* out;
+  Index count;
+  Index first;
+  Index extent;
+  Border border;
+};
+
+}  // namespace weft::detail::kernels::inline WEFT_RELEASE

@@ -1,0 +1,220 @@
+// Reads and writes at listed places. Indices are integers from 0 up to the extent, and a bad one is an error.
+// No op here writes in place.
+#pragma once
+
+#include "weft/ops/lookup.hpp"
+
+namespace weft::detail::inline WEFT_CONFIG {
+
+// Whether `index` has the rank of `x` and fits inside it along every axis but `free`.
+constexpr Verdict fits_inside(const Extents& index, const Extents& x, int free) {
+  const Extents inner = at_least_one_axis(index);
+  const Extents outer = at_least_one_axis(x);
+  if (inner.size() != outer.size()) return {"the ranks differ", inner.size(), outer.size()};
+  for (int axis = 0; axis < inner.size(); ++axis) {
+    if (axis == free || outer[axis] == dyn || inner[axis] <= outer[axis]) continue;
+    return {"the index is larger along an axis", inner[axis], outer[axis]};
+  }
+  return index;
+}
+
+constexpr int indexed_axis(const Extents& x, Index axis) { return wrap_axis(axis, larger(x.size(), 1)); }
+
+constexpr Verdict gather_rule(const Extents& x, const Extents& axis, const Extents& index) {
+  const int at = indexed_axis(x, axis[0]);
+  return at < 0 ? no_such_axis(axis[0], x.size()) : fits_inside(index, x, at);
+}
+
+template <class T, class D>
+WEFT_NOINLINE Any<T, D> gather_any(const Any<T, D>& x, Index axis, const Places<D>& index) {
+  const char* op = "gather";
+  if (!usable(op, x, index)) return {};
+  const Verdict verdict = gather_rule(x.shape(), axis, index.shape());
+  if (verdict.problem != nullptr) return refuse(op, verdict, x.shape(), " along ", axis, " at ", index.shape());
+  const Route route{op, indexed_axis(x.shape(), axis)};
+  return with_shape(op, gather_along(route, with_an_axis(op, x), index, at_least_one_axis(index.shape())),
+                    index.shape());
+}
+
+constexpr Verdict scatter_rule(const Extents& x, const Extents& axis, const Extents& index, const Extents& source) {
+  if (const Verdict verdict = gather_rule(x, axis, index); verdict.problem != nullptr) return verdict;
+  const Verdict verdict = fits_inside(index, source, -1);
+  return verdict.problem != nullptr ? verdict : x;
+}
+
+template <class T, class D>
+WEFT_NOINLINE Any<T, D> scatter_any(const char* op, const Any<T, D>& x, Index axis, const Places<D>& index,
+                                    const Any<T, D>& source, bool adds) {
+  if (!usable(op, x, index, source)) return {};
+  const Verdict verdict = scatter_rule(x.shape(), axis, index.shape(), source.shape());
+  if (verdict.problem != nullptr) {
+    return refuse(op, verdict, x.shape(), " along ", axis, " at ", index.shape(), " from ", source.shape());
+  }
+  const Extents extents = at_least_one_axis(index.shape());
+  const Any<T, D> table = with_an_axis(op, x);
+  Any<T, D> block = with_an_axis(op, source);
+  for (int at = 0; at < extents.size(); ++at) {
+    if (block.shape()[at] != extents[at]) block = window_of(op, block, {at, 0, extents[at]});
+  }
+  if (!table.valid()) return {};
+  const Route route{op, indexed_axis(x.shape(), axis)};
+  return with_shape(op, scatter_along(route, table, layout_of(table), index, block, adds), x.shape());
+}
+
+constexpr Verdict index_select_rule(const Extents& x, const Extents& axis, const Extents& index) {
+  const int at = indexed_axis(x, axis[0]);
+  if (at < 0) return no_such_axis(axis[0], x.size());
+  if (index.size() > 1) return {"the index must have one axis", index.size(), 1};
+  const Index count = known_product(index);
+  if (x.empty()) return agree(count, 1) ? Verdict(x) : Verdict("a tensor with no axes takes one index", count, 1);
+  return replaced(x, at, count);
+}
+
+template <class T, class D>
+WEFT_NOINLINE Any<T, D> index_select_any(const Any<T, D>& x, Index axis, const Places<D>& index) {
+  const char* op = "index_select";
+  if (!usable(op, x, index)) return {};
+  const Verdict verdict = index_select_rule(x.shape(), axis, index.shape());
+  if (verdict.problem != nullptr) return refuse(op, verdict, x.shape(), " along ", axis, " at ", index.shape());
+  return with_shape(op, take_slices({op, indexed_axis(x.shape(), axis)}, with_an_axis(op, x), index), verdict.extents);
+}
+
+constexpr Verdict index_add_rule(const Extents& x, const Extents& axis, const Extents& index, const Extents& source) {
+  Verdict verdict = index_select_rule(x, axis, index);
+  if (verdict.problem == nullptr) verdict = same_shape_rule(verdict.extents, source);
+  return verdict.problem != nullptr ? verdict : x;
+}
+
+template <class T, class D>
+WEFT_NOINLINE Any<T, D> index_add_any(const Any<T, D>& x, Index axis, const Places<D>& index, const Any<T, D>& source) {
+  const char* op = "index_add";
+  if (!usable(op, x, index, source)) return {};
+  const Verdict verdict = index_add_rule(x.shape(), axis, index.shape(), source.shape());
+  if (verdict.problem != nullptr) {
+    return refuse(op, verdict, x.shape(), " along ", axis, " at ", index.shape(), " from ", source.shape());
+  }
+  const Route route{op, indexed_axis(x.shape(), axis)};
+  const Any<T, D> table = with_an_axis(op, x);
+  if (!table.valid()) return {};
+  const Places<D> places = laid_along(op, index, route.axis, table.rank());
+  return with_shape(op, scatter_along(route, table, layout_of(table), places, with_an_axis(op, source), true),
+                    x.shape());
+}
+
+// One value under `extents`, with no memory for the repeats.
+template <class T, IsTensor X>
+Any<T, DeviceOf<X>> one_value(const char* op, const X& beside, const Extents& extents, T value) {
+  return raw_view(op, filled<T>(op, beside, {}, value), {extents, repeated(extents.size(), 0)});
+}
+
+constexpr Verdict append_axis_rule(const Extents& x, const Extents& extent) { return joined(x, extent); }
+
+template <class D>
+WEFT_NOINLINE Places<D> one_hot_any(const Places<D>& index, Index classes) {
+  const char* op = "one_hot";
+  if (!usable(op, index)) return {};
+  if (classes <= 0) return fail(ErrorCode::invalid_argument, op, ": there are ", classes, " classes, and must be some");
+  Places<D> y = filled<std::int64_t>(op, index, joined(index.shape(), classes), 0);
+  if (!y.valid()) return {};
+  const Extents column = joined(index.shape(), 1);
+  const Places<D> ones = one_value<std::int64_t>(op, index, column, 1);
+  return raw_scatter({op, index.rank()}, y, reshaped(op, index, column), ones, false) ? y : Places<D>();
+}
+
+}  // namespace weft::detail::inline WEFT_CONFIG
+
+// The form of an op that writes into a copy of `x`, with the axis in angle brackets.
+#define WEFT_STATIC_SCATTER(name, rule)                                                                               \
+  template <Index Axis, detail::IsTensor X, detail::IsTensor I, detail::IsTensor Source>                              \
+  X name(const X& x, const I& index, const Source& source) {                                                          \
+    using Rule = detail::ShapeRule<detail::rule, detail::ShapeOf<X>, detail::Integers<Axis>, detail::ShapeOf<I>,      \
+                                   detail::ShapeOf<Source>>;                                                          \
+    static_assert(detail::same_extent<Rule::got, Rule::want>, #name ": the axis, the index and the source must fit"); \
+    return name(x, Axis, index, source);                                                                              \
+  }
+
+namespace weft::inline WEFT_CONFIG {
+
+/// For axis 1, `y[i][j][k] = x[i][index[i][j][k]][k]`. The result has the shape of `index`, which has the rank of
+/// `x` and is no larger along the other axes.
+template <detail::IsTensor X, detail::IsTensor I>
+auto gather(const X& x, Index axis, const I& index) {
+  return detail::shaped<detail::ShapeOf<I>>(detail::gather_any(detail::erased(x), axis, detail::places_of<X>(index)));
+}
+
+template <Index Axis, detail::IsTensor X, detail::IsTensor I>
+auto gather(const X& x, const I& index) {
+  using Rule = detail::ShapeRule<detail::gather_rule, detail::ShapeOf<X>, detail::Integers<Axis>, detail::ShapeOf<I>>;
+  static_assert(detail::same_extent<Rule::got, Rule::want>, "gather: the axis must exist, and the index must fit");
+  return gather(x, Axis, index);
+}
+
+/// The slices at the listed places: `index_select<1>(x, index)` takes [a, b, c] and [n] to [a, n, c].
+template <detail::IsTensor X, detail::IsTensor I>
+auto index_select(const X& x, Index axis, const I& index) {
+  return detail::index_select_any(detail::erased(x), axis, detail::places_of<X>(index));
+}
+
+template <Index Axis, detail::IsTensor X, detail::IsTensor I>
+auto index_select(const X& x, const I& index) {
+  using Rule =
+      detail::ShapeRule<detail::index_select_rule, detail::ShapeOf<X>, detail::Integers<Axis>, detail::ShapeOf<I>>;
+  static_assert(detail::same_extent<Rule::got, Rule::want>,
+                "index_select: the axis must exist, and the index be a list");
+  return detail::shaped<typename Rule::Result>(index_select(x, Axis, index));
+}
+
+/// A copy of `x` with, for axis 1, `y[i][index[i][j][k]][k] = source[i][j][k]`. Of equal indices the last wins.
+template <detail::IsTensor X, detail::IsTensor I, detail::IsTensor Source>
+X scatter(const X& x, Index axis, const I& index, const Source& source) {
+  return detail::result<detail::ShapeOf<X>, X>(detail::scatter_any(
+      "scatter", detail::operand<X>(x), axis, detail::places_of<X>(index), detail::operand<X>(source), false));
+}
+
+WEFT_STATIC_SCATTER(scatter, scatter_rule)
+
+/// The same with one number as the source.
+template <detail::IsTensor X, detail::IsTensor I, detail::Number Value>
+X scatter(const X& x, Index axis, const I& index, Value value) {
+  using T = detail::ElementOf<X>;
+  static_assert(detail::is_floating<T> || !detail::is_floating<Value>,
+                "scatter: a floating-point value needs a floating-point tensor");
+  if (!detail::holds_scalar<T>("scatter", value)) return {};
+  return scatter(x, axis, index, detail::one_value("scatter", x, index.shape(), detail::convert<T>(value)));
+}
+
+template <Index Axis, detail::IsTensor X, detail::IsTensor I, detail::Number Value>
+X scatter(const X& x, const I& index, Value value) {
+  return scatter(x, Axis, index, value);
+}
+
+/// As `scatter`, but it adds, in the order of the indices.
+template <detail::IsTensor X, detail::IsTensor I, detail::IsTensor Source>
+X scatter_add(const X& x, Index axis, const I& index, const Source& source) {
+  return detail::result<detail::ShapeOf<X>, X>(detail::scatter_any(
+      "scatter_add", detail::operand<X>(x), axis, detail::places_of<X>(index), detail::operand<X>(source), true));
+}
+
+WEFT_STATIC_SCATTER(scatter_add, scatter_rule)
+
+/// A copy of `x` with the slices of `source` added at the listed places: for axis 1, [a, b, c], [n] and [a, n, c].
+template <detail::IsTensor X, detail::IsTensor I, detail::IsTensor Source>
+X index_add(const X& x, Index axis, const I& index, const Source& source) {
+  return detail::result<detail::ShapeOf<X>, X>(
+      detail::index_add_any(detail::operand<X>(x), axis, detail::places_of<X>(index), detail::operand<X>(source)));
+}
+
+WEFT_STATIC_SCATTER(index_add, index_add_rule)
+
+/// `one_hot<10>(labels)` or `one_hot(labels, 10)` takes [...] to [..., 10], as int64.
+template <Index Classes = dyn, detail::IsTensor I>
+auto one_hot(const I& index, Index num_classes = Classes) {
+  using Rule = detail::ShapeRule<detail::append_axis_rule, detail::ShapeOf<I>, detail::Integers<Classes>>;
+  static_assert(detail::same_extent<Rule::got, Rule::want>, "one_hot: a tensor has at most 8 axes");
+  return detail::checked<typename Rule::Result>("one_hot",
+                                                detail::one_hot_any(detail::places_of<I>(index), num_classes));
+}
+
+}  // namespace weft::inline WEFT_CONFIG
+
+#undef WEFT_STATIC_SCATTER

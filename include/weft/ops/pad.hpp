@@ -1,0 +1,121 @@
+// Padding and cropping of the last axes.
+#pragma once
+
+#include "weft/ops/lookup.hpp"
+
+namespace weft::inline WEFT_CONFIG {
+
+enum class PadMode { constant, reflect, replicate, circular };
+
+struct PadOptions {
+  PadMode mode = PadMode::constant;
+  double value = 0;  ///< for the constant mode alone
+};
+
+}  // namespace weft::inline WEFT_CONFIG
+
+namespace weft::detail::inline WEFT_CONFIG {
+
+// What is added before and after one axis.
+struct Margins {
+  int axis;
+  Index before;
+  Index after;
+};
+
+constexpr Margins margins_of(const Extents& amounts, int pair, int rank) {
+  return {rank - 1 - pair, amounts[2 * pair], amounts[2 * pair + 1]};
+}
+
+// The part of the axis that negative margins leave.
+constexpr Window uncropped(const Margins& margins, Index extent) {
+  const Index start = larger<Index>(-margins.before, 0);
+  return {margins.axis, start, extent - start + smaller<Index>(margins.after, 0)};
+}
+
+constexpr Verdict pad_rule(const Extents& x, const Extents& amounts, PadMode mode) {
+  const auto wrong = [](const char* why) { return Verdict(why, 0, 1, ErrorCode::invalid_argument); };
+  if (amounts.overflowed() || amounts.size() % 2 != 0) return wrong("give two amounts each for up to four axes");
+  if (amounts.size() > 2 * x.size()) return {"there are more pairs than axes", amounts.size() / 2, x.size()};
+  Extents result = x;
+  for (int pair = 0; pair < amounts.size() / 2; ++pair) {
+    const Margins margins = margins_of(amounts, pair, x.size());
+    const Index extent = x[margins.axis];
+    const Index most = larger(margins.before, margins.after);
+    if (most > (highest<Index> - extent) / 2) return wrong("the number of elements overflows");
+    if (smaller(margins.before, margins.after) < -extent || uncropped(margins, extent).count < 0) {
+      return wrong("it crops more than there is");
+    }
+    if (most > 0 && mode == PadMode::reflect && most >= extent)
+      return wrong("a reflection must be shorter than its axis");
+    if (most > 0 && mode == PadMode::replicate && extent == 0) return wrong("an empty axis has no edge to repeat");
+    if (mode == PadMode::circular && most > uncropped(margins, extent).count)
+      return wrong("it would wrap more than once");
+    result[margins.axis] += margins.before + margins.after;
+  }
+  return result;
+}
+
+// `extents` are the result's. The gradient is the same op with the amounts negated.
+template <class T, class D>
+WEFT_NOINLINE Any<T, D> pad_constant(const char* op, const Any<T, D>& x, const Extents& amounts, const Extents& extents,
+                                     T value) {
+  if (!usable(op, x)) return {};
+  Any<T, D> y = filled<T>(op, x, extents, value, order_like(layout_of(x)));
+  Any<T, D> from = x;
+  Any<T, D> to = y;
+  Extents negated;
+  for (const Index amount : amounts) negated.push_back(-amount);
+  for (int pair = 0; pair < amounts.size() / 2; ++pair) {
+    const Margins margins = margins_of(amounts, pair, x.rank());
+    from = raw_window(op, from, uncropped(margins, x.shape()[margins.axis]));
+    to = raw_window(op, to, uncropped(margins_of(negated, pair, x.rank()), extents[margins.axis]));
+  }
+  if (!copy_elements(op, to, from)) return {};
+  record(op, y, {x}, {}, [op, negated, own = x.shape()](auto& pass) {
+    pass.give(0, pad_constant(op, pass.gradient(), negated, own, T{}));
+  });
+  return y;
+}
+
+template <class T, class D>
+WEFT_NOINLINE Any<T, D> pad_any(const char* op, const Any<T, D>& x, const Extents& amounts, const PadOptions& options) {
+  if (!usable(op, x)) return {};
+  const Verdict verdict = pad_rule(x.shape(), amounts, options.mode);
+  if (verdict.problem != nullptr) return refuse(op, verdict, x.shape(), " by ", amounts);
+  if (options.mode == PadMode::constant) {
+    const T value = convert<T>(options.value);
+    if (!is_floating<T> && convert<double>(value) != options.value) {
+      return fail(ErrorCode::invalid_argument, op, ": ", options.value, " does not fit the tensor's ", dtype_name<T>());
+    }
+    return pad_constant(op, x, amounts, verdict.extents, value);
+  }
+  if (options.value != 0) return fail(ErrorCode::invalid_argument, op, ": only the constant mode takes a value");
+  const kernels::Border border = options.mode == PadMode::reflect     ? kernels::Border::reflect
+                                 : options.mode == PadMode::replicate ? kernels::Border::replicate
+                                                                      : kernels::Border::circular;
+  Any<T, D> y = x;
+  for (int pair = 0; pair < amounts.size() / 2; ++pair) {
+    const Margins margins = margins_of(amounts, pair, x.rank());
+    if (margins.before == 0 && margins.after == 0) continue;
+    // As in PyTorch, only the circular mode crops before it pads.
+    const Window kept = uncropped(margins, x.shape()[margins.axis]);
+    const bool crops = options.mode == PadMode::circular && kept.count != x.shape()[margins.axis];
+    y = take_folded(op, crops ? window_of(op, y, kept) : y, margins.axis, -margins.before - (crops ? kept.start : 0),
+                    verdict.extents[margins.axis], border);
+  }
+  return node_of(y) == node_of(x) ? clone(x) : y;
+}
+
+}  // namespace weft::detail::inline WEFT_CONFIG
+
+namespace weft::inline WEFT_CONFIG {
+
+/// Pads by pairs of amounts, from the last axis backwards: `pad(x, {l, r, t, b})` takes [..., H, W] to
+/// [..., t + H + b, l + W + r]. A negative amount crops. The result lies in memory as `x` does.
+template <class S, class T, class D>
+Tensor<AnyShape, T, D> pad(const Tensor<S, T, D>& x, const Extents& amounts, const PadOptions& options = {}) {
+  return detail::pad_any("pad", detail::erased(x), amounts, options);
+}
+
+}  // namespace weft::inline WEFT_CONFIG
