@@ -33,6 +33,15 @@ struct Step {
   }
 };
 
+inline bool check_saved(Entry& entry) {
+  for (const SavedValue& saved : entry.saved()) {
+    if (!saved.value || saved.value->owner->version.get() == saved.version) continue;
+    return fail(ErrorCode::autodiff, entry.name, ": the tensor ", saved.value->layout.extents,
+                " that it saved for the backward pass has since been changed in place");
+  }
+  return true;
+}
+
 // The variables that wrt(...) names.
 struct Selection {
   List<std::uint64_t> ids;
@@ -112,11 +121,10 @@ class BackwardPass {
     for (int i = 0; i < entry.result_count; ++i) reached = reached || step.result(i).gradient.value;
     if (!reached) return true;
     if (wants_any(entry)) {
-      for (const SavedValue& saved : entry.saved()) {
-        if (!saved.value || saved.value->owner->version.get() == saved.version) continue;
-        return fail(ErrorCode::autodiff, entry.name, ": the tensor ", saved.value->layout.extents,
-                    " that it saved for the backward pass has since been changed in place");
+      if (entry.hollow) {
+        return fail(ErrorCode::autodiff, entry.name, ": of a block in recompute, only the result has a gradient");
       }
+      if (!check_saved(entry)) return false;
       entry.type->run(entry.backward(), step);
     }
     for (int i = 0; i < entry.result_count; ++i) {
@@ -169,7 +177,8 @@ WEFT_COLD inline Handle without_derivative(const Step& step, const Handle& gradi
   const Variable result = alias.get();
   for_each_recording([&](Recording& tape) {
     const Index forward = tape.followed.find(step.tape.followed.key(step.entry.first_result));
-    if (forward >= 0 || follows_any(tape, inputs)) tape.append({op, {&result, 1}, inputs, {}, &refusal, op}, forward);
+    if (forward < 0 && !follows_any(tape, inputs)) return;
+    tape.append({op, {&result, 1}, inputs, {}, &refusal, op}, {&forward, forward >= 0 ? 1U : 0U});
   });
   return alias;
 }

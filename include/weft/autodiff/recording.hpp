@@ -67,6 +67,7 @@ struct alignas(8) Entry {
   int result_count;
   int input_count;
   int saved_count;
+  bool hollow;  // part of a block that will be run again, so it has not saved what the block made
 
   std::size_t saved_offset() const { return sizeof(Entry) + (type->size + 7) / 8 * 8; }
   std::size_t inputs_offset() const {
@@ -117,16 +118,17 @@ class Recording : public Listener {
   }
 
   // The slot of a variable, which gets one if it has none. -1 after an error.
-  WEFT_NOINLINE Index enrol(const char* op, Node& node) {
-    const std::uint64_t id = identify(node);
+  Index enrol(const char* op, Node& node) { return enrol(op, node.device, identify(node), node.trainable); }
+
+  WEFT_NOINLINE Index enrol(const char* op, DeviceState* device, std::uint64_t id, bool asked_for) {
     if (const Index slot = followed.find(id); slot >= 0) return slot;
-    if (!followed.make_room(op, node.device) || !slots.make_room(op, node.device)) return -1;
-    slots.push({.gradient = {}, .asked_for = node.trainable});
+    if (!followed.make_room(op, device) || !slots.make_room(op, device)) return -1;
+    slots.push({.gradient = {}, .asked_for = asked_for});
     return followed.add(id);
   }
 
-  // `extra` is one more input, by its slot on this tape.
-  WEFT_NOINLINE void append(const OpRecord& op, Index extra = -1) {
+  // `extra` are more inputs, by their slots on this tape.
+  WEFT_NOINLINE void append(const OpRecord& op, std::span<const Index> extra = {}) {
     // An op that is missing from the tape would lose gradients, so until it is on, the tape counts as broken.
     const bool was_broken = std::exchange(broken, true);
     for (const Variable& input : op.inputs) {
@@ -138,8 +140,9 @@ class Recording : public Listener {
                        .type = op.type,
                        .first_result = slots.size(),
                        .result_count = static_cast<int>(op.results.size()),
-                       .input_count = static_cast<int>(op.inputs.size()) + (extra >= 0 ? 1 : 0),
-                       .saved_count = static_cast<int>(op.saves.size())};
+                       .input_count = static_cast<int>(op.inputs.size() + extra.size()),
+                       .saved_count = static_cast<int>(op.saves.size()),
+                       .hollow = hollow_from >= 0};
     for (const Variable& result : op.results) {
       if (enrol(op.name, *result.node) < 0) return;
     }
@@ -161,10 +164,12 @@ class Recording : public Listener {
       entry.inputs()[i] = input != nullptr ? followed.find(input->id.get()) : -1;
       if (entry.inputs()[i] >= 0) followed_inputs |= 1U << smaller<std::size_t>(i, 31);
     }
-    if (extra >= 0) entry.inputs().back() = extra;
+    for (std::size_t i = 0; i < extra.size(); ++i) entry.inputs()[op.inputs.size() + i] = extra[i];
+    if (!extra.empty()) followed_inputs = ~0U;
     for (std::size_t i = 0; i < op.saves.size(); ++i) {
       const Save& wanted = op.saves[i];
       if (wanted.node == nullptr || (wanted.for_inputs & followed_inputs) == 0) continue;
+      if (entry.hollow && !is_outside_block(*wanted.node)) continue;
       if (!save(op.name, wanted, entry.saved()[i])) return;
     }
     broken = was_broken;
@@ -182,10 +187,17 @@ class Recording : public Listener {
   Entry* first = nullptr;
   Entry* last = nullptr;
   ErrorWatch errors;
+  Index hollow_from = -1;  // inside a block that will be run again, the block's first slot
   bool stopped = false;
   bool broken = false;
 
  private:
+  // These outlive the block anyway, and saving them lets the backward pass see that they have not changed.
+  bool is_outside_block(const Node& node) const {
+    const Index slot = followed.find(node.id.get());
+    return node.trainable || (slot >= 0 && slot < hollow_from);
+  }
+
   static bool save(const char* op, const Save& wanted, SavedValue& saved) {
     const Node& node = *wanted.node;
     if (node.owner->storage != Storage::exposed) {

@@ -5,8 +5,10 @@
 
 namespace weft::detail::inline WEFT_CONFIG {
 
-// Checks a write of `from`, which is null for a scalar, to `to`.
+// Checks a write of `from`, which is null for a scalar, to `to`. False if it must not happen.
 WEFT_NOINLINE inline bool begin_write_from(const char* op, Node* to, const Node* from) {
+  // A block's first run has already updated its buffers.
+  if (to != nullptr && to->owner->trailing_bytes != 0 && is_recomputing()) return false;
   if (to != nullptr && from != nullptr) {
     const Verdict verdict = broadcast_to_rule(from->layout.extents, to->layout.extents);
     if (verdict.problem != nullptr) return refuse(op, verdict, from->layout.extents, " into ", to->layout.extents);
@@ -59,7 +61,7 @@ void assign(const X& x, const Y& value) {
   WEFT_CHECK_WRITE("assign", X, Y);
   using T = detail::ElementOf<X>;
   if constexpr (!detail::IsTensor<Y>) {
-    if (detail::holds_scalar<T>("assign", value) && detail::begin_write("assign", detail::node_of(x))) {
+    if (detail::holds_scalar<T>("assign", value) && detail::begin_write_from("assign", detail::node_of(x), nullptr)) {
       detail::fill_elements("assign", detail::erased(x), detail::convert<T>(detail::map_operand<X>(value)));
     }
   } else if constexpr (detail::same_kind<X, Y>) {

@@ -58,6 +58,8 @@ class Pass {
     return from_handle<T, D>(given.value ? given.rules->own(std::move(given.value)) : Handle::absent());
   }
 
+  Step& step() const { return step_; }
+
  private:
   Step& step_;
 };

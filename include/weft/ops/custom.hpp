@@ -1,0 +1,89 @@
+// A user's own op, with its own backward function.
+#pragma once
+
+#include "weft/ops/primitives.hpp"
+
+namespace weft::detail::inline WEFT_CONFIG {
+
+// A saved value under the type that it had when it was saved.
+template <IsTensor X, class T, class D>
+X restored(const Pass<T, D>& pass, std::size_t number) {
+  return from_handle<ElementOf<X>, DeviceOf<X>, ShapeOf<X>>(pass.saved_handle(static_cast<int>(number)));
+}
+
+template <class Backward, class Y, class... Inputs>
+struct CustomBackward {
+  static constexpr bool reads_values = !std::is_invocable_v<const Backward&, const Y&>;
+  using Context = Pass<ElementOf<Y>, DeviceOf<Y>>;
+
+  Backward backward;
+  const char* op;
+  Extents extents[sizeof...(Inputs)];
+
+  void operator()(Context& pass) const { run(pass, std::index_sequence_for<Inputs...>{}); }
+
+  template <std::size_t... I>
+  void run(Context& pass, std::index_sequence<I...> /*numbers*/) const {
+    const Y gradient = shaped<ShapeOf<Y>>(pass.gradient());
+    const auto given = [&] {
+      if constexpr (reads_values) {
+        return backward(gradient, restored<Y>(pass, 0), restored<Inputs>(pass, I + 1)...);
+      } else {
+        return backward(gradient);
+      }
+    }();
+    (give<I, Inputs>(pass, given), ...);
+  }
+
+  template <std::size_t I, class Input, class Given>
+  void give(Context& pass, const Given& given) const {
+    if (!pass.wants(I)) return;
+    if constexpr (IsTensor<Given>) {
+      give<I, Input>(pass, std::array{given});
+    } else if constexpr (I < std::tuple_size<Given>::value && is_floating<ElementOf<Input>>) {
+      const Any<ElementOf<Input>, DeviceOf<Input>> part = get<I>(given);
+      if (part.valid() && part.shape() != extents[I]) {
+        fail(ErrorCode::shape_mismatch, op, ": the gradient for input ", I, " is ", part.shape(), ", not ", extents[I]);
+      } else if (will_record(part)) {
+        pass.give(I, part);
+      } else {
+        pass.give_raw(I, part);  // it may have been computed by hand
+      }
+    } else {
+      fail(ErrorCode::autodiff, op, ": its backward function gives no gradient for input ", I, ": detach that input");
+    }
+  }
+};
+
+}  // namespace weft::detail::inline WEFT_CONFIG
+
+namespace weft::inline WEFT_CONFIG {
+
+/// Runs `forward(inputs...)`, which gives one tensor, off the tape, and records it as one op.
+///
+/// `backward(gradient, result, inputs...)` gives the inputs' gradients in order: one tensor, or a tuple or array.
+/// Inputs at the end that need none may be left out. If it takes only `gradient`, nothing is saved. If it is
+/// written with Weft's ops, the op has higher derivatives. `name`, for errors, must outlive the tape.
+template <class Forward, class Backward, detail::IsTensor... Inputs>
+auto custom_op(const char* name, const Forward& forward, Backward backward, const Inputs&... inputs) {
+  using Y = std::remove_cvref_t<decltype(forward(inputs...))>;
+  static_assert(detail::IsTensor<Y> && sizeof...(Inputs) > 0, "custom_op: it takes tensors, and gives one");
+  if (!detail::usable(name, inputs...)) return Y();
+  const Y made = forward(detach(inputs)...);
+  if (detail::will_record(made)) {
+    detail::fail(ErrorCode::autodiff, name, ": its forward function uses a tensor that a tape follows, whose gradient ",
+                 "would be lost: pass it as an input");
+    return Y();
+  }
+  Y y = detach(made);
+  using Recorded = detail::CustomBackward<Backward, Y, Inputs...>;
+  const Recorded recorded{std::move(backward), name, {inputs.shape()...}};
+  if constexpr (Recorded::reads_values) {
+    detail::record(name, detail::erased(y), {inputs...}, {y, inputs...}, recorded);
+  } else {
+    detail::record(name, detail::erased(y), {inputs...}, {}, recorded);
+  }
+  return y;
+}
+
+}  // namespace weft::inline WEFT_CONFIG

@@ -1,0 +1,169 @@
+// Trades time for memory: a block keeps only its inputs, and runs again in the backward pass.
+#pragma once
+
+#include "weft/ops/custom.hpp"
+
+namespace weft::detail::inline WEFT_CONFIG {
+
+// While it lives, tapes note a block's ops, to learn which variables it uses, but save nothing that it makes.
+class HollowBlock {
+ public:
+  explicit HollowBlock(DeviceState* device) {
+    for_each_recording([&](Recording& tape) {
+      if (!marks_.make_room("recompute", device)) return;
+      marks_.push({&tape, tape.last, tape.hollow_from});
+      if (tape.hollow_from < 0) tape.hollow_from = tape.slots.size();
+    });
+  }
+
+  HollowBlock(const HollowBlock&) = delete;
+  HollowBlock& operator=(const HollowBlock&) = delete;
+  ~HollowBlock() { end(); }
+
+  // Records `op`, whose result is a new variable with the values of `made`, as depending on all that the block used.
+  WEFT_NOINLINE void close(const OpRecord& op, const Node& made) {
+    end();
+    for (const Mark& mark : marks_) {
+      Recording& tape = *mark.tape;
+      if (tape.stopped || !tape.follows(made)) continue;
+      KeyIndex met;  // slots that the block made, or that are in `used` already
+      List<Index> used;
+      const auto meet = [&](Index slot, bool is_input) {
+        const auto key = static_cast<std::uint64_t>(slot);
+        if (slot < 0 || met.find(key) >= 0) return;
+        if (!met.make_room(op.name, made.device) || !used.make_room(op.name, made.device)) return;
+        met.add(key);
+        if (is_input) used.push(slot);
+      };
+      for (Entry* entry = mark.last != nullptr ? mark.last->next : tape.first; entry != nullptr; entry = entry->next) {
+        for (const Index slot : entry->inputs()) meet(slot, true);
+        for (int i = 0; i < entry->result_count; ++i) meet(entry->first_result + i, false);
+      }
+      meet(tape.enrol(op.name, const_cast<Node&>(made)), true);  // the block may give one of its inputs back
+      tape.append(op, {used.begin(), used.end()});
+    }
+  }
+
+ private:
+  struct Mark {
+    Recording* tape;
+    Entry* last;
+    Index hollow_from;
+  };
+
+  void end() {
+    for (const Mark& mark : marks_) mark.tape->hollow_from = mark.hollow_from;
+  }
+
+  List<Mark> marks_;
+};
+
+// While it lives, the device repeats the random numbers of a block's first run.
+template <class State>
+class SecondRun {
+ public:
+  SecondRun(State& device, const RandomStream& first)
+      : device_(device), stream_(read_stream(device)), nested_(std::exchange(thread_tapes.recomputing, true)) {
+    write_stream(device, first);
+  }
+
+  SecondRun(const SecondRun&) = delete;
+  SecondRun& operator=(const SecondRun&) = delete;
+
+  ~SecondRun() {
+    write_stream(device_, stream_);
+    thread_tapes.recomputing = nested_;
+  }
+
+ private:
+  State& device_;
+  RandomStream stream_;
+  bool nested_;
+};
+
+// Has `tape` follow the variables whose gradients `step` wants. False if the block's weights have changed since.
+WEFT_NOINLINE inline bool prepare_second_run(const Step& step, Recording& tape, Selection& selection) {
+  for (Entry* entry = step.entry.previous; entry != nullptr && entry->hollow; entry = entry->previous) {
+    if (!check_saved(*entry)) return false;
+  }
+  DeviceState* device = step.tape.slots.device();
+  for (const Index slot : step.entry.inputs()) {
+    const std::uint64_t id = step.tape.followed.key(slot);
+    if (tape.enrol("recompute", device, id, false) < 0 || !selection.ids.make_room("recompute", device)) return false;
+    if (step.tape.slots[slot].needed) selection.ids.push(id);
+  }
+  return true;
+}
+
+WEFT_NOINLINE inline void give_all(Step& step, Gradients gradients) {
+  const GradientTable& table = Access::state(gradients);
+  step.failed = table.failed;
+  for (int i = 0; const Index slot : step.entry.inputs()) {
+    const Index at = table.ids.find(step.tape.followed.key(slot));
+    if (at >= 0) step.give(i, std::move(table.gradients[at].value), *table.gradients[at].rules);
+    ++i;
+  }
+}
+
+// `Block` is a function object, or a pointer to a built module.
+template <class Block, class Y, class... Inputs>
+struct RecomputeBackward {
+  Block block;
+  RandomStream stream;
+
+  void operator()(Pass<ElementOf<Y>, DeviceOf<Y>>& pass) const { run(pass, std::index_sequence_for<Inputs...>{}); }
+
+  template <std::size_t... I>
+  void run(Pass<ElementOf<Y>, DeviceOf<Y>>& pass, std::index_sequence<I...> /*numbers*/) const {
+    Tape tape;
+    Selection selection;
+    if (!prepare_second_run(pass.step(), Access::state(tape), selection)) return;
+    Y y;
+    {
+      const SecondRun again(device_of<DeviceOf<Y>>(*pass.saved_handle(0)), stream);
+      if constexpr (std::is_pointer_v<Block>) {
+        y = (*block)(restored<Inputs>(pass, I)...);
+      } else {
+        y = block(restored<Inputs>(pass, I)...);
+      }
+    }
+    give_all(pass.step(), tape.backward(y, pass.gradient(), selection));
+  }
+};
+
+}  // namespace weft::detail::inline WEFT_CONFIG
+
+namespace weft::inline WEFT_CONFIG {
+
+/// `block(inputs...)`, with the same result and gradients, but the tape keeps only the inputs, and the backward
+/// pass runs the block again. That run draws the same random numbers, and leaves modules' buffers as they are.
+///
+/// `block` is a built module, which must outlive the pass, or a function object, which is copied. It gives one tensor.
+template <class Block, detail::IsTensor First, detail::IsTensor... Rest>
+auto recompute(const Block& block, const First& first, const Rest&... rest) {
+  using Y = std::remove_cvref_t<decltype(block(first, rest...))>;
+  static_assert(detail::IsTensor<Y>, "recompute: the block must give one tensor");
+  if (!detail::is_recording() || !first.valid()) return Y(block(first, rest...));
+  using D = detail::DeviceOf<Y>;
+  const auto held = [&] {
+    if constexpr (detail::IsBuilt<Block> || std::is_function_v<Block>) {
+      return &block;
+    } else {
+      return block;
+    }
+  };
+  using Recorded = detail::RecomputeBackward<decltype(held()), Y, First, Rest...>;
+  const Recorded recorded{held(), detail::read_stream(detail::device_of<D>(*detail::node_of(first)))};
+  detail::HollowBlock hollow(detail::node_of(first)->device);
+  const Y made = block(first, rest...);
+  Y y = detach(made);
+  if (!y.valid()) return y;
+  const detail::Variable result = y;
+  const detail::Save saves[] = {first, rest...};
+  hollow.close(
+      {"recompute", {&result, 1}, {}, saves, &detail::backward_type<detail::ElementOf<Y>, D, Recorded>, &recorded},
+      *detail::node_of(made));
+  return y;
+}
+
+}  // namespace weft::inline WEFT_CONFIG

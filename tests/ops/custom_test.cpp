@@ -1,0 +1,135 @@
+#include "weft/ops/custom.hpp"
+
+#include <tuple>
+
+#include "support.hpp"
+#include "weft/nn/containers.hpp"
+#include "weft/nn/dropout.hpp"
+#include "weft/nn/linear.hpp"
+#include "weft/nn/parameters.hpp"
+#include "weft/ops/recompute.hpp"
+
+namespace {
+
+using namespace weft;
+using namespace weft::test;
+using testing::ElementsAre;
+
+// x * x * scale, computed by hand.
+Doubles scaled_square(const Doubles& x, const Doubles& scale) {
+  const auto forward = [](const Doubles& a, const Doubles& b) {
+    Doubles y = clone(a);
+    for (double& value : y.mutable_elements()) value *= value * b.item();
+    return y;
+  };
+  const auto backward = [](const Doubles& g, const Doubles& y, const Doubles& a, const Doubles& b) {
+    return std::tuple(2 * g * a * b, sum(g * y) / b);
+  };
+  return custom_op("scaled_square", forward, backward, x, scale);
+}
+
+TEST(CustomOp, HasDerivativesOfAnyOrderIfItsBackwardUsesOps) {
+  const Cpu dev;
+  EXPECT_GRADIENTS(3, scaled_square, normal(dev, {2, 2}), Doubles(full<Shape<>, double>(dev, 1.5)));
+}
+
+TEST(CustomOp, SaysWhenItHasNoSecondDerivative) {
+  const Doubles x = normal(Cpu(), 3);
+  const auto by_hand = [](const Doubles& g, const Doubles&, const Doubles& a) { return detach(2 * g * a); };
+  Tape outer;
+  Tape inner;
+  outer.watch(x);
+  inner.watch(x);
+  const auto slope = inner.backward(sum(custom_op(
+      "mine", [](const Doubles& a) { return a * a; }, by_hand, x)))[x];
+  EXPECT_FAILS("mine: the op has no second derivative", outer.backward(sum(slope * x)));
+}
+
+TEST(CustomOp, LosesNoGradientInSilence) {
+  const Cpu dev;
+  const Doubles x = normal(dev, 3);
+  const Doubles w = normal(dev, 3);
+  const auto same = [](const Doubles& g) { return g; };
+  const auto product = [](const Doubles& a, const Doubles& b) { return a * b; };
+  Tape tape;
+  tape.watch(x, w);
+  EXPECT_FAILS("pass it as an input", custom_op(
+                                          "mine", [&](const Doubles& a) { return a * w; }, same, x));
+  EXPECT_FAILS("no gradient for input 1", tape.gradients(sum(custom_op("mine", product, same, x, w))));
+  EXPECT_FAILS("the gradient for input 0 is [], not [3]",
+               tape.gradients(custom_op(
+                   "mine", [](const Doubles& a) { return sum(a); }, same, x)));
+  EXPECT_THAT(values(tape.backward(sum(custom_op("mine", product, same, x, detach(w))))[x]), ElementsAre(1, 1, 1));
+}
+
+TEST(Gradcheck, NamesAWrongElementAndRestoresItsInput) {
+  const Doubles x = tensor<double>(Cpu(), {0.5, 3});
+  const auto wrong = [](const Doubles& input) {
+    return custom_op(
+        "mine", [](const Doubles& a) { return a * a; }, [](const Doubles& g) { return g; }, input);
+  };
+  EXPECT_THAT(gradcheck(wrong, x).message(), testing::HasSubstr("derivative 1 for element 1 of input 0 [2]"));
+  const auto first_only = [](const Doubles& a) { return 2 * a * detach(a) - detach(a * a); };
+  EXPECT_TRUE(gradcheck(first_only, x).ok());
+  EXPECT_THAT(gradcheck({.order = 2}, first_only, x).message(), testing::HasSubstr("derivative 2"));
+  EXPECT_THAT(values(x), ElementsAre(0.5, 3));
+}
+
+struct Counted {
+  nn::Linear<8, 8> inner;
+  nn::Dropout drop;
+  nn::Buffer<Shape<>> calls;
+  WEFT_MODULE(Counted, inner, drop, calls);
+
+  static auto forward(auto& self, const auto& x) {
+    self.calls += 1;
+    auto y = self.drop(self.inner(x));
+    for (int i = 0; i < 8; ++i) y = y / (1 + y * y);
+    return y;
+  }
+};
+
+TEST(Recompute, GivesThePlainBitsWithLessMemoryAndUpdatesBuffersOnce) {
+  const auto run = [](bool again) {
+    const Cpu dev({.seed = 1});
+    const auto model = build<double>(dev, nn::Repeated<Counted, 6>{});
+    Doubles y = normal(dev, {512, 8});
+    Tape tape;
+    for (const auto& block : model.layers) y = again ? recompute(block, y) : block(y);
+    const Gradients gradients = tape.backward(sum(y));
+    EXPECT_EQ(model.layers[2].calls.item(), 1);
+    return std::tuple(values(gradients[model.layers[0].inner.weight]), rand(dev, {2}).to_vector(),
+                      dev.memory().peak_bytes);
+  };
+  const auto [plain, plain_next, plain_peak] = run(false);
+  const auto [recomputed, next, peak] = run(true);
+  EXPECT_EQ(recomputed, plain);
+  EXPECT_EQ(next, plain_next);
+  EXPECT_LT(peak, plain_peak / 3);
+}
+
+TEST(Recompute, FindsWhatTheBlockCapturesAndNests) {
+  const Cpu dev;
+  const auto function = [](const Doubles& x, const Doubles& w) {
+    const Doubles captured = w * w;
+    const auto inner = [captured](const Doubles& a) { return dropout(a * a) * captured; };
+    return recompute([inner](const Doubles& a) { return recompute(inner, a + 1) * a; }, x) +
+           recompute([](const Doubles& a) { return a; }, w);
+  };
+  EXPECT_GRADIENTS(2, function, normal(dev, 4), normal(dev, 4));
+}
+
+TEST(Recompute, RefusesAChangedWeightAndAValueThatLeaked) {
+  const Cpu dev;
+  const Doubles x = normal(dev, 2);
+  const Doubles w = normal(dev, 2);
+  Tape tape;
+  tape.watch(x, w);
+  Doubles leaked;
+  const auto y = sum(recompute([&](const Doubles& a) { return (leaked = a * w) * a; }, x));
+  EXPECT_FAILS("only the result has a gradient", tape.gradients(sum(leaked)));
+  detach(w) += 1;
+  EXPECT_FAILS("has since been changed", tape.backward(y));
+}
+
+}  // namespace
