@@ -16,6 +16,9 @@ foreach(source IN LISTS test_sources)
   weft_test_program(${name} ${source})
   target_link_libraries(${name} PRIVATE GTest::gmock GTest::gtest_main)
   add_test(NAME ${name} COMMAND ${name})
+  if(source MATCHES "large_test")
+    target_compile_options(${name} PRIVATE -O1)
+  endif()
 
   # The plain run takes the widest instruction set that the processor has, and WEFT_ISA lowers it.
   if(source MATCHES "^(kernels|ops)/" AND "avx2" IN_LIST instruction_sets)

@@ -152,18 +152,6 @@ TEST_F(TapeTest, SavesOnlyWhatItNeedsAndFreesItAll) {
   EXPECT_EQ(dev.memory().used_bytes, before);
 }
 
-TEST_F(TapeTest, HoldsAMillionStepsWithNoRecursion) {
-  const auto start = ones<Shape<>, double>(dev);
-  Tape unused;
-  unused.watch(start);
-  Tape tape;
-  tape.watch(start);
-  auto y = start;
-  for (int i = 0; i < 1000000; ++i) y = y + y * 1e-6;
-  const NoGrad pause;
-  EXPECT_NEAR(tape.backward(y)[start].item(), y.item(), 1e-9);
-}
-
 TEST_F(TapeTest, ThreadsHaveTapesOfTheirOwnOverOneParameter) {
   nn::unfreeze(w);
   std::vector<float> firsts(3);

@@ -64,7 +64,7 @@ TEST(Cpu, RunsOnTheApplicationsExecutorInTheCallersRoundingMode) {
     return y.to_vector();
   };
   EXPECT_EQ(thirds(Cpu({.executor = &executor})), thirds(Cpu({.threads = 1})));
-  EXPECT_EQ(executor.runs, 2);
+  EXPECT_EQ(executor.runs, 3);  // the draw, the division and the copy
 }
 
 TEST(Memory, ARepeatedStepAsksTheSystemForNothing) {

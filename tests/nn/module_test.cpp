@@ -136,7 +136,7 @@ TEST(Module, ResetDrawsWhatBuildDraws) {
   dev.manual_seed(8);
   nn::reset_parameters(model);
   EXPECT_EQ(values(model.first.weight), values(first.first.weight));
-  EXPECT_EQ(values(model.average), values(first.average));
+  EXPECT_EQ(values(model.first.bias), values(first.first.bias));
 }
 
 TEST(Module, TwoModelsThatDifferAreRefusedBeforeAnyChange) {

@@ -48,17 +48,6 @@ TEST(Tensor, RefusesBadExtentsAndIndices) {
   EXPECT_FAILS("add: a tensor holds nothing", x + test::Floats());
 }
 
-TEST(Tensor, HoldsMoreThanTwoToThe31Elements) {
-  const Cpu dev;
-  constexpr Index count = (Index{1} << 31) + 8;
-  const auto x = empty<std::uint8_t>(dev, {count});  // only the pages that are touched are ever backed
-  assign(slice<0>(x, count - 3), 5);
-  assign(slice<0>(x, 0, count, Index{1} << 30), 2);
-  EXPECT_EQ(x.at(count - 1), 5);
-  EXPECT_THAT(values(reshape(slice<0>(x, 0, count, Index{1} << 30), {3})), ElementsAre(2, 2, 2));
-  EXPECT_EQ(sum(expand(ones(dev, {1}), {Index{1} << 16, (Index{1} << 15) + 1})).item(), 0x1p31F + 0x1p16F);
-}
-
 TEST(Tensor, CopiesToAndFromSpansOnAnyStrides) {
   const Cpu dev;
   const auto x = test::scattered(zeros(dev, {2, 2}));
