@@ -10,6 +10,9 @@ endfunction()
 
 # FOLDER/NAME_test.cpp becomes the target and the test FOLDER_NAME_test.
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
+if(NOT WEFT_BUILD_EXAMPLES)
+  list(FILTER test_sources EXCLUDE REGEX "^examples/")
+endif()
 foreach(source IN LISTS test_sources)
   string(REGEX REPLACE "\\.cpp$" "" name ${source})
   string(REPLACE "/" "_" name ${name})
@@ -33,6 +36,13 @@ file(GLOB conformance_sources CONFIGURE_DEPENDS conformance/*.cpp)
 list(FILTER conformance_sources EXCLUDE REGEX "_test\\.cpp$")
 if(conformance_sources)
   weft_test_program(weft_conformance ${conformance_sources})
+endif()
+
+if(WEFT_BUILD_EXAMPLES)
+  find_package(ZLIB REQUIRED)
+  target_link_libraries(examples_fashion_mnist_test PRIVATE ZLIB::ZLIB)
+  target_compile_definitions(examples_fashion_mnist_test PRIVATE WEFT_FASHION_MNIST="$<TARGET_FILE:fashion_mnist>")
+  add_dependencies(examples_fashion_mnist_test fashion_mnist)
 endif()
 
 add_subdirectory(project)

@@ -1,0 +1,14 @@
+cmake_minimum_required(VERSION 3.25)
+project(fashion_mnist LANGUAGES CXX)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+
+if(NOT TARGET weft::weft)
+  find_package(weft REQUIRED COMPONENTS weft)
+endif()
+find_package(ZLIB REQUIRED)
+
+add_executable(fashion_mnist main.cpp dataset.cpp)
+target_link_libraries(fashion_mnist PRIVATE weft::weft ZLIB::ZLIB)
