@@ -9,3 +9,80 @@ foreach(isa IN LISTS instruction_sets)
   list(APPEND object_lists "$<JOIN:$<TARGET_OBJECTS:weft_${isa}>,|>")
 endforeach()
 add_test(NAME project.weak_symbols COMMAND ${here}/check_weak_symbols ${CMAKE_NM} ${object_lists})
+
+# The programs of tests/api, which specify the interface.
+set(api ${PROJECT_SOURCE_DIR}/tests/api)
+set(no_heap_flags -fno-exceptions -fno-rtti -DWEFT_FREESTANDING)
+
+function(weft_program_test name source library)
+  string(REPLACE "." "_" target ${name})
+  add_executable(${target} ${source})
+  target_link_libraries(${target} PRIVATE ${library})
+  target_compile_options(${target} PRIVATE ${ARGN})
+  weft_build_quickly(${target})
+  add_test(NAME ${name} COMMAND ${target})
+endfunction()
+
+foreach(program tensors modules agent no_heap)
+  weft_program_test(api.${program} ${api}/${program}.cpp weft::headers ${${program}_flags})
+endforeach()
+weft_program_test(api.modules.precompiled ${api}/modules.cpp weft::weft)
+weft_program_test(project.no_exceptions no_exceptions.cpp weft::weft -fno-exceptions)
+
+add_library(project_plugin MODULE plugin.cpp)
+target_link_libraries(project_plugin PRIVATE weft::weft)
+target_compile_options(project_plugin PRIVATE -fvisibility=hidden -fvisibility-inlines-hidden)
+weft_build_quickly(project_plugin)
+weft_program_test(project.plugin_host plugin_host.cpp weft::weft -fvisibility=hidden -fvisibility-inlines-hidden)
+target_compile_definitions(project_plugin_host PRIVATE WEFT_PLUGIN="$<TARGET_FILE:project_plugin>")
+target_link_libraries(project_plugin_host PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(project_plugin_host PROPERTIES ENABLE_EXPORTS ON)
+add_dependencies(project_plugin_host project_plugin)
+
+# The rest run compilers of their own, which a sanitizer would not see.
+if(WEFT_SANITIZE)
+  return()
+endif()
+
+find_program(WEFT_GCC g++)
+find_program(WEFT_CLANG clang++)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  set(other CLANG)
+else()
+  set(other GCC)
+endif()
+
+# A test that needs a missing compiler is listed as not run.
+function(weft_compiler_test name compiler)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  if(NOT compiler)
+    set_tests_properties(${name} PROPERTIES DISABLED ON)
+  endif()
+endfunction()
+
+string(TOLOWER ${other} other_name)
+foreach(program tensors modules agent no_heap)
+  weft_compiler_test(api.${program}.${other_name} ${WEFT_${other}}
+    ${here}/build_and_run ${api}/${program}.cpp ${WEFT_${other}}
+    -std=c++20 -I ${PROJECT_SOURCE_DIR}/include ${WEFT_WARNINGS} -Werror ${${program}_flags})
+endforeach()
+
+function(weft_diagnostic_test name)
+  weft_compiler_test(diagnostic.${name} ${WEFT_GCC}
+    ${here}/check_diagnostic ${WEFT_GCC} ${PROJECT_SOURCE_DIR}/include ${api}/modules.cpp ${ARGN})
+endfunction()
+
+weft_diagnostic_test(shape "/^using Mlp/s/Linear<32, 1>/Linear<37, 1>/" 32 37)
+weft_diagnostic_test(element_type "s/learns<float>(cpu, Mlp{})/build(cpu, Mlp{})(zeros<Shape<4, 5>, double>(cpu)).rank()/"
+  float double)
+
+if(WEFT_INSTALL)
+  set(ways installed)
+endif()
+string(REPLACE ";" "$<SEMICOLON>" warnings "${WEFT_WARNINGS}")
+foreach(way ${ways} fetched)
+  add_test(NAME package.${way} COMMAND ${here}/check_package ${way} ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}
+    -G ${CMAKE_GENERATOR} -DCMAKE_BUILD_TYPE=$<CONFIG> -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}
+    -DCMAKE_CXX_COMPILER_LAUNCHER=$<$<BOOL:${WEFT_CCACHE}>:${WEFT_CCACHE}> -DWARNINGS=${warnings})
+  set_tests_properties(package.${way} PROPERTIES COST 100)
+endforeach()

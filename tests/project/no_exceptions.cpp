@@ -1,0 +1,49 @@
+// A hosted program without exceptions links weft::weft, trains, and survives its errors.
+#include <cstdio>
+#include <string_view>
+#include <weft/weft.hpp>
+
+using namespace weft;
+
+static_assert(!WEFT_EXCEPTIONS, "build this with -fno-exceptions");
+
+namespace {
+
+int failures = 0;
+
+void expect(bool holds, const char* claim) {
+  if (holds) return;
+  std::printf("failed: %s\n", claim);
+  ++failures;
+}
+
+}  // namespace
+
+int main() {
+  Cpu dev({.seed = 1});
+  auto model = build(dev, nn::Sequential{nn::Linear(2, 16), nn::ReLU{}, nn::Linear(16, 2)});
+  optim::Adam optimizer(model, {.lr = 0.05});
+  const auto step = [&](const Tensor<AnyShape>& x, const Tensor<AnyShape, std::int64_t>& labels) {
+    Tape tape;
+    const auto loss = cross_entropy(model(x), labels);
+    optimizer.step(tape.backward(loss));
+    return loss.item();
+  };
+  const auto x = tensor<Shape<4, 2>>(dev, {0, 0, 0, 1, 1, 0, 1, 1});
+  const auto labels = tensor<Shape<4>, std::int64_t>(dev, {0, 1, 1, 0});
+
+  for (int i = 0; i < 200; ++i) step(x, labels);
+  expect(step(x, labels) < 0.01F && take_error().ok(), "it learns");
+  const auto trained = model(x).to_vector();
+
+  expect(__builtin_isnan(step(zeros(dev, {4, 3}), labels)), "a failed step's loss is NaN");
+  const Status status = take_error();
+  expect(status.code() == ErrorCode::shape_mismatch, "a wrong shape is an error");
+  expect(std::string_view(status.message()).find("[4, 3]") != std::string_view::npos, "the first error is kept");
+  expect(take_error().ok(), "taking an error clears it");
+
+  step(x, labels + 1);
+  expect(take_error().code() == ErrorCode::out_of_range, "a precompiled kernel's fault is an error");
+  expect(model(x).to_vector() == trained, "failed steps change nothing");
+  return failures;
+}
