@@ -91,7 +91,7 @@ namespace weft::detail::inline WEFT_CONFIG {
 
 struct CpuState : DeviceState {
   template <class Memory>
-  explicit CpuState(const Memory& memory) : DeviceState(cpu_kind, memory) {
+  explicit CpuState(const Memory& source) : DeviceState(cpu_kind, source) {
     random = &stream;
     context.threads = 1;
     context.tuning = freestanding ? nullptr : &tuning;

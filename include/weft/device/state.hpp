@@ -71,7 +71,7 @@ struct DeviceState {
   };
 
   template <class Memory>
-  DeviceState(const Kind& own_kind, const Memory& memory) : kind(own_kind), host(memory) {}
+  DeviceState(const Kind& own_kind, const Memory& source) : kind(own_kind), host(source) {}
 
   const Kind& kind;
   HostMemory host;
