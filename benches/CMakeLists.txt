@@ -14,3 +14,15 @@ endfunction()
 
 weft_benchmark_program(weft_bench ${CMAKE_CURRENT_SOURCE_DIR})
 weft_benchmark_program(weft_calibrate calibrate)
+
+# Eigen picks its instruction set when it is compiled, so a fair comparison needs this machine's.
+find_package(Eigen3 QUIET NO_MODULE)
+if(Eigen3_FOUND)
+  weft_benchmark_program(weft_bench_matmul matmul)
+  target_link_libraries(weft_bench_matmul PRIVATE Eigen3::Eigen)
+  include(CheckCXXCompilerFlag)
+  check_cxx_compiler_flag(-march=native WEFT_HAS_MARCH_NATIVE)
+  # GCC 12 warns about its own AVX-512 intrinsics where Eigen inlines them.
+  target_compile_options(weft_bench_matmul PRIVATE
+    $<$<BOOL:${WEFT_HAS_MARCH_NATIVE}>:-march=native> $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+endif()
