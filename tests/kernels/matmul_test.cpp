@@ -82,9 +82,16 @@ TEST(MatmulKernel, MatchesAPlainLoopInFloat) { expect_plain_loops<float>(1, 500)
 TEST(MatmulKernel, MatchesAPlainLoopInDouble) { expect_plain_loops<double>(2, 250); }
 TEST(MatmulKernel, MatchesAPlainLoopInIntegers) { expect_plain_loops<int>(3, 40); }
 
+TEST(MatmulKernel, MatchesAPlainLoopOnLongRows) {
+  Draws draws(5);
+  for (int i = 0; i < 12; ++i)
+    expect_plain_loop<float>(draws, 4 + draws.below(12), 512 + draws.below(200), 33 + draws.below(20));
+  for (int i = 0; i < 6; ++i) expect_plain_loop<double>(draws, 4, 256 + draws.below(50), 300);
+}
+
 TEST(MatmulKernel, GivesTheSameBitsHoweverItIsSplit) {
   Draws draws(4);
-  const Index shapes[][3] = {{301, 147, 330}, {50, 300, 512}, {2, 150, 700}, {9, 20, 5000}, {200, 1, 90}};
+  const Index shapes[][3] = {{301, 147, 330}, {50, 600, 512}, {2, 150, 700}, {9, 20, 5000}, {200, 1, 90}};
   for (const auto& shape : shapes) {
     const Index m = shape[0];
     const Index n = shape[1];

@@ -38,6 +38,38 @@ WEFT_INLINE constexpr Index panel_workspace(Index n, Index k) {
   return smaller(k, most_depth) * panel_pitch<T>(n);
 }
 
+// Where B's rows are far apart, a panel would take one line from each page. A band of panels is packed at once instead.
+template <class T>
+inline constexpr Index band_width = larger<Index>(panel_width<T>, freestanding ? 1 : 512 / sizeof(T));
+
+template <class T>
+WEFT_INLINE constexpr Index right_workspace(Index n, Index k) {
+  return n >= band_width<T> ? smaller(k, most_depth) * band_width<T> : panel_workspace<T>(n, k);
+}
+
+template <class T>
+WEFT_INLINE bool packs_bands(const Product<T>& product) {
+  const Matrix<T>& b = product.b.first;
+  return !freestanding && !product.b.packed && product.m > 3 && product.k > 32 && b.column == 1 &&
+         b.row >= 4 * band_width<T>;
+}
+
+template <class T>
+WEFT_NOINLINE Panels<T> pack_band(Matrix<T> b, Index depth, T* to) {
+  for (Index d = 0; d < depth; ++d) {
+    const T* const line = b.data + d * b.row;
+    [[maybe_unused]] const T* const later = b.data + smaller(d + 6, depth - 1) * b.row;
+    WEFT_UNROLL
+    for (Index j = 0; j < band_width<T>; j += lanes<T>) {
+      if constexpr (lanes<T> != 1) {
+        if (j * sizeof(T) % 64 == 0) __builtin_prefetch(later + j);
+      }
+      Pack<T>::load(line + j).store(to + (j / panel_width<T> * depth + d) * panel_width<T> + j % panel_width<T>);
+    }
+  }
+  return packed_panels<T>(to, depth, band_width<T>);
+}
+
 // Whether a copy of A can pay for itself.
 template <class T>
 WEFT_INLINE constexpr bool may_pack_left(Index n) {
@@ -48,7 +80,7 @@ WEFT_INLINE constexpr bool may_pack_left(Index n) {
 template <class T>
 WEFT_INLINE constexpr Index product_workspace(Index m, Index n, Index k) {
   const Index pitch = round_up(smaller(k, most_depth), 16) + 64;
-  return panel_workspace<T>(n, k) + (may_pack_left<T>(n) ? smaller(m, most_rows<T>) * pitch : 0);
+  return right_workspace<T>(n, k) + (may_pack_left<T>(n) ? smaller(m, most_rows<T>) * pitch : 0);
 }
 
 // Whether a block of A would miss the caches where it lies.
@@ -74,8 +106,10 @@ WEFT_NOINLINE void multiply(const Product<T>& product, T* workspace = nullptr) {
   const Index row_step = even_block(product.m, most_rows<T>, 24);
   const Index depth_step = depth_block(product.k);
   const bool packs = workspace != nullptr && packs_left(product, depth_step);
-  T* const packed = packs ? workspace + panel_workspace<T>(product.n, product.k) : nullptr;
+  T* const packed = packs ? workspace + right_workspace<T>(product.n, product.k) : nullptr;
   const Matrix<T> a = packs ? Matrix<T>{packed, spread_pitch<T>(round_up(depth_step, 16)), 1} : product.a;
+  const bool in_bands = workspace != nullptr && packs_bands(product);
+  const Index column_step = in_bands ? band_width<T> : product.n;
 
   Index a_rows[most_rows<T>];
   Index c_rows[most_rows<T>];
@@ -89,10 +123,15 @@ WEFT_NOINLINE void multiply(const Product<T>& product, T* workspace = nullptr) {
     for (Index d = 0; d == 0 || d < product.k; d += depth_step) {
       const Index depth = smaller(depth_step, product.k - d);
       if (packs && depth > 0) copy_matrix(product.a.from(i, d), rows, depth, packed, a.row, true);
-      multiply_block<T>(
-          {rows, product.n, depth, packs ? packed : a.from(i, d).data, a_rows, a_depths, product.b.from(d, 0),
-           product.c + i * product.c_row, c_rows, product.bias, product.accumulate || d > 0},
-          workspace);
+      for (Index j = 0; j < product.n; j += column_step) {
+        const Index columns = smaller(column_step, product.n - j);
+        const Panels<T> b = product.b.from(d, j);
+        multiply_block<T>({rows, columns, depth, packs ? packed : a.from(i, d).data, a_rows, a_depths,
+                           in_bands && columns == band_width<T> ? pack_band(b.first, depth, workspace) : b,
+                           product.c + i * product.c_row + j, c_rows,
+                           product.bias == nullptr ? nullptr : product.bias + j, product.accumulate || d > 0},
+                          workspace);
+      }
     }
   }
 }
