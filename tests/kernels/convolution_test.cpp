@@ -156,6 +156,11 @@ ConvolutionShape draw_shape(Draws& draws) {
                          channels(75),
                          {}};
   if (draws.one_in(5)) shape = {shape.batch, 1 + draws.below(draws.one_in(3) ? 300 : 40), 1, 1, {}};
+  if (draws.one_in(6)) {
+    // Whole vectors of channels on one side, and few on the other.
+    shape = {shape.batch, 1 + draws.below(2), 16 + 16 * draws.below(4), 1 + draws.below(3), {}};
+    if (draws.one_in(2)) std::swap(shape.in_channels, shape.out_channels);
+  }
   const Index rank = 1 + draws.below(3);
   for (Index i = 3 - rank; i < 3; ++i) {
     ConvolutionAxis& axis = shape.axes[i];
@@ -203,7 +208,7 @@ TEST(ConvolutionKernels, MatchPlainLoopsWhereTheWeightsOutgrowTheCache) {
 TEST(ConvolutionKernels, GiveTheSameBitsHoweverTheyAreSplit) {
   Draws draws(4);
   for (const auto& shape : {square(5, 1, 35, 20, 24, 1), square(1, 1, 70, 130, 7, 1), square(6, 3, 5, 9, 31, 2),
-                            square(4, 150, 1, 1, 18, 1)}) {
+                            square(2, 2, 32, 3, 20, 1), square(4, 150, 1, 1, 18, 1)}) {
     const auto operands = draw_operands<float>(draws, shape, [&](Index size) { return draws.fractions(size); });
     const auto serial = run_kernels(shape, operands, 1, 0);
     for (const int threads : {2, 7}) {

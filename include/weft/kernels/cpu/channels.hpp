@@ -37,6 +37,46 @@ WEFT_NOINLINE void multiply_depthwise(const Block<T> block) {
   }
 }
 
+// Up to this many columns would leave most of a tile's lanes idle.
+inline constexpr int few_columns = 3;
+
+// `multiply_block` for few columns, with the lanes across A's channels instead. Each step of the depth is one vector
+// of A, and a row of B is the vector that it meets for each of few_columns columns.
+template <class T>
+WEFT_NOINLINE void multiply_across(const Block<T> block) {
+  constexpr int rows = 4;
+  for (Index first = 0; first < block.rows; first += rows) {
+    const Index last = smaller<Index>(rows, block.rows - first) - 1;
+    const T* a[rows];
+    Pack<T> sums[rows][few_columns];
+    WEFT_UNROLL
+    for (int i = 0; i < rows; ++i) {
+      a[i] = block.a + block.a_rows[first + smaller<Index>(i, last)];
+      WEFT_UNROLL
+      for (Pack<T>& sum : sums[i]) sum = T{0};
+    }
+    const T* b = block.b.first.data;
+    for (Index d = 0; d < block.depth; ++d, b += few_columns * lanes<T>) {
+      WEFT_UNROLL
+      for (int i = 0; i < rows; ++i) {
+        const Pack<T> left = Pack<T>::load(a[i] + block.a_depths[d]);
+        WEFT_UNROLL
+        for (int j = 0; j < few_columns; ++j) sums[i][j] = fma(left, Pack<T>::load(b + j * lanes<T>), sums[i][j]);
+      }
+    }
+    WEFT_UNROLL
+    for (int i = 0; i < rows; ++i) {
+      if (i > last) continue;
+      T* const to = block.c + block.c_rows[first + i];
+      const T* const start = block.accumulate ? to : block.bias;
+      WEFT_UNROLL
+      for (int j = 0; j < few_columns; ++j) {
+        if (j < block.columns) to[j] = sum_lanes(sums[i][j]) + (start == nullptr ? T{0} : start[j]);
+      }
+    }
+  }
+}
+
 // How the channels meet. A depthwise convolution is one group, whose columns each have their own channel.
 struct Channels {
   Index groups;

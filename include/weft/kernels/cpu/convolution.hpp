@@ -87,12 +87,14 @@ class Correlator {
         slices_(slices),
         boxes_(job.sweep, most_positions, slices[0].sources.count, window_room<T>),
         patches_(job.source, job.strides, job.sweep, boxes_.size, slices[0].sources.count, false),
-        depth_(job.channels.inputs * job.sweep.taps.volume()) {}
+        depth_(job.channels.inputs * job.sweep.taps.volume()),
+        across_(lanes<T> >= 8 && job.channels.columns <= few_columns && job.channels.inputs % lanes<T> == 0 &&
+                depth_ >= 4 * lanes<T>) {}
 
   bool run_tasks(Context& context, Team team) {
     const Channels& channels = job_.channels;
     // Weights that few boxes read are packed a panel at a time, and never leave the first cache.
-    const bool packs_first = channels.depthwise || (boxes_.count() > 2 && !freestanding);
+    const bool packs_first = channels.depthwise || across_ || (boxes_.count() > 2 && !freestanding);
     const Index positions = boxes_.size.volume();
     const Scratch<T> packed(context, packs_first ? channels.groups * packed_size<T>(depth_, channels.columns) : 0);
     const Scratch<T> workspace(context, packs_first ? 0 : panel_workspace<T>(channels.columns, depth_), team.workers);
@@ -113,7 +115,9 @@ class Correlator {
       fill_offsets(filter_rows_, {{channels.inputs, taps[1], taps[2], taps[3]}}, job_.filter.steps);
     }
 
-    if (packed_ != nullptr) {
+    if (across_) {
+      pack_across();
+    } else if (packed_ != nullptr) {
       const Index panels = divide_up(channels.columns, panel_width<T>);
       const Team packers = team_for(context, Gate::convolution, work_of(channels.groups * panels * depth_, 512));
       for_each_task(context, packers, channels.groups * panels, [&](Index number, int /*worker*/) {
@@ -139,6 +143,24 @@ class Correlator {
       gather_panel(from.data, filter_rows_ + rows.first, rows.count, from.column, columns, to, pitch);
     }
     return packed_panels<T>(to, rows.count, job_.channels.columns);
+  }
+
+  // Lays the weights and the depth out for `multiply_across`, a vector of channels to each step.
+  void pack_across() {
+    const Filter<T>& filter = job_.filter;
+    const Index taps = job_.sweep.taps.volume();
+    const Index steps = depth_ / lanes<T>;
+    const auto first_row = [&](Index step) { return step / taps * lanes<T> * taps + step % taps; };
+    T* to = packed_;
+    for (Index number = 0; number < job_.channels.groups * steps * few_columns; ++number) {
+      const T* const from = filter.data + number / few_columns / steps * filter.group +
+                            smaller(number % few_columns, job_.channels.columns - 1) * filter.column;
+      for (Index lane = 0, row = first_row(number / few_columns % steps); lane < lanes<T>; ++lane, row += taps) {
+        *to++ = from[filter.even_step != 0 ? row * filter.even_step : filter_rows_[row]];
+      }
+    }
+    for (Index step = 0; step < steps; ++step) a_depths_[step] = a_depths_[first_row(step)];
+    depth_ = steps;
   }
 
   void run_task(Index number, T* staging, T* workspace) const {
@@ -168,6 +190,12 @@ class Correlator {
           block.b = workspace == nullptr ? packed_group(group).from(d, j) : pack(group, {d, block.depth}, j, workspace);
           block.c = job_.result + box.first.dot(job_.result_steps) + channel;
           if (job_.bias != nullptr) block.bias = job_.bias + channel;
+          if constexpr (lanes<T> >= 8) {
+            if (across_) {
+              multiply_across(block);
+              continue;
+            }
+          }
           channels.multiply(block, workspace);
         }
       }
@@ -175,6 +203,8 @@ class Correlator {
   }
 
   Panels<T> packed_group(Index group) const {
+    constexpr Index across_pitch = few_columns * lanes<T>;
+    if (across_) return Matrix<T>{packed_ + group * depth_ * across_pitch, across_pitch, 1};
     const Index columns = job_.channels.columns;
     return packed_panels<T>(packed_ + group * packed_size<T>(depth_, columns), depth_, columns);
   }
@@ -184,6 +214,7 @@ class Correlator {
   Boxes boxes_;
   Patches<T> patches_;
   Index depth_;
+  bool across_;
   T* packed_ = nullptr;
   Index* a_rows_ = nullptr;
   Index* c_rows_ = nullptr;

@@ -149,7 +149,7 @@ void join_weights(T* partial, Index parts, Index pitch, const Channels& channels
 }
 
 template <class T>
-void run(const ConvolutionWeightGradient<T>& kernel, Context& context) {
+WEFT_NOINLINE void sum_weight_gradient(const ConvolutionWeightGradient<T>& kernel, Context& context) {
   const ConvolutionShape& shape = kernel.shape;
   const Sweep sweep = forward_sweep(shape);
   const Channels channels(shape.groups, shape.in_channels, shape.out_channels);
@@ -227,6 +227,47 @@ void run(const ConvolutionWeightGradient<T>& kernel, Context& context) {
   if (parts == 1) return;
   if (kernel.bias != nullptr) join_parts(partial.data() + weights, parts, part_pitch, all_columns, kernel.bias);
   join_weights(partial.data(), parts, part_pitch, channels, patch, kernel.weight, context);
+}
+
+// At a stride of 1 the two images can change places, which gives the weights transposed and their taps last first.
+// Where the output has few channels, that fills the tile's lanes with the input's.
+template <class T>
+void sum_weight_gradient_swapped(const ConvolutionWeightGradient<T>& kernel, Context& context) {
+  const ConvolutionShape& shape = kernel.shape;
+  const Index taps = forward_sweep(shape).taps.volume();
+  const Index pairs = shape.groups * shape.out_channels * shape.in_channels;
+  const Scratch<T> sums(context, pairs * taps);
+  if (!sums) return;
+  ConvolutionShape swapped{shape.batch, shape.groups, shape.out_channels, shape.in_channels, {{}, {}, {}}};
+  for (int i = 0; i < 3; ++i) {
+    const ConvolutionAxis& axis = shape.axes[i];
+    swapped.axes[i] = {axis.output,  axis.input, axis.kernel, 1, (axis.kernel - 1) * axis.dilation - axis.padding,
+                       axis.dilation};
+  }
+  sum_weight_gradient<T>(
+      {kernel.output, kernel.input, sums.data(), nullptr, swapped, kernel.output_strides, kernel.input_strides},
+      context);
+  if (context.fault.code != ErrorCode::ok) return;
+  for (Index pair = 0; pair < pairs; ++pair) {
+    const Index out = pair / shape.in_channels;
+    const Index in = out / shape.out_channels * shape.in_channels + pair % shape.in_channels;
+    const T* const from = sums.data() + (in * shape.out_channels + out % shape.out_channels) * taps;
+    for (Index tap = 0; tap < taps; ++tap) kernel.weight[pair * taps + tap] = from[taps - 1 - tap];
+  }
+  if (kernel.bias == nullptr) return;
+  ConvolutionWeightGradient<T> bias_alone = kernel;
+  bias_alone.shape.in_channels = 0;
+  sum_weight_gradient(bias_alone, context);
+}
+
+template <class T>
+void run(const ConvolutionWeightGradient<T>& kernel, Context& context) {
+  if constexpr (lanes<T> >= 8) {
+    bool swaps = kernel.shape.out_channels <= few_columns && kernel.shape.in_channels >= lanes<T>;
+    for (const ConvolutionAxis& axis : kernel.shape.axes) swaps = swaps && axis.stride == 1;
+    if (swaps) return sum_weight_gradient_swapped(kernel, context);
+  }
+  sum_weight_gradient(kernel, context);
 }
 
 }  // namespace weft::detail::kernels::inline WEFT_ISA
