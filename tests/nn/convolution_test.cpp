@@ -55,6 +55,19 @@ TEST(ConvLayers, CanGoWithoutABias) {
   EXPECT_EQ(nn::parameter_count(build(cpu, nn::ConvTranspose1d(2, 3, 4, {.bias = false}))), 24);
 }
 
+TEST(ConvLayers, PadInEveryMode) {
+  const Cpu cpu;
+  const auto x = randn<Shape<2, 3, 5, 6>>(cpu);
+  for (const PadMode mode : {PadMode::constant, PadMode::reflect, PadMode::replicate, PadMode::circular}) {
+    const auto even = build(cpu, nn::Conv2d<3, 4, 3, 2, 1>{{.padding_mode = mode}});
+    static_assert(has_shape<decltype(even(x)), Shape<2, 4, 3, 3>>);
+    EXPECT_EQ(even(x).to_vector(), conv2d<2>(pad(x, {1, 1, 1, 1}, {mode}), even.weight, even.bias).to_vector());
+    const auto same = build(cpu, nn::Conv2d(3, 4, {2, 4}, {.padding = "same", .bias = false, .padding_mode = mode}));
+    EXPECT_EQ(same(x).to_vector(), conv2d(pad(x, {1, 2, 0, 1}, {mode}), same.weight).to_vector());
+    EXPECT_FAILS("channels differ", same(randn(cpu, {1, 2, 5, 6})));
+  }
+}
+
 TEST(ConvLayers, StartWithinPyTorchsBounds) {
   const Cpu cpu;
   const auto expect_bound = [](const auto& tensor, double fan_in) {

@@ -7,6 +7,7 @@
 
 #include "weft/nn/module.hpp"
 #include "weft/ops/convolution.hpp"
+#include "weft/ops/pad.hpp"
 
 namespace weft::nn::inline WEFT_CONFIG {
 
@@ -17,6 +18,7 @@ struct ConvLayerOptions {
   Extents dilation = 1;
   Index groups = 1;
   bool bias = true;
+  PadMode padding_mode = PadMode::constant;  ///< constant is PyTorch's "zeros"
 };
 
 /// For the run-time form. Each list has one number, or one for each spatial axis.
@@ -31,6 +33,11 @@ struct ConvTransposeLayerOptions {
 
 /// What the template arguments leave open.
 struct StaticConvOptions {
+  bool bias = true;
+  PadMode padding_mode = PadMode::constant;  ///< constant is PyTorch's "zeros"
+};
+
+struct StaticConvTransposeOptions {
   bool bias = true;
 };
 
@@ -80,6 +87,23 @@ WEFT_NOINLINE inline Extents conv_weight_extents(const ConvSettings& settings, I
   return repeated(settings.rank + 2, dyn);
 }
 
+// `conv_any` with a border other than zeros.
+template <class T, class D>
+WEFT_NOINLINE Any<T, D> conv_padded(ConvSettings settings, PadMode mode, const Any<T, D>& x, const Any<T, D>& weight,
+                                    const Any<T, D>& bias) {
+  // `conv_any` reports what the rule refuses.
+  if (conv_rule(settings, x.shape(), weight.shape(), dyn).problem != nullptr)
+    return conv_any(settings, x, weight, bias);
+  Extents amounts;
+  for (int axis = settings.rank - 1; axis >= 0; --axis) {
+    const Index both = total_padding(settings, axis, weight.shape()[2 + axis]);
+    amounts = joined(amounts, {both / 2, both - both / 2});
+  }
+  settings.padding = 0;
+  settings.same = false;
+  return conv_any(settings, pad_any(conv_name(settings.rank, false), x, amounts, {mode}), weight, bias);
+}
+
 // All six layers. `Settings` are stride, padding, output_padding, dilation and groups.
 template <int Rank, bool Transposed, Index In, Index Out, Index Kernel, Index... Settings>
 class ConvLayer {
@@ -87,6 +111,7 @@ class ConvLayer {
   using Static = std::conditional_t<at_run_time, Integers<Rank, Transposed>, Integers<Rank, Transposed, Settings...>>;
   using Rule = ShapeRule<static_conv_weight_rule, Static, Integers<In, Out, Kernel>>;
   using Options = std::conditional_t<Transposed, nn::ConvTransposeLayerOptions, nn::ConvLayerOptions>;
+  using StaticOptions = std::conditional_t<Transposed, nn::StaticConvTransposeOptions, nn::StaticConvOptions>;
   static_assert(same_extent<Rule::got, Rule::want>,
                 "a convolution layer needs channels that groups divide, a kernel extent, and valid options");
 
@@ -94,20 +119,30 @@ class ConvLayer {
   nn::Param<typename Rule::Result> weight;
   nn::Param<Shape<Out>> bias;
   ConvSettings settings;
+  PadMode padding_mode = PadMode::constant;
 
-  ConvLayer() : ConvLayer(nn::StaticConvOptions{}) {}
+  ConvLayer() : ConvLayer(StaticOptions{}) {}
 
-  explicit ConvLayer(const nn::StaticConvOptions& options)
+  explicit ConvLayer(const StaticOptions& options)
       : ConvLayer(conv_settings_of(extents_of<Static>), Rule::verdict.extents, Out, options.bias) {
     static_assert(!at_run_time, "give a convolution's sizes, as Conv2d<in, out, kernel> or Conv2d(in, out, kernel)");
+    if constexpr (!Transposed) padding_mode = options.padding_mode;
   }
 
   ConvLayer(Index in_channels, Index out_channels, const Extents& kernel_size, const Options& options = {})
       : ConvLayer(conv_settings(Rank, options), in_channels, out_channels, kernel_size, options.bias) {
     static_assert(at_run_time, "give a convolution's sizes as template arguments or as arguments, but not as both");
+    if constexpr (!Transposed) padding_mode = options.padding_mode;
   }
 
-  static auto forward(auto& self, const auto& x) { return convolve<Static>(x, self.weight, self.bias, self.settings); }
+  static auto forward(auto& self, const auto& x) {
+    return typed_conv<Static>(x, self.weight, self.bias, [&](const auto&... operands) {
+      if constexpr (!Transposed) {
+        if (self.padding_mode != PadMode::constant) return conv_padded(self.settings, self.padding_mode, operands...);
+      }
+      return conv_any(self.settings, operands...);
+    });
+  }
 
  private:
   ConvLayer(const ConvSettings& given, Index in, Index out, const Extents& kernel, bool has_bias)
@@ -135,7 +170,7 @@ template <Index In = dyn, Index Out = dyn, Index Kernel = dyn, Index Stride = 1,
           Index Groups = 1>
 struct Conv1d : detail::ConvLayer<1, false, In, Out, Kernel, Stride, Padding, 0, Dilation, Groups> {
   using Conv1d::ConvLayer::ConvLayer;
-  WEFT_MODULE(Conv1d, weight, bias, settings);
+  WEFT_MODULE(Conv1d, weight, bias, settings, padding_mode);
 };
 Conv1d(Index, Index, const Extents&, const ConvLayerOptions& = {})->Conv1d<>;
 
@@ -144,7 +179,7 @@ template <Index In = dyn, Index Out = dyn, Index Kernel = dyn, Index Stride = 1,
           Index Groups = 1>
 struct Conv2d : detail::ConvLayer<2, false, In, Out, Kernel, Stride, Padding, 0, Dilation, Groups> {
   using Conv2d::ConvLayer::ConvLayer;
-  WEFT_MODULE(Conv2d, weight, bias, settings);
+  WEFT_MODULE(Conv2d, weight, bias, settings, padding_mode);
 };
 Conv2d(Index, Index, const Extents&, const ConvLayerOptions& = {})->Conv2d<>;
 
@@ -153,7 +188,7 @@ template <Index In = dyn, Index Out = dyn, Index Kernel = dyn, Index Stride = 1,
           Index Groups = 1>
 struct Conv3d : detail::ConvLayer<3, false, In, Out, Kernel, Stride, Padding, 0, Dilation, Groups> {
   using Conv3d::ConvLayer::ConvLayer;
-  WEFT_MODULE(Conv3d, weight, bias, settings);
+  WEFT_MODULE(Conv3d, weight, bias, settings, padding_mode);
 };
 Conv3d(Index, Index, const Extents&, const ConvLayerOptions& = {})->Conv3d<>;
 

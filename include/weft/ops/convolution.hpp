@@ -131,18 +131,23 @@ WEFT_NOINLINE Any<T, D> conv_any(const ConvSettings& settings, const Any<T, D>& 
 }
 
 // `Static` is what the compiler knows of the settings, as `conv_settings_of` reads it.
-template <class Static, class X, class W, class B>
-auto convolve(const X& x, const W& weight, const B& bias,
-              const ConvSettings& settings = conv_settings_of(extents_of<Static>)) {
+template <class Static, class X, class W, class B, class Erased>
+auto typed_conv(const X& x, const W& weight, const B& bias, const Erased& erased_op) {
   using Rule = ShapeRule<static_conv_rule, Static, ShapeOf<X>, ShapeOf<W>, ShapeOr<B, Shape<dyn>>>;
   static_assert(same_extent<Rule::got, Rule::want>,
                 "convolution: the input's rank and channels must be the weight's, the bias must have the result's "
                 "channels, the options must be valid, and the kernel must fit in the padded input");
   if constexpr (same_kind<X, W>) {
-    return result<typename Rule::Result, X>(conv_any(settings, operand<X>(x), operand<X>(weight), operand<X>(bias)));
+    return result<typename Rule::Result, X>(erased_op(operand<X>(x), operand<X>(weight), operand<X>(bias)));
   } else {
     return Tensor<typename Rule::Result, ElementOf<W>, DeviceOf<W>>();
   }
+}
+
+template <class Static, class X, class W, class B>
+auto convolve(const X& x, const W& weight, const B& bias,
+              const ConvSettings& settings = conv_settings_of(extents_of<Static>)) {
+  return typed_conv<Static>(x, weight, bias, [&](const auto&... operands) { return conv_any(settings, operands...); });
 }
 
 }  // namespace weft::detail::inline WEFT_CONFIG

@@ -167,6 +167,11 @@ constexpr Verdict static_conv_rule(const Extents& settings, const Extents& x, co
   return conv_rule(conv_settings_of(settings), x, weight, bias);
 }
 
+// The padding on both sides of an axis. The far side takes the odd one.
+constexpr Index total_padding(const ConvSettings& settings, int axis, Index kernel) {
+  return settings.same ? (kernel - 1) * along(settings.dilation, axis) : 2 * along(settings.padding, axis);
+}
+
 // The convolution that takes `input` to `output`. A transposed one runs it backwards.
 constexpr kernels::ConvolutionShape conv_shape(const ConvSettings& settings, const Extents& input,
                                                const Extents& weight, const Extents& output) {
@@ -176,7 +181,7 @@ constexpr kernels::ConvolutionShape conv_shape(const ConvSettings& settings, con
   for (int axis = 0; axis < settings.rank; ++axis) {
     const Index kernel = weight[2 + axis];
     const Index dilation = along(settings.dilation, axis);
-    const Index padding = settings.same ? (kernel - 1) * dilation / 2 : along(settings.padding, axis);
+    const Index padding = total_padding(settings, axis, kernel) / 2;
     shape.axes[3 - settings.rank + axis] = {
         input[first + axis], output[first + axis], kernel, along(settings.stride, axis), padding, dilation};
   }
