@@ -87,6 +87,9 @@ constexpr Index known_product(const Extents& extents, int first = 0, int last = 
   return product(extents, first, last);
 }
 
+// One axis's value in a list that has one for all the axes, or one for each.
+constexpr Index along(const Extents& list, int axis) { return list[list.size() == 1 ? 0 : axis]; }
+
 // An axis counted from the front, or -1 if there is no such axis.
 constexpr int wrap_axis(Index axis, int rank) {
   return axis < -rank || axis >= rank ? -1 : static_cast<int>(axis < 0 ? axis + rank : axis);

@@ -70,8 +70,6 @@ struct ConvSettings {
   bool same = false;
 };
 
-constexpr Index along(const Extents& list, int axis) { return list[list.size() == 1 ? 0 : axis]; }
-
 // Sums of a few numbers up to this cannot overflow.
 inline constexpr Index most_conv_extent = highest<Index> / 8;
 

@@ -9,9 +9,6 @@ namespace weft::detail::inline WEFT_CONFIG {
 
 constexpr bool fits_axes(const Extents& values, int spatial) { return values.size() == 1 || values.size() == spatial; }
 
-// The value for one spatial axis of a list that `fits_axes`.
-constexpr Index for_axis(const Extents& values, int axis) { return values[values.size() == 1 ? 0 : axis]; }
-
 // [N, C, ...] or [C, ...] with `spatial` more axes, all made dyn. Only the batch may be empty.
 constexpr Verdict image_rule(const Extents& x, int spatial) {
   if (x.size() != spatial + 1 && x.size() != spatial + 2) {
@@ -36,7 +33,7 @@ struct PoolWindows {
   constexpr const Extents& steps() const { return stride.empty() ? kernel : stride; }
 
   constexpr kernels::PoolAxis axis(int at, Index input, Index output) const {
-    return {input, output, for_axis(kernel, at), for_axis(steps(), at), for_axis(padding, at), for_axis(dilation, at)};
+    return {input, output, along(kernel, at), along(steps(), at), along(padding, at), along(dilation, at)};
   }
 };
 
@@ -86,7 +83,7 @@ constexpr Verdict resize_rule(const Extents& x, int spatial, const Extents& size
             ErrorCode::invalid_argument};
   }
   for (int at = 0; at < spatial; ++at) {
-    const Index extent = verdict.extents[x.size() - spatial + at] = for_axis(size, at);
+    const Index extent = verdict.extents[x.size() - spatial + at] = along(size, at);
     if (extent < least) return {"the size is too small", extent, least, ErrorCode::invalid_argument};
     if (extent > highest<Index> / 8 / larger<Index>(x[x.size() - spatial + at], 1)) {
       return {"the size is too large", extent, 1, ErrorCode::invalid_argument};
