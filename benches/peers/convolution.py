@@ -5,6 +5,7 @@
 
 BENCH is weft_bench. Its entries convolution/NAME report their own shapes, so the two sides cannot disagree.
 """
+
 import argparse
 import json
 import os
@@ -25,11 +26,12 @@ TARGET = 0.8
 def shapes(bench: str) -> dict[str, list[int]]:
     """Maps each entry's name to its shape."""
     report = subprocess.check_output(
-        [bench, "--benchmark_filter=^convolution/", "--benchmark_format=json", "--benchmark_min_time=0.001"])
+        [bench, "--benchmark_filter=^convolution/", "--benchmark_format=json", "--benchmark_min_time=0.001"]
+    )
     return {run["name"].split("/")[1]: json.loads(run["label"]) for run in json.loads(report)["benchmarks"]}
 
 
-def make_step(shape: list[int], memory_format: torch.memory_format) -> Callable[[], object]:
+def make_step(shape: list[int], memory_format: torch.memory_format) -> Callable[[], None]:
     """One forward pass, and the gradients for the input, the weight and the bias."""
     batch, inputs, outputs, extent, kernel, stride, groups = shape
     x = torch.randn(batch, inputs, extent, extent).contiguous(memory_format=memory_format)
@@ -40,7 +42,11 @@ def make_step(shape: list[int], memory_format: torch.memory_format) -> Callable[
         return F.conv2d(*leaves, stride=stride, padding=kernel // 2, groups=groups)
 
     gradient = torch.randn_like(forward())
-    return lambda: torch.autograd.grad(forward(), leaves, gradient)
+
+    def step() -> None:
+        torch.autograd.grad(forward(), leaves, gradient)
+
+    return step
 
 
 def main() -> bool:
@@ -58,9 +64,13 @@ def main() -> bool:
     print("convolution             weft ms  pytorch ms   ratio")
     for name in args.names or known:
         steps = [make_step(known[name], form) for form in (torch.contiguous_format, torch.channels_last)]
-        rounds = [(compare.weft_seconds(args.bench, f"convolution/{name}", args.threads),
-                   min(workloads.median_seconds(step, "cpu", args.seconds) for step in steps))
-                  for _ in range(args.rounds)]
+        rounds = [
+            (
+                compare.weft_seconds(args.bench, f"convolution/{name}", args.threads),
+                min(workloads.median_seconds(step, "cpu", args.seconds) for step in steps),
+            )
+            for _ in range(args.rounds)
+        ]
         ours, theirs = map(statistics.median, zip(*rounds, strict=True))
         ratio = statistics.median(peer / weft for weft, peer in rounds)
         if ratio < TARGET:
