@@ -9,7 +9,8 @@ set_target_properties(weft PROPERTIES LINKER_LANGUAGE CXX)
 target_link_libraries(weft PUBLIC weft_headers)
 target_compile_definitions(weft PUBLIC WEFT_PRECOMPILED)
 target_include_directories(weft PRIVATE .)
-target_compile_options(weft PRIVATE -O2)
+# Programs that have exceptions call these objects' ops, whatever the rest of the build was given.
+target_compile_options(weft PRIVATE -O2 -fexceptions -ffunction-sections)
 
 # Links `target` of `package`, and has the installed package look for it too.
 function(weft_depend package target)

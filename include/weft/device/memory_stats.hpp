@@ -3,16 +3,13 @@
 
 #include "weft/core/config.hpp"
 
-#if defined(__SANITIZE_ADDRESS__)
-#define WEFT_ADDRESS_SANITIZER
-#elif defined(__has_feature)
-#if __has_feature(address_sanitizer)
-#define WEFT_ADDRESS_SANITIZER
-#endif
-#endif
-
-#ifdef WEFT_ADDRESS_SANITIZER
-#include <sanitizer/asan_interface.h>
+// Weak, and so null unless the program has the sanitizer. Objects built with and without it can then share a device.
+#if defined(__linux__) && !defined(WEFT_FREESTANDING)
+#define WEFT_TELLS_SANITIZER
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming,readability-redundant-declaration)
+extern "C" [[gnu::weak]] WEFT_SHARED void __asan_poison_memory_region(const volatile void*, std::size_t);
+extern "C" [[gnu::weak]] WEFT_SHARED void __asan_unpoison_memory_region(const volatile void*, std::size_t);
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming,readability-redundant-declaration)
 #endif
 
 namespace weft::inline WEFT_RELEASE {
@@ -32,8 +29,9 @@ namespace weft::detail::inline WEFT_CONFIG {
 // A block that is reused never goes back to the system, so the sanitizer must be told which bytes are live.
 inline void mark_usable([[maybe_unused]] void* block, [[maybe_unused]] std::size_t bytes,
                         [[maybe_unused]] bool usable) {
-#ifdef WEFT_ADDRESS_SANITIZER
-  (usable ? __asan_unpoison_memory_region : __asan_poison_memory_region)(block, bytes);
+#ifdef WEFT_TELLS_SANITIZER
+  auto* tell = usable ? __asan_unpoison_memory_region : __asan_poison_memory_region;
+  if (tell != nullptr) tell(block, bytes);
 #endif
 }
 

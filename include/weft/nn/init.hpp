@@ -85,6 +85,8 @@ WEFT_NOINLINE bool follow_recipe(const char* op, const Node& node, Recipe recipe
   }
 }
 
+WEFT_PRECOMPILE(follow_recipe)
+
 }  // namespace weft::detail::inline WEFT_CONFIG
 
 namespace weft::nn::inline WEFT_CONFIG {

@@ -32,7 +32,8 @@ bool gather_operands(const char* op, std::initializer_list<MapOperand<T>> operan
 // What a functor's gradient needs to know about the call. Its saved values are the operands, then the result.
 // Only `Symbolic` depends on the functor, so the rest is compiled once for all.
 template <class T, class D>
-struct MapBackward {
+class MapBackward {
+ public:
   static constexpr int most = kernels::most_map_inputs - 2;
 
   struct Functor {
@@ -52,7 +53,7 @@ struct MapBackward {
     return value == arity ? kernels::reads_result : kernels::reads_first << value;
   }
 
-  void operator()(Pass<T, D>& pass) const {
+  WEFT_NOINLINE void operator()(Pass<T, D>& pass) const {
     int last = functor->arity - 1;
     while (!pass.wants(last)) --last;
     for (int i = 0; i <= last; ++i) {

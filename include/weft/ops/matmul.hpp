@@ -116,6 +116,10 @@ WEFT_NOINLINE Any<T, D> linear_any(const Any<T, D>& x, const Any<T, D>& weight, 
   return multiply_rows(op, x, weight, true, bias, verdict.extents);
 }
 
+WEFT_PRECOMPILE(multiply)
+WEFT_PRECOMPILE(matmul_any)
+WEFT_PRECOMPILE(linear_any)
+
 }  // namespace weft::detail::inline WEFT_CONFIG
 
 namespace weft::inline WEFT_CONFIG {

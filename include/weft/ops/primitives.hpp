@@ -8,3 +8,27 @@
 #include "weft/ops/reshape.hpp"
 #include "weft/ops/slice.hpp"
 #include "weft/ops/sum.hpp"
+
+namespace weft::detail::inline WEFT_CONFIG {
+
+// These call each other, so they can be compiled only here, once all are declared.
+WEFT_PRECOMPILE(gradient_rules)
+WEFT_PRECOMPILE(sum_over)
+WEFT_PRECOMPILE(spread)
+WEFT_PRECOMPILE(sum_to)
+WEFT_PRECOMPILE_CLASS(MapBackward)
+WEFT_PRECOMPILE(where_any)
+WEFT_PRECOMPILE(map_any, kernels::Add)
+WEFT_PRECOMPILE(map_any, kernels::Sub)
+WEFT_PRECOMPILE(map_any, kernels::Mul)
+WEFT_PRECOMPILE(map_any, kernels::Div)
+WEFT_PRECOMPILE(map_any, kernels::Neg)
+WEFT_PRECOMPILE(map_any, kernels::Less)
+WEFT_PRECOMPILE(map_any, kernels::LessEqual)
+WEFT_PRECOMPILE(map_any, kernels::Greater)
+WEFT_PRECOMPILE(reshaped)
+WEFT_PRECOMPILE(permute_any)
+WEFT_PRECOMPILE(expand_any)
+WEFT_PRECOMPILE(window_of)
+
+}  // namespace weft::detail::inline WEFT_CONFIG

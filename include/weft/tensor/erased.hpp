@@ -1,6 +1,7 @@
 // What an op uses on tensors without their shapes: checks, new tensors, copies and launches. Nothing here records.
 #pragma once
 
+#include "weft/tensor/precompile.hpp"
 #include "weft/tensor/tensor.hpp"
 
 namespace weft::detail::inline WEFT_CONFIG {
@@ -142,5 +143,11 @@ Any<T, D> raw_view(const char* op, const Any<T, D>& x, const Layout& layout, Ind
   if (!x.valid()) return {};
   return from_handle<T, D>(view_node(op, *node_of(x), layout, offset * static_cast<Index>(sizeof(T))));
 }
+
+WEFT_PRECOMPILE(fill_node)
+WEFT_PRECOMPILE(move_node)
+WEFT_PRECOMPILE(read_elements)
+WEFT_PRECOMPILE(write_elements)
+WEFT_PRECOMPILE(in_order)
 
 }  // namespace weft::detail::inline WEFT_CONFIG

@@ -52,6 +52,8 @@ Any<T, D> randint_any(const D& device, const Extents& extents, std::int64_t low,
   return draw<T>("randint", device, extents, kernels::Distribution::uniform, low, high);
 }
 
+WEFT_PRECOMPILE(draw)
+
 }  // namespace weft::detail::inline WEFT_CONFIG
 
 namespace weft::inline WEFT_CONFIG {

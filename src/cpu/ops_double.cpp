@@ -1,0 +1,4 @@
+// The erased ops that WEFT_PRECOMPILE marks, for double.
+#define WEFT_EXTERN_DOUBLE
+
+#include "weft/weft.hpp"
