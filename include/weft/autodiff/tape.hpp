@@ -3,6 +3,34 @@
 
 #include "weft/autodiff/backward.hpp"
 
+namespace weft::detail::inline WEFT_CONFIG {
+
+// A null `seed` stands for 1.
+template <class T, class D>
+WEFT_NOINLINE Gradients run_pass(Recording& tape, const Any<T, D>& y, const Any<T, D>* seed, const Selection* variables,
+                                 bool keep) {
+  static_assert(is_floating<T>, "backward: only floating-point tensors have gradients");
+  const char* op = keep ? "gradients" : "backward";
+  Gradient start{{}, &gradient_rules<T, D>()};
+  if (seed != nullptr) {
+    start.value = with_extents(op, handle_of(*seed), y.shape());
+  } else if (y.numel() == 1) {
+    start.value = handle_of(filled<T>(op, y, y.shape(), 1));
+  } else if (y.valid()) {
+    fail(ErrorCode::shape_mismatch, op, ": the result ", y.shape(),
+         " must have one element: reduce it with sum or mean, or give a seed");
+  }
+  Gradients gradients;
+  GradientTable& table = Access::state(gradients);
+  if (!BackwardPass(tape, keep).run(op, node_of(y), std::move(start), variables, table)) {
+    table = {};
+    table.failed = true;
+  }
+  return gradients;
+}
+
+}  // namespace weft::detail::inline WEFT_CONFIG
+
 namespace weft::inline WEFT_CONFIG {
 
 /// Names the variables whose gradients a pass should give: tensors, the parameters of built modules, and
@@ -35,45 +63,45 @@ class Tape {
   /// The gradients of `y`, which has one element. This ends the recording and frees what it saved.
   template <detail::IsTensor Y>
   Gradients backward(const Y& y) {
-    return pass("backward", y, unit_seed("backward", y), nullptr, false);
+    return pass(y, nullptr, false);
   }
 
   /// `backward(y, wrt(x, model))`.
   template <detail::IsTensor Y>
   Gradients backward(const Y& y, const detail::Selection& variables) {
-    return pass("backward", y, unit_seed("backward", y), &variables, false);
+    return pass(y, &variables, false);
   }
 
   /// The gradients of `sum(y * seed)` for a fixed `seed`, which has the shape of `y`.
   template <detail::IsTensor Y>
   Gradients backward(const Y& y, const std::type_identity_t<Y>& seed) {
-    return pass("backward", y, given_seed("backward", y, seed), nullptr, false);
+    return pass(y, seed, nullptr, false);
   }
 
   template <detail::IsTensor Y>
   Gradients backward(const Y& y, const std::type_identity_t<Y>& seed, const detail::Selection& variables) {
-    return pass("backward", y, given_seed("backward", y, seed), &variables, false);
+    return pass(y, seed, &variables, false);
   }
 
   /// As `backward`, but the tape goes on recording, and can make another pass.
   template <detail::IsTensor Y>
   Gradients gradients(const Y& y) {
-    return pass("gradients", y, unit_seed("gradients", y), nullptr, true);
+    return pass(y, nullptr, true);
   }
 
   template <detail::IsTensor Y>
   Gradients gradients(const Y& y, const detail::Selection& variables) {
-    return pass("gradients", y, unit_seed("gradients", y), &variables, true);
+    return pass(y, &variables, true);
   }
 
   template <detail::IsTensor Y>
   Gradients gradients(const Y& y, const std::type_identity_t<Y>& seed) {
-    return pass("gradients", y, given_seed("gradients", y, seed), nullptr, true);
+    return pass(y, seed, nullptr, true);
   }
 
   template <detail::IsTensor Y>
   Gradients gradients(const Y& y, const std::type_identity_t<Y>& seed, const detail::Selection& variables) {
-    return pass("gradients", y, given_seed("gradients", y, seed), &variables, true);
+    return pass(y, seed, &variables, true);
   }
 
  private:
@@ -90,39 +118,16 @@ class Tape {
   }
 
   template <class S, class T, class D>
-  static detail::Handle unit_seed(const char* op, const Tensor<S, T, D>& y) {
+  Gradients pass(const Tensor<S, T, D>& y, const detail::Selection* variables, bool keep) {
     constexpr Index count = detail::known_product(detail::extents_of<S>);
     static_assert(detail::same_extent<detail::known(count, 1), 1>,
                   "backward: the result must have one element; reduce it with sum or mean, or give a seed");
-    if (!y.valid()) return {};
-    if (y.numel() != 1) {
-      return detail::fail(ErrorCode::shape_mismatch, op, ": the result ", y.shape(),
-                          " must have one element: reduce it with sum or mean, or give a seed");
-    }
-    return detail::handle_of(detail::filled<T>(op, y, y.shape(), 1));
+    return detail::run_pass<T, D>(state_, detail::erased(y), nullptr, variables, keep);
   }
 
   template <class Y>
-  static detail::Handle given_seed(const char* op, const Y& y, const Y& seed) {
-    return y.valid() ? detail::with_extents(op, detail::handle_of(seed), y.shape()) : detail::Handle();
-  }
-
-  template <class S, class T, class D>
-  Gradients pass(const char* op, const Tensor<S, T, D>& y, detail::Handle seed, const detail::Selection* variables,
-                 bool keep) {
-    static_assert(detail::is_floating<T>, "backward: only floating-point tensors have gradients");
-    return run(op, detail::node_of(y), {std::move(seed), &detail::gradient_rules<T, D>()}, variables, keep);
-  }
-
-  WEFT_NOINLINE Gradients run(const char* op, detail::Node* y, detail::Gradient seed,
-                              const detail::Selection* variables, bool keep) {
-    Gradients gradients;
-    detail::GradientTable& table = detail::Access::state(gradients);
-    if (!detail::BackwardPass(state_, keep).run(op, y, std::move(seed), variables, table)) {
-      table = {};
-      table.failed = true;
-    }
-    return gradients;
+  Gradients pass(const Y& y, const Y& seed, const detail::Selection* variables, bool keep) {
+    return detail::run_pass(state_, detail::erased(y), &detail::erased(seed), variables, keep);
   }
 
   detail::Recording state_;

@@ -157,6 +157,17 @@ inline Handle allocate_field(const char* op, DeviceState* device, const Extents&
   return node;
 }
 
+// `wanted` is what the field's type says of its extents.
+template <class T, class D>
+WEFT_NOINLINE Handle build_field(DeviceState* device, const Extents& extents, const Extents& wanted,
+                                 const Recipe& recipe, Role role) {
+  Handle node = allocate_field("build", device, extents, sizeof(T), &recipe, role == Role::parameter);
+  if (!node || !follow_recipe<T, D>("build", *node, recipe)) return {};
+  return with_extents("build", std::move(node), wanted);
+}
+
+WEFT_PRECOMPILE(build_field)
+
 template <class Twin>
 void run_initialize(Twin& module) {
   using Description = typename Twin::WeftDescription;
@@ -171,15 +182,8 @@ struct Builder {
   template <class T, class S>
   Handle tensor(const TensorDescription<S>& source, Role role) const {
     if (!source.present) return Handle::absent();
-    Handle node = make<T>(source.extents, Access::state(source.initializer), role);
-    return std::is_same_v<S, AnyShape> ? node : with_extents("build", std::move(node), extents_of<S>);
-  }
-
-  template <class T>
-  WEFT_NOINLINE Handle make(const Extents& extents, const Recipe& recipe, Role role) const {
-    Handle node = allocate_field("build", device, extents, sizeof(T), &recipe, role == Role::parameter);
-    if (!node || !follow_recipe<T, D>("build", *node, recipe)) return {};
-    return node;
+    const Extents& wanted = std::is_same_v<S, AnyShape> ? source.extents : extents_of<S>;
+    return build_field<T, D>(device, source.extents, wanted, Access::state(source.initializer), role);
   }
 
   static void finish(const auto& /*description*/, auto& module) { run_initialize(module); }

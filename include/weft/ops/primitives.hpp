@@ -13,6 +13,7 @@ namespace weft::detail::inline WEFT_CONFIG {
 
 // These call each other, so they can be compiled only here, once all are declared.
 WEFT_PRECOMPILE(gradient_rules)
+WEFT_PRECOMPILE(run_pass)
 WEFT_PRECOMPILE(sum_over)
 WEFT_PRECOMPILE(spread)
 WEFT_PRECOMPILE(sum_to)

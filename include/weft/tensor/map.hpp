@@ -59,17 +59,27 @@ WEFT_NOINLINE inline bool plan_map(const char* op, Node* const* inputs, std::siz
   return true;
 }
 
+// The part of a launch that does not depend on the functor.
+template <class T, class D>
+WEFT_NOINLINE bool fill_map_plan(const char* op, const MapInputs<T>& inputs, std::size_t result_size, Handle& out,
+                                 kernels::MapPlan<T>& plan) {
+  if (!plan_map(op, inputs.nodes, result_size, out, plan.walk)) return false;
+  plan.out = out->data;
+  for (int i = 0; i < kernels::most_map_inputs; ++i) {
+    plan.inputs[i] = inputs.nodes[i] != nullptr ? inputs.nodes[i]->data : nullptr;
+    plan.scalars[i] = inputs.scalars[i];
+  }
+  return true;
+}
+
+WEFT_PRECOMPILE(fill_map_plan)
+
 // Computes F's value, or its gradient for one operand, into a new tensor or into `out`, which may be an input.
 template <class F, class T, class D>
 WEFT_NOINLINE Handle launch_map(const char* op, const MapInputs<T>& inputs, Handle out = {}, int gradient_for = -1) {
-  kernels::Map<F, T> kernel{};
-  if (!plan_map(op, inputs.nodes, sizeof(kernels::MapResult<F, T>), out, kernel.plan.walk)) return {};
-  kernel.plan.out = out->data;
+  kernels::Map<F, T> kernel;
   kernel.plan.gradient_for = gradient_for;
-  for (int i = 0; i < kernels::most_map_inputs; ++i) {
-    kernel.plan.inputs[i] = inputs.nodes[i] != nullptr ? inputs.nodes[i]->data : nullptr;
-    kernel.plan.scalars[i] = inputs.scalars[i];
-  }
+  if (!fill_map_plan<T, D>(op, inputs, sizeof(kernels::MapResult<F, T>), out, kernel.plan)) return {};
   if (!launch(device_of<D>(*out), op, kernel)) return {};
   return out;
 }
