@@ -18,8 +18,6 @@ constexpr Verdict fits_inside(const Extents& index, const Extents& x, int free) 
   return index;
 }
 
-constexpr int indexed_axis(const Extents& x, Index axis) { return wrap_axis(axis, larger(x.size(), 1)); }
-
 constexpr Verdict gather_rule(const Extents& x, const Extents& axis, const Extents& index) {
   const int at = indexed_axis(x, axis[0]);
   return at < 0 ? no_such_axis(axis[0], x.size()) : fits_inside(index, x, at);
@@ -31,9 +29,7 @@ WEFT_NOINLINE Any<T, D> gather_any(const Any<T, D>& x, Index axis, const Places<
   if (!usable(op, x, index)) return {};
   const Verdict verdict = gather_rule(x.shape(), axis, index.shape());
   if (verdict.problem != nullptr) return refuse(op, verdict, x.shape(), " along ", axis, " at ", index.shape());
-  const Route route{op, indexed_axis(x.shape(), axis)};
-  return with_shape(op, gather_along(route, with_an_axis(op, x), index, at_least_one_axis(index.shape())),
-                    index.shape());
+  return take_elements({op, indexed_axis(x.shape(), axis)}, x, index);
 }
 
 constexpr Verdict scatter_rule(const Extents& x, const Extents& axis, const Extents& index, const Extents& source) {

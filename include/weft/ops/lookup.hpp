@@ -137,6 +137,8 @@ Any<T, D> take_folded(const char* op, const Any<T, D>& x, int axis, Index first,
 // As in PyTorch, a tensor of rank 0 is indexed as one of a single element.
 constexpr Extents at_least_one_axis(const Extents& extents) { return extents.empty() ? Extents(1) : extents; }
 
+constexpr int indexed_axis(const Extents& x, Index axis) { return wrap_axis(axis, larger(x.size(), 1)); }
+
 // `x` under `extents`, with no new variable where it has them already.
 template <class T, class D>
 Any<T, D> with_shape(const char* op, const Any<T, D>& x, const Extents& extents) {
@@ -146,6 +148,13 @@ Any<T, D> with_shape(const char* op, const Any<T, D>& x, const Extents& extents)
 template <class T, class D>
 Any<T, D> with_an_axis(const char* op, const Any<T, D>& x) {
   return with_shape(op, x, at_least_one_axis(x.shape()));
+}
+
+// One element of `x` for each of `index`, which fits it.
+template <class T, class D>
+Any<T, D> take_elements(const Route& route, const Any<T, D>& x, const Places<D>& index) {
+  const Any<T, D> y = gather_along(route, with_an_axis(route.op, x), index, at_least_one_axis(index.shape()));
+  return with_shape(route.op, y, index.shape());
 }
 
 }  // namespace weft::detail::inline WEFT_CONFIG

@@ -15,5 +15,7 @@
 #include "weft/kernels/cpu/random.hpp"
 #include "weft/kernels/cpu/reduction.hpp"
 #include "weft/kernels/cpu/row_norm.hpp"
+#include "weft/kernels/cpu/sampling.hpp"
+#include "weft/kernels/cpu/sort.hpp"
 #include "weft/kernels/cpu/update.hpp"
 #include "weft/kernels/cpu/upsampling.hpp"

@@ -1,0 +1,151 @@
+// Triangles and diagonals of matrices, and products of two vectors.
+#pragma once
+
+#include "weft/ops/primitives.hpp"
+#include "weft/ops/ranges.hpp"
+
+namespace weft::detail::inline WEFT_CONFIG {
+
+template <class T, class D>
+WEFT_NOINLINE Any<T, D> triangle_any(const char* op, const Any<T, D>& x, Index offset, bool lower) {
+  if (!usable(op, x)) return {};
+  if (x.rank() < 2) return fail(ErrorCode::shape_mismatch, op, ": ", x.shape(), " needs at least two axes");
+  if (x.numel() == 0) return clone(x);
+  const Index rows = x.size(-2);
+  const Index columns = x.size(-1);
+  const auto count_from = [&](Index first, Index count) {
+    return progression<std::int64_t, std::int64_t>(op, x.device(), count, first, 1);
+  };
+  const auto edge = reshaped(op, count_from(larger(smaller(offset, columns), -rows), rows), {rows, 1});
+  const auto column = count_from(0, columns);
+  return where(lower ? le(column, edge) : le(edge, column), x, false);
+}
+
+// `arguments` are the offset and the two axes.
+constexpr Verdict diagonal_rule(const Extents& x, const Extents& arguments) {
+  const Index offset = arguments[0];
+  const int down = wrap_axis(arguments[1], x.size());
+  const int across = wrap_axis(arguments[2], x.size());
+  if (down < 0 || across < 0) return no_such_axis(arguments[down < 0 ? 1 : 2], x.size());
+  if (down == across) return {"an axis is named twice", 2, 1, ErrorCode::invalid_argument};
+  const Index length = smaller(x[down] + smaller<Index>(offset, 0), x[across] - larger<Index>(offset, 0));
+  const Extents others = without(without(x, larger(down, across)), smaller(down, across));
+  return joined(others, x[down] == dyn || x[across] == dyn ? dyn : larger<Index>(length, 0));
+}
+
+// `arguments` have passed `diagonal_rule`.
+template <class T, class D>
+Any<T, D> raw_diagonal(const Any<T, D>& x, const Extents& arguments) {
+  if (!x.valid()) return {};
+  const Index offset = arguments[0];
+  const int down = wrap_axis(arguments[1], x.rank());
+  const int across = wrap_axis(arguments[2], x.rank());
+  const Extents extents = diagonal_rule(x.shape(), arguments).extents;
+  const Extents others = without(without(x.strides(), larger(down, across)), smaller(down, across));
+  const Index start = extents.back() == 0 ? 0 : offset < 0 ? -offset * x.strides()[down] : offset * x.strides()[across];
+  return raw_view("diagonal", x, {extents, joined(others, x.strides()[down] + x.strides()[across])}, start);
+}
+
+template <class T, class D>
+Any<T, D> diagonal_any(const Any<T, D>& x, const Extents& arguments);
+
+// Zeros with `extents`, and `line` on the diagonal.
+template <class T, class D>
+WEFT_NOINLINE Any<T, D> embed_diagonal(const Any<T, D>& line, const Extents& arguments, const Extents& extents) {
+  Any<T, D> y = filled<T>("diagonal", line, extents, 0);
+  if (!copy_elements("diagonal", raw_diagonal(y, arguments), line)) return {};
+  record("diagonal", y, {line}, {},
+         [arguments](auto& pass) { pass.give(0, diagonal_any(pass.gradient(), arguments)); });
+  return y;
+}
+
+template <class T, class D>
+WEFT_NOINLINE Any<T, D> diagonal_any(const Any<T, D>& x, const Extents& arguments) {
+  if (!usable("diagonal", x)) return {};
+  const Verdict verdict = diagonal_rule(x.shape(), arguments);
+  if (verdict.problem != nullptr) return refuse("diagonal", verdict, x.shape(), " over the axes ", part(arguments, 1));
+  Any<T, D> y = raw_diagonal(x, arguments);
+  record("diagonal", y, {x}, {},
+         [arguments, own = x.shape()](auto& pass) { pass.give(0, embed_diagonal(pass.gradient(), arguments, own)); });
+  return y;
+}
+
+constexpr Verdict outer_rule(const Extents& a, const Extents& b) {
+  if (a.size() != 1 || b.size() != 1) return {"each side must have one axis", a.size() != 1 ? a.size() : b.size(), 1};
+  return joined(a, b);
+}
+
+template <class T, class D>
+WEFT_NOINLINE Any<T, D> outer_any(const Any<T, D>& a, const Any<T, D>& b) {
+  if (!usable("outer", a, b)) return {};
+  const Verdict verdict = outer_rule(a.shape(), b.shape());
+  if (verdict.problem != nullptr) return refuse("outer", verdict, a.shape(), " and ", b.shape());
+  if constexpr (std::is_same_v<T, bool>) {
+    return reshaped("outer", a, {a.numel(), 1}) & b;
+  } else {
+    return reshaped("outer", a, {a.numel(), 1}) * b;
+  }
+}
+
+constexpr Verdict dot_rule(const Extents& a, const Extents& b) {
+  Verdict verdict = outer_rule(a, b);
+  if (verdict.problem == nullptr) verdict = same_shape_rule(a, b);
+  return verdict.problem != nullptr ? verdict : Extents();
+}
+
+template <class T, class D>
+WEFT_NOINLINE Any<T, D> dot_any(const Any<T, D>& a, const Any<T, D>& b) {
+  if (!usable("dot", a, b)) return {};
+  const Verdict verdict = dot_rule(a.shape(), b.shape());
+  if (verdict.problem != nullptr) return refuse("dot", verdict, a.shape(), " and ", b.shape());
+  return cast<T>(sum_any(a * b, {}, false));
+}
+
+}  // namespace weft::detail::inline WEFT_CONFIG
+
+namespace weft::inline WEFT_CONFIG {
+
+/// A copy of [..., m, n] with zeros above a diagonal. The main one is 0, and those above it are positive.
+template <class S, class T, class D>
+Tensor<S, T, D> tril(const Tensor<S, T, D>& x, Index offset = 0) {
+  static_assert(S::rank == dyn || S::rank >= 2, "tril: the input needs at least two axes");
+  return detail::shaped<S>(detail::triangle_any("tril", detail::erased(x), offset, true));
+}
+
+/// The same with zeros below it.
+template <class S, class T, class D>
+Tensor<S, T, D> triu(const Tensor<S, T, D>& x, Index offset = 0) {
+  static_assert(S::rank == dyn || S::rank >= 2, "triu: the input needs at least two axes");
+  return detail::shaped<S>(detail::triangle_any("triu", detail::erased(x), offset, false));
+}
+
+/// A view in which two axes give way to their diagonal, which goes last: [m, n, c] to [c, min(m, n)].
+template <Index Offset = 0, Index First = 0, Index Second = 1, class S, class T, class D>
+auto diagonal(const Tensor<S, T, D>& x) {
+  using Rule = detail::ShapeRule<detail::diagonal_rule, S, detail::Integers<Offset, First, Second>>;
+  static_assert(detail::same_extent<Rule::got, Rule::want>, "diagonal: it needs two axes that differ");
+  return detail::shaped<typename Rule::Result>(detail::diagonal_any(detail::erased(x), {Offset, First, Second}));
+}
+
+template <class S, class T, class D>
+Tensor<AnyShape, T, D> diagonal(const Tensor<S, T, D>& x, Index offset, Index first = 0, Index second = 1) {
+  return detail::diagonal_any(detail::erased(x), {offset, first, second});
+}
+
+/// [m] and [n] give [m, n].
+template <detail::IsTensor A, detail::IsTensor B>
+auto outer(const A& a, const B& b) {
+  using Rule = detail::ShapeRule<detail::outer_rule, detail::ShapeOf<A>, detail::ShapeOf<B>>;
+  static_assert(detail::same_extent<Rule::got, Rule::want>, "outer: each side must have one axis");
+  return detail::result<typename Rule::Result, A>(detail::outer_any(detail::operand<A>(a), detail::operand<A>(b)));
+}
+
+/// [n] and [n] give [].
+template <detail::IsTensor A, detail::IsTensor B>
+auto dot(const A& a, const B& b) {
+  using Rule = detail::ShapeRule<detail::dot_rule, detail::ShapeOf<A>, detail::ShapeOf<B>>;
+  static_assert(detail::same_extent<Rule::got, Rule::want>, "dot: the sides must be vectors of one length");
+  return detail::result<Shape<>, A>(detail::dot_any(detail::operand<A>(a), detail::operand<A>(b)));
+}
+
+}  // namespace weft::inline WEFT_CONFIG

@@ -1,0 +1,103 @@
+// Random choices. Each call takes one draw from its device's stream, and none has a gradient.
+#pragma once
+
+#include "weft/kernels/sampling.hpp"
+#include "weft/ops/sort.hpp"
+#include "weft/tensor/random.hpp"
+
+namespace weft::inline WEFT_CONFIG {
+
+struct MultinomialOptions {
+  bool replacement = false;
+};
+
+}  // namespace weft::inline WEFT_CONFIG
+
+namespace weft::detail::inline WEFT_CONFIG {
+
+// The order of random keys, which are too long for ties to matter.
+template <class D>
+Places<D> randperm_any(const D& device, Index count) {
+  const auto keys =
+      draw<std::int64_t>("randperm", device, count, kernels::Distribution::uniform, 0, highest<std::int64_t>);
+  return order_along("randperm", keys, 0, nullptr, false);
+}
+
+template <class T, class D>
+Any<T, D> bernoulli_any(const D& device, const Extents& extents, double p) {
+  if (!(p >= 0 && p <= 1)) return fail(ErrorCode::invalid_argument, "bernoulli: p is ", p, ", and must be from 0 to 1");
+  using W = std::conditional_t<is_real<T>, T, float>;
+  return cast<T>(draw<W>("bernoulli", device, extents, kernels::Distribution::bernoulli, static_cast<W>(p), 1));
+}
+
+template <class T, class D>
+WEFT_NOINLINE Any<T, D> bernoulli_any(const Any<T, D>& p) {
+  static_assert(is_floating<T>, "bernoulli: the probabilities must be floating-point");
+  const char* op = "bernoulli";
+  const Any<T, D> dense = row_major(op, p);
+  if (!usable(op, dense)) return {};
+  Any<T, D> y = draw<T>(op, p.device(), p.shape(), kernels::Distribution::uniform, 0, 1);
+  return launch(y, op, kernels::Bernoulli<T>{dense.data(), data_of(y), y.numel()}) ? y : Any<T, D>();
+}
+
+constexpr Verdict multinomial_rule(const Extents& weights, const Extents& samples) {
+  if (weights.empty() || weights.size() > 2) return {"the weights must have one or two axes", weights.size(), 2};
+  return replaced(weights, weights.size() - 1, samples[0]);
+}
+
+template <class T, class D>
+WEFT_NOINLINE Places<D> multinomial_any(const Any<T, D>& weights, Index samples, bool replacement) {
+  static_assert(is_floating<T>, "multinomial: the weights must be floating-point");
+  const char* op = "multinomial";
+  const Any<T, D> dense = row_major(op, weights);
+  if (!usable(op, dense)) return {};
+  const Verdict verdict = multinomial_rule(weights.shape(), samples);
+  if (verdict.problem != nullptr) return refuse(op, verdict, weights.shape());
+  const Index categories = weights.shape().back();
+  if (samples <= 0 || categories == 0 || (!replacement && samples > categories)) {
+    return fail(ErrorCode::invalid_argument, op, ": ", samples, " samples cannot be drawn from ", categories,
+                " categories", replacement ? "" : " without replacement");
+  }
+  const Any<T, D> uniform = draw<T>(op, weights.device(), verdict.extents, kernels::Distribution::uniform, 0, 1);
+  Places<D> y = allocate<std::int64_t>(op, uniform, verdict.extents);
+  const kernels::Multinomial<T> kernel{dense.data(), uniform.data(), data_of(y), y.numel() / samples,
+                                       categories,   samples,        replacement};
+  return launch(y, op, kernel) ? y : Places<D>();
+}
+
+}  // namespace weft::detail::inline WEFT_CONFIG
+
+namespace weft::inline WEFT_CONFIG {
+
+/// [count]: 0 to count - 1 in a random order, as int64.
+template <class S = Shape<dyn>, detail::Device D>
+Tensor<S, std::int64_t, D> randperm(const D& device, Index count) {
+  return detail::checked<S>("randperm", detail::randperm_any(device, count));
+}
+
+template <class S = Shape<dyn>>
+Tensor<S, std::int64_t> randperm(Index count) {
+  return randperm<S>(default_device(), count);
+}
+
+/// 1 with each element's probability, which must be from 0 to 1, and otherwise 0. The shape and type stay.
+template <detail::IsTensor X>
+X bernoulli(const X& probabilities) {
+  return detail::result<detail::ShapeOf<X>, X>(detail::bernoulli_any(detail::operand<X>(probabilities)));
+}
+
+/// `bernoulli<bool>(dev, {n, 3}, 0.1)`: one probability for all. The forms are those of `full`.
+WEFT_CREATION(bernoulli, float, (detail::bernoulli_any<T>(device, extents, p)), (), (, double p))
+
+/// Draws categories in proportion to their weights: [categories] or [rows, categories] give [num_samples] or
+/// [rows, num_samples], as int64. The weights must be finite and not negative. A weight of 0 is never drawn, so a row
+/// needs a positive one, and without replacement one for each sample.
+template <detail::IsTensor X>
+auto multinomial(const X& weights, Index num_samples, const MultinomialOptions& options = {}) {
+  using Rule = detail::ShapeRule<detail::multinomial_rule, detail::ShapeOf<X>, detail::Integers<dyn>>;
+  static_assert(detail::same_extent<Rule::got, Rule::want>, "multinomial: the weights must have one or two axes");
+  return detail::shaped<typename Rule::Result>(
+      detail::multinomial_any(detail::operand<X>(weights), num_samples, options.replacement));
+}
+
+}  // namespace weft::inline WEFT_CONFIG
