@@ -121,7 +121,7 @@ WEFT_NOINLINE Any<T, D> channel_norm_any(const ChannelNormCall& call, const Any<
                       call.eps,
                       true,
                       call.measured};
-  const Any<T, D> source = in_order(op, x, plan.order);
+  const Any<T, D> source = norm_input(plan, x);
   const Any<T, D> scales = row_major(op, weight);
   const Any<T, D> shifts = row_major(op, bias);
   const Any<T, D> mean = row_major(op, running.mean);
@@ -146,7 +146,7 @@ WEFT_NOINLINE Any<T, D> channel_norm_any(const ChannelNormCall& call, const Any<
     return !call.measured || to.data() == from.data() || copy_elements(op, to, from);
   };
   if (!write_back(running.mean, mean) || !write_back(running.variance, variance)) return {};
-  record_norm<kernels::ChannelNormBackward<T>>(plan, shape, y, x, weight, bias, statistics);
+  record_norm<kernels::ChannelNormBackward<T>>(plan, shape, y, source, weight, bias, statistics);
   return y;
 }
 

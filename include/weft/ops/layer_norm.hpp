@@ -43,7 +43,7 @@ WEFT_NOINLINE Any<T, D> row_norm_any(const char* op, const Any<T, D>& x, const E
   const kernels::NormRows shape{product(x.shape(), 0, leading), product(last), centered};
   const NormPlan plan{
       op, row_major_order(x.rank()), {shape.rows, shape.width}, 0b10, {1, shape.width}, last, eps, centered, true};
-  const Any<T, D> source = row_major(op, x);
+  const Any<T, D> source = norm_input(plan, x);
   const Any<T, D> scales = row_major(op, weight);
   const Any<T, D> shifts = row_major(op, bias);
   const Any<T, D> statistics = allocate<T>(op, source, {2, shape.rows});
@@ -54,7 +54,7 @@ WEFT_NOINLINE Any<T, D> row_norm_any(const char* op, const Any<T, D>& x, const E
                                   static_cast<T>(eps)})) {
     return {};
   }
-  record_norm<kernels::RowNormBackward<T>>(plan, shape, y, x, weight, bias, statistics);
+  record_norm<kernels::RowNormBackward<T>>(plan, shape, y, source, weight, bias, statistics);
   return y;
 }
 

@@ -24,6 +24,12 @@ inline bool check_eps(const char* op, double eps) {
   return eps >= 0 || fail(ErrorCode::invalid_argument, op, ": eps is ", eps, ", and must not be negative");
 }
 
+// The input in the kernels' order. A copy is recorded, so that it can be saved and need not be made again.
+template <class T, class D>
+Any<T, D> norm_input(const NormPlan& plan, const Any<T, D>& x) {
+  return is_dense(layout_of(x), plan.order) ? x : copy_any<T>(plan.op, x, plan.order);
+}
+
 // The saved values are the input, the weight and the statistics.
 template <class T, class D>
 WEFT_COLD void differentiate_norm_with_ops(const Pass<T, D>& pass, const NormPlan& plan) {
@@ -75,7 +81,7 @@ void differentiate_norm(const Pass<T, D>& pass, const NormPlan& plan, const decl
   for (int input = 0; input < 3; ++input) pass.give(input, done ? std::move(results[input]) : Any<T, D>());
 }
 
-// `Kernel` is the backward one.
+// `Kernel` is the backward one, and `x` comes from `norm_input`.
 template <class Kernel, class T, class D>
 void record_norm(const NormPlan& plan, const decltype(Kernel::shape)& shape, const Any<T, D>& y, const Any<T, D>& x,
                  const Any<T, D>& weight, const Any<T, D>& bias, const Any<T, D>& statistics) {
