@@ -1,0 +1,167 @@
+// One step of an optimizer, which either happens whole or not at all.
+#pragma once
+
+#include "weft/kernels/update.hpp"
+#include "weft/ops/primitives.hpp"
+#include "weft/optim/groups.hpp"
+
+namespace weft::optim::inline WEFT_CONFIG {
+
+/// What a user's rule is handed for one parameter. It writes `parameter` and `state`, in place or by rebinding.
+template <class T, class D, int States>
+struct Update {
+  Tensor<AnyShape, T, D> parameter;
+  Tensor<AnyShape, T, D> gradient;
+  std::array<Tensor<AnyShape, T, D>, States> state;  ///< each starts as zeros, with the parameter's shape
+  Tensor<Shape<>, T, D> lr;
+  Tensor<Shape<>, T, D> step;  ///< 1 the first time
+};
+
+}  // namespace weft::optim::inline WEFT_CONFIG
+
+namespace weft::detail::inline WEFT_CONFIG {
+
+template <class Rule>
+constexpr int state_count() {
+  if constexpr (requires { Rule::state; }) {
+    return static_cast<int>(std::size(Rule::state));
+  } else {
+    return 0;
+  }
+}
+
+template <class Rule>
+bool needs_state([[maybe_unused]] const typename Rule::Options& options, [[maybe_unused]] int number) {
+  if constexpr (IsFused<Rule>) {
+    return (Rule::needs(options) >> number & 1U) != 0;
+  } else {
+    return true;
+  }
+}
+
+// A parameter in an optimizer.
+template <class Rule, class T, class D>
+struct Member {
+  Handle parameter;
+  Index group;
+  Index place;                                               // in its group
+  std::array<Any<Wide<T>, D>, state_count<Rule>()> state{};  // made when first needed, and laid as the parameter is
+#ifndef WEFT_FREESTANDING
+  std::string key{};
+#endif
+
+  bool make_state(const typename Rule::Options& options) {
+    const Layout& layout = parameter->layout;
+    for (int i = 0; auto& values : state) {
+      if (!needs_state<Rule>(options, i++) || values.valid()) continue;
+      values =
+          filled<Wide<T>>(rule_name<Rule>(), from_handle<T, D>(parameter), layout.extents, 0, memory_order(layout));
+      if (!values.valid()) return false;
+    }
+    return true;
+  }
+};
+
+// `prepare` does all that can fail, and changes nothing that can be seen. `commit` allocates nothing.
+template <class Rule, class T, class D>
+class OptimizerStep {
+  using W = Wide<T>;
+  using Values = Any<W, D>;
+  static constexpr const char* name = rule_name<Rule>();
+  static constexpr int states = state_count<Rule>();
+
+ public:
+  explicit OptimizerStep(const List<Group<Rule, W, D>>& groups) : groups_(groups) {}
+
+  bool make_room(Index members) { return works_.make_room(name, groups_.device(), members); }
+
+  // The members of a group must come in a row.
+  bool prepare(Member<Rule, T, D>& member, const Handle& gradient) {
+    if (!check_writable(name, *member.parameter) || !member.make_state(groups_[member.group].options)) return false;
+    const Layout& layout = member.parameter->layout;
+    Work& work = works_.push({&member, working(member.parameter, layout), working(gradient, layout)});
+    if (!work.parameter.valid() || !work.gradient.valid()) return false;
+    if constexpr (!IsFused<Rule>) return follow_rule(work);
+    return true;
+  }
+
+  void commit() const {
+    if constexpr (IsFused<Rule>) launch_updates();
+    for (Work& work : works_) {
+      const Node& parameter = *work.member->parameter;
+      parameter.owner->version.increment();
+      if (node_of(work.parameter) != &parameter) copy_node<T, W, D>(name, parameter, *node_of(work.parameter));
+      if constexpr (!IsFused<Rule>) {
+        for (std::size_t i = 0; i < work.state.size(); ++i) copy_elements(name, work.member->state[i], work.state[i]);
+        launch_map<kernels::Add, std::int64_t, D>(name, {{node_of(work.steps)}, {0, 1}}, handle_of(work.steps));
+      }
+    }
+  }
+
+ private:
+  // One parameter's part in a step. `parameter` is the member's own unless the step needs a copy.
+  struct Work {
+    Member<Rule, T, D>* member;
+    Values parameter;
+    Values gradient;
+    std::array<Values, IsFused<Rule> ? 0 : states> state{};
+    Any<std::int64_t, D> steps{};
+  };
+
+  // `node` as W, lying as `like` does with no gaps. A user's rule, which may fail halfway, always gets a copy.
+  static Values working(const Handle& node, const Layout& like) {
+    if (IsFused<Rule> && std::is_same_v<T, W> && same_places(node->layout, like) && is_dense(like)) {
+      return from_handle<W, D>(node);
+    }
+    return from_handle<W, D>(copied_node<W, T, D>(name, *node, memory_order(like)));
+  }
+
+  bool follow_rule(Work& work) const {
+    const auto& group = groups_[work.member->group];
+    const ErrorWatch errors;
+    work.steps = select(group.steps, 0, work.member->place);
+    optim::Update<W, D, states> update{
+        work.parameter, work.gradient, {}, clone(select(group.settings, 0, 0)), cast<W>(work.steps + 1)};
+    for (std::size_t i = 0; i < update.state.size(); ++i) update.state[i] = clone(work.member->state[i]);
+    Rule::update(update, group.options);
+    const auto accept = [&](Values& to, const Values& from) {
+      to = from_handle<W, D>(with_extents(name, handle_of(from), work.gradient.shape()));
+      return usable(name, to);
+    };
+    for (std::size_t i = 0; i < update.state.size(); ++i) {
+      if (!accept(work.state[i], update.state[i])) return false;
+    }
+    return accept(work.parameter, update.parameter) && !errors.failed();
+  }
+
+  void launch_updates() const {
+    using Kernel = std::conditional_t<freestanding, kernels::Update<typename Rule::Kernel, W, 4>,
+                                      kernels::Update<typename Rule::Kernel, W>>;
+    for (Index next = 0; next < works_.size();) {
+      const Index number = works_[next].member->group;
+      const auto& group = groups_[number];
+      Kernel kernel;
+      kernel.settings = group.settings.data();
+      kernel.item_count = 0;
+      while (next < works_.size() && works_[next].member->group == number && kernel.item_count < Kernel::batch) {
+        const Work& work = works_[next++];
+        auto& item = kernel.items[kernel.item_count++];
+        item = {data_of(work.parameter),
+                work.gradient.data(),
+                {},
+                data_of(group.steps) + work.member->place,
+                work.parameter.numel()};
+        for (int i = 0; const Values& state : work.member->state) {
+          item.states[i] = needs_state<Rule>(group.options, i) ? data_of(state) : nullptr;
+          ++i;
+        }
+      }
+      launch(group.settings, name, kernel);
+    }
+  }
+
+  const List<Group<Rule, W, D>>& groups_;
+  List<Work> works_;
+};
+
+}  // namespace weft::detail::inline WEFT_CONFIG
