@@ -38,6 +38,27 @@ TEST(Cat, KeepsChannelsLast) {
   EXPECT_EQ(pad(image(3), {1, 0}, {PadMode::reflect}).strides(), Extents({72, 1, 18, 3}));
 }
 
+TEST(Cat, SlicesBackIntoItsPartsOnAnySplit) {
+  const Cpu device;
+  const ForcedGates gates(detail::Forced::parallel);
+  for (Index trial = 0; trial < 48; ++trial) {
+    for (const auto& cap : detail::cap_table) cap.set(trial % 5);
+    const int axis = static_cast<int>(trial % 4);
+    const auto part = [&](Index length) {
+      const Extents extents = detail::replaced({2, 11, 1 + trial % 2, 3}, axis, length);
+      const Floats x = normal<float>(device, extents);
+      return trial % 3 == 0   ? x
+             : trial % 3 == 1 ? scattered(x)
+                              : detail::in_order("test", x, detail::channels_last_order(4));
+    };
+    const Floats a = part(1 + trial % 19);
+    const Floats b = part(trial % 7);
+    const Floats y = cat({a, b}, axis);
+    EXPECT_EQ(values(slice(y, axis, 0, a.size(axis))), values(a));
+    EXPECT_EQ(values(slice(y, axis, a.size(axis))), values(b));
+  }
+}
+
 TEST(Cat, RefusesWhatDoesNotFit) {
   const Floats a = zeros({2, 3});
   EXPECT_FAILS("cat: [2, 3] and [3, 3] along axis 1", cat({a, zeros({3, 3})}, 1));

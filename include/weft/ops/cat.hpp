@@ -1,6 +1,7 @@
 // Joins tensors along an axis that they have, or along a new one.
 #pragma once
 
+#include "weft/kernels/interleave.hpp"
 #include "weft/ops/lookup.hpp"
 
 namespace weft::detail::inline WEFT_CONFIG {
@@ -57,6 +58,23 @@ auto row_of(const List& list) {
       [](const void* items, Index number) -> decltype(auto) { return erased(static_cast<const X*>(items)[number]); }};
 }
 
+// Copied one at a time, parts with short rows, such as channels-last images, would each cross the whole result.
+// This plans a single pass, if the parts are few and lie as `whole` does, in `order`. If not, its count is 0.
+template <class T, class D>
+kernels::Interleave<T> plan_interleave(const TensorRow<T, D>& parts, const Any<T, D>& whole, const Extents& order,
+                                       int axis) {
+  constexpr Index long_row = 4096;
+  const Index width = whole.shape()[axis] * whole.strides()[axis];
+  if (parts.count > kernels::Interleave<T>::most_parts || whole.numel() == 0 || width > long_row) return {};
+  kernels::Interleave<T> kernel{data_of(whole), whole.numel() / width, width, static_cast<int>(parts.count), {}, {}};
+  for (Index i = 0; i < parts.count; ++i) {
+    if (parts[i].rank() != whole.rank() || parts[i].numel() == 0 || !is_dense(layout_of(parts[i]), order)) return {};
+    kernel.parts[i] = parts[i].data();
+    kernel.widths[i] = parts[i].numel() / kernel.rows;
+  }
+  return kernel;
+}
+
 // A new tensor with `extents` whose windows along `axis` are the parts. With `drop`, the parts lack that axis.
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> join_any(const char* op, const TensorRow<T, D>& parts, const Extents& extents, int axis,
@@ -65,7 +83,11 @@ WEFT_NOINLINE Any<T, D> join_any(const char* op, const TensorRow<T, D>& parts, c
   for (Index i = 1; i < parts.count; ++i) largest = parts[i].numel() > parts[largest].numel() ? i : largest;
   Layout model = layout_of(parts[largest]);
   if (drop) model = {inserted(model.extents, axis, 1), inserted(model.strides, axis, 0)};
-  const Any<T, D> whole = allocate<T>(op, parts[0], extents, model.count() == 0 ? Extents() : order_like(model));
+  const Extents order = model.count() == 0 ? row_major_order(extents.size()) : order_like(model);
+  const Any<T, D> whole = allocate<T>(op, parts[0], extents, order);
+  if (!whole.valid()) return {};
+  const kernels::Interleave<T> one_pass = plan_interleave(parts, whole, order, axis);
+  if (one_pass.count != 0 && !launch(whole, op, one_pass)) return {};
   Any<T, D> y = whole;
   Index start = 0;
   for (Index i = 0; i < parts.count; ++i) {
@@ -73,7 +95,7 @@ WEFT_NOINLINE Any<T, D> join_any(const char* op, const TensorRow<T, D>& parts, c
     const bool is_placeholder = !drop && piece.rank() != extents.size();
     const Window window{axis, start, drop ? 1 : is_placeholder ? 0 : piece.shape()[axis], 1, drop};
     start += window.count;
-    if (!is_placeholder && !copy_elements(op, raw_window(op, whole, window), piece)) return {};
+    if (one_pass.count == 0 && !is_placeholder && !copy_elements(op, raw_window(op, whole, window), piece)) return {};
     if (!will_record(piece)) continue;
 
     // One entry for each part, in a chain, so that no backward function needs a list of lengths.

@@ -6,6 +6,7 @@
 #include "weft/kernels/cpu/convolution_weight.hpp"
 #include "weft/kernels/cpu/copy.hpp"
 #include "weft/kernels/cpu/indexing.hpp"
+#include "weft/kernels/cpu/interleave.hpp"
 #include "weft/kernels/cpu/lines.hpp"
 #include "weft/kernels/cpu/loss.hpp"
 #include "weft/kernels/cpu/map.hpp"
