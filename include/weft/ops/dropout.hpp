@@ -6,12 +6,16 @@
 
 namespace weft::detail::inline WEFT_CONFIG {
 
+inline bool check_probability(const char* op, const char* name, double p) {
+  return (p >= 0 && p <= 1) ||
+         fail(ErrorCode::invalid_argument, op, ": ", name, " is ", p, ", and must be from 0 to 1");
+}
+
 // Elements that share a place in the first `axes` axes are dropped together.
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> dropout_any(const char* op, const Any<T, D>& x, double p, bool training, int axes) {
   static_assert(is_floating<T>, "dropout: the elements must be floating-point");
-  if (!usable(op, x)) return {};
-  if (!(p >= 0 && p <= 1)) return fail(ErrorCode::invalid_argument, op, ": p is ", p, ", and must be from 0 to 1");
+  if (!usable(op, x) || !check_probability(op, "p", p)) return {};
   if (!training || p == 0) return x;
   const Extents extents = joined(part(x.shape(), 0, axes), repeated(x.rank() - axes, 1));
   const auto kept = static_cast<T>(1 - p);

@@ -1,6 +1,7 @@
 // The CPU body of every kernel. They are templates, so a program compiles only those that it launches.
 #pragma once
 
+#include "weft/kernels/cpu/attention.hpp"
 #include "weft/kernels/cpu/channel_norm.hpp"
 #include "weft/kernels/cpu/convolution.hpp"
 #include "weft/kernels/cpu/convolution_weight.hpp"
@@ -14,6 +15,7 @@
 #include "weft/kernels/cpu/pooling.hpp"
 #include "weft/kernels/cpu/progression.hpp"
 #include "weft/kernels/cpu/random.hpp"
+#include "weft/kernels/cpu/recurrent.hpp"
 #include "weft/kernels/cpu/reduction.hpp"
 #include "weft/kernels/cpu/row_norm.hpp"
 #include "weft/kernels/cpu/sampling.hpp"

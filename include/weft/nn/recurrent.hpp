@@ -1,0 +1,290 @@
+// Recurrent layers, and their cells, which take one step.
+#pragma once
+
+#include "weft/nn/recurrent_weights.hpp"
+#include "weft/ops/cat.hpp"
+#include "weft/ops/dropout.hpp"
+
+namespace weft::nn::inline WEFT_CONFIG {
+
+using init::Nonlinearity;
+
+struct RNNOptions {
+  Index num_layers = 1;
+  Nonlinearity nonlinearity = Nonlinearity::tanh;  ///< or relu
+  bool bias = true;
+  bool batch_first = false;
+  double dropout = 0;  ///< between layers
+  bool bidirectional = false;
+};
+
+struct GRUOptions {
+  Index num_layers = 1;
+  bool bias = true;
+  bool batch_first = false;
+  double dropout = 0;  ///< between layers
+  bool bidirectional = false;
+};
+
+struct LSTMOptions {
+  Index num_layers = 1;
+  bool bias = true;
+  bool batch_first = false;
+  double dropout = 0;  ///< between layers
+  bool bidirectional = false;
+};
+
+struct RNNCellOptions {
+  bool bias = true;
+  Nonlinearity nonlinearity = Nonlinearity::tanh;  ///< or relu
+};
+
+struct GRUCellOptions {
+  bool bias = true;
+};
+
+struct LSTMCellOptions {
+  bool bias = true;
+};
+
+/// An LSTM's hidden state and cell state, which have one shape: `LSTMState{h, c}`.
+template <class T = float, class D = Cpu>
+struct LSTMState {
+  Tensor<AnyShape, T, D> h;
+  Tensor<AnyShape, T, D> c;
+};
+
+template <class H, class C, class T, class D>
+LSTMState(Tensor<H, T, D>, Tensor<C, T, D>) -> LSTMState<T, D>;
+
+/// `auto [output, state] = lstm(x)`.
+template <class Output, class State>
+struct RecurrentResult {
+  Output output;
+  State state;
+};
+
+}  // namespace weft::nn::inline WEFT_CONFIG
+
+namespace weft::detail::inline WEFT_CONFIG {
+
+struct RecurrentPlan {
+  CellKind kind;
+  bool batch_first;
+  double dropout;
+};
+
+inline CellKind rnn_kind(const char* op, nn::Nonlinearity nonlinearity) {
+  if (nonlinearity == nn::Nonlinearity::relu) return CellKind::relu;
+  if (nonlinearity != nn::Nonlinearity::tanh)
+    fail(ErrorCode::invalid_argument, op, ": the nonlinearity must be tanh or relu");
+  return CellKind::tanh;
+}
+
+// `layer` is the rank of an unbatched input, the input features and the output features.
+constexpr Verdict recurrent_rule(const Extents& x, const Extents& layer) {
+  if (x.size() != layer[0] && x.size() != layer[0] + 1)
+    return {"the input has the wrong number of axes", x.size(), layer[0] + 1};
+  if (!agree(x.back(), layer[1])) return {"the input's last extent is not input_size", x.back(), layer[1]};
+  return replaced(x, x.size() - 1, layer[2]);
+}
+
+template <class X, Index Rank, Index In, Index Out>
+struct RecurrentShape : ShapeRule<recurrent_rule, ShapeOf<X>, Integers<Rank, In, Out>> {
+  static_assert(same_extent<RecurrentShape::got, RecurrentShape::want>,
+                "RNN, GRU or LSTM: the input must be [L, N, in] or [L, in], and a cell's [N, in] or [in]");
+};
+
+template <class T, class D>
+bool check_recurrent(const char* op, const Any<T, D>& x, Index rank, const Any<T, D>& weight) {
+  if (!usable(op, x, weight)) return false;
+  const Index features = weight.size(-1);
+  const Verdict verdict = recurrent_rule(x.shape(), {rank, features, 0});
+  return verdict.problem == nullptr || refuse(op, verdict, x.shape(), " with input_size ", features);
+}
+
+template <class T, class D>
+bool check_state(const char* op, const Any<T, D>& state, const Extents& wanted) {
+  if (!usable_or_absent(op, state)) return false;
+  return !state.valid() || state.shape() == wanted ||
+         fail(ErrorCode::shape_mismatch, op, ": the state is ", state.shape(), ", and must be ", wanted);
+}
+
+template <class Stored, class D>
+CellWeights<Any<Wide<Stored>, D>> widened(const CellWeights<Any<Stored, D>>& weights) {
+  using X = Any<Stored, D>;
+  return {operand<X>(weights.weight_ih), operand<X>(weights.weight_hh), operand<X>(weights.bias_ih),
+          operand<X>(weights.bias_hh)};
+}
+
+template <class T, class D, class Weights>
+WEFT_NOINLINE RecurrentRun<T, D> run_recurrent(const RecurrentPlan& plan, const Weights& weights, bool training,
+                                               const Any<T, D>& input, const Any<T, D>& h, const Any<T, D>& c) {
+  const char* op = recurrent_name(plan.kind);
+  if (weights.size() == 0) return fail_on_invalid(op);
+  if (!check_recurrent(op, input, 2, widened(weights[0]).weight_ih)) return {};
+  const bool batched = input.rank() == 3;
+  const bool swaps = batched && plan.batch_first;
+  Any<T, D> x = !batched ? unsqueeze(input, 1) : swaps ? transpose(input, 0, 1) : input;
+  if (!usable(op, x, weights[0].weight_hh)) return {};
+  const Extents slot{x.shape()[1], weights[0].weight_hh.size(-1)};
+  const Extents state_extents = joined(weights.size(), batched ? slot : part(slot, 1));
+  if (!check_state(op, h, state_extents) || !check_state(op, c, state_extents)) return {};
+
+  // The last states pile up as [layers * directions * batch, hidden].
+  RecurrentRun<T, D> all;
+  for (Index at = 0; at < weights.size(); ++at) {
+    const auto own = [&](const Any<T, D>& state) {
+      return state.valid() ? reshaped(op, select(state, 0, at), slot) : state;
+    };
+    const bool reverse = at % weights.directions != 0;
+    if (!reverse && at > 0) x = dropout_any(op, all.output, plan.dropout, training, max_rank);
+    const RecurrentRun<T, D> run = recurrence(op, plan.kind, reverse, x, widened(weights[at]), own(h), own(c));
+    if (!run.output.valid()) return {};
+    all.output = reverse ? cat<2>(all.output, run.output) : run.output;
+    all.h = at > 0 ? cat<0>(all.h, run.h) : run.h;
+    all.c = at > 0 && plan.kind == CellKind::lstm ? cat<0>(all.c, run.c) : run.c;
+  }
+  return {!batched ? select(all.output, 1, 0)
+          : swaps  ? transpose(all.output, 0, 1)
+                   : all.output,
+          reshaped(op, all.h, state_extents), plan.kind == CellKind::lstm ? reshaped(op, all.c, state_extents) : all.c};
+}
+
+template <class T, class D>
+WEFT_NOINLINE RecurrentRun<T, D> run_cell(const char* op, CellKind kind, const CellWeights<Any<T, D>>& weights,
+                                          const Any<T, D>& x, const Any<T, D>& h, const Any<T, D>& c) {
+  if (!check_recurrent(op, x, 1, weights.weight_ih) || !usable(op, weights.weight_hh)) return {};
+  const Extents slot{x.rank() == 2 ? x.shape()[0] : 1, weights.weight_hh.size(-1)};
+  const Extents wanted = part(slot, 2 - x.rank());
+  if (!check_state(op, h, wanted) || !check_state(op, c, wanted)) return {};
+  const auto as = [&](const Any<T, D>& state, const Extents& extents) {
+    return state.valid() && state.shape() != extents ? reshaped(op, state, extents) : state;
+  };
+  const Any<T, D> step = reshaped(op, x, {1, slot[0], x.shape().back()});
+  const RecurrentRun<T, D> run = recurrence(op, kind, false, step, weights, as(h, slot), as(c, slot));
+  return {run.output, as(run.h, wanted), as(run.c, wanted)};
+}
+
+// Calls `run(x, h, c)` on erased operands. An LSTM's state is anything that binds to two tensors.
+template <bool HasCell, class Model, IsTensor X, class State, class Run>
+auto with_state(const Model& /*model*/, const X& x, const State& state, const Run& run) {
+  using Own = Any<ElementOf<Model>, DeviceOf<Model>>;
+  if constexpr (HasCell && !std::is_same_v<State, None>) {
+    const auto& [h, c] = state;
+    return run(operand<Own>(x), operand<Own>(h), operand<Own>(c));
+  } else {
+    return run(operand<Own>(x), operand<Own>(state), operand<Own>(None{}));
+  }
+}
+
+template <bool HasCell, class S, class X, class T, class D>
+auto state_after(RecurrentRun<T, D>& run) {
+  if constexpr (HasCell) {
+    return nn::LSTMState{result<AnyShape, X>(std::move(run.h)), result<AnyShape, X>(std::move(run.c))};
+  } else {
+    return result<S, X>(std::move(run.h));
+  }
+}
+
+template <bool HasCell, Index In, class Model, class X, class State>
+auto recurrent_forward(const Model& self, const X& x, const State& state) {
+  using Own = Any<ElementOf<Model>, DeviceOf<Model>>;
+  auto run = with_state<HasCell>(self, x, state, [&](const auto&... operands) {
+    return run_recurrent(self.plan, self.all_weights, self.training(), operands...);
+  });
+  auto output = result<typename RecurrentShape<X, 2, In, dyn>::Result, Own>(std::move(run.output));
+  auto last = state_after<HasCell, AnyShape, Own>(run);
+  return nn::RecurrentResult<decltype(output), decltype(last)>{std::move(output), std::move(last)};
+}
+
+template <bool HasCell, Index In, Index Hidden, class Model, class X, class State>
+auto cell_forward(const char* op, const Model& self, const X& x, const State& state) {
+  using Own = Any<ElementOf<Model>, DeviceOf<Model>>;
+  const auto weights = widened(CellWeights<Own>{self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh});
+  auto run = with_state<HasCell>(
+      self, x, state, [&](const auto&... operands) { return run_cell(op, self.kind, weights, operands...); });
+  return state_after<HasCell, typename RecurrentShape<X, 1, In, Hidden>::Result, Own>(run);
+}
+
+}  // namespace weft::detail::inline WEFT_CONFIG
+
+#define WEFT_RECURRENT_CONSTRUCTORS(Name)                                                       \
+  Name() : Name(Name##Options{}) {}                                                             \
+  explicit Name(const Name##Options& options) : Name(In, Hidden, options) {                     \
+    static_assert(In != dyn && Hidden != dyn,                                                   \
+                  #Name ": give the sizes, as " #Name "<in, hidden> or " #Name "(in, hidden)"); \
+  }                                                                                             \
+  static_assert(true)
+
+#define WEFT_RECURRENT_LAYER(Name, cell_kind, has_cell)                                                         \
+  template <Index In = dyn, Index Hidden = dyn>                                                                 \
+  struct Name {                                                                                                 \
+    detail::RecurrentPlan plan;                                                                                 \
+    detail::RecurrentWeights all_weights;                                                                       \
+    WEFT_MODULE(Name, plan, all_weights);                                                                       \
+    WEFT_RECURRENT_CONSTRUCTORS(Name);                                                                          \
+                                                                                                                \
+    Name(Index input_size, Index hidden_size, const Name##Options& options = {})                                \
+        : plan{cell_kind, options.batch_first, options.dropout},                                                \
+          all_weights(detail::describe_recurrent(#Name, plan.kind, input_size, hidden_size, options.num_layers, \
+                                                 options.bidirectional, options.bias)) {                        \
+      detail::check_probability(#Name, "dropout", options.dropout);                                             \
+    }                                                                                                           \
+                                                                                                                \
+    template <class State = detail::None>                                                                       \
+    static auto forward(auto& self, const auto& x, const State& state = {}) {                                   \
+      return detail::recurrent_forward<has_cell, In>(self, x, state);                                           \
+    }                                                                                                           \
+  }
+
+#define WEFT_RECURRENT_CELL(Name, cell_kind, has_cell)                                                              \
+  template <Index In = dyn, Index Hidden = dyn>                                                                     \
+  struct Name {                                                                                                     \
+    detail::CellKind kind;                                                                                          \
+    Param<> weight_ih, weight_hh, bias_ih, bias_hh;                                                                 \
+    WEFT_MODULE(Name, kind, weight_ih, weight_hh, bias_ih, bias_hh);                                                \
+    WEFT_RECURRENT_CONSTRUCTORS(Name);                                                                              \
+                                                                                                                    \
+    Name(Index input_size, Index hidden_size, const Name##Options& options = {})                                    \
+        : Name(cell_kind,                                                                                           \
+               detail::describe_recurrent(#Name, cell_kind, input_size, hidden_size, 1, false, options.bias)[0]) {} \
+                                                                                                                    \
+    template <class State = detail::None>                                                                           \
+    static auto forward(auto& self, const auto& x, const State& state = {}) {                                       \
+      return detail::cell_forward<has_cell, In, Hidden>(#Name, self, x, state);                                     \
+    }                                                                                                               \
+                                                                                                                    \
+   private:                                                                                                         \
+    Name(detail::CellKind given, const detail::CellWeights<Param<>>& all)                                           \
+        : kind(given),                                                                                              \
+          weight_ih(all.weight_ih),                                                                                 \
+          weight_hh(all.weight_hh),                                                                                 \
+          bias_ih(all.bias_ih),                                                                                     \
+          bias_hh(all.bias_hh) {}                                                                                   \
+  }
+
+namespace weft::nn::inline WEFT_CONFIG {
+
+/// `GRU<32, 128>`, `GRU<32, 128>{{.num_layers = 2}}` or `GRU(in, hidden, {...})`; `auto [output, state] = gru(x)`, or
+/// `gru(x, state)` to go on from a state other than zeros. x is [L, N, In], or with `batch_first` [N, L, In], and the
+/// output is alike, with directions * Hidden features. The state is [num_layers * directions, N, Hidden]. All three
+/// may lack N. `all_weights[layer * directions + direction]` has weight_ih, weight_hh, bias_ih and bias_hh.
+WEFT_RECURRENT_LAYER(GRU, detail::CellKind::gru, false);
+WEFT_RECURRENT_LAYER(RNN, detail::rnn_kind("RNN", options.nonlinearity), false);
+
+/// As `GRU`, with an `LSTMState`.
+WEFT_RECURRENT_LAYER(LSTM, detail::CellKind::lstm, true);
+
+/// One step: `h = cell(x)` or `h = cell(x, h)`, where x is [N, In] and h is [N, Hidden]. Both may lack N.
+WEFT_RECURRENT_CELL(GRUCell, detail::CellKind::gru, false);
+WEFT_RECURRENT_CELL(RNNCell, detail::rnn_kind("RNNCell", options.nonlinearity), false);
+
+/// As `GRUCell`, with an `LSTMState`.
+WEFT_RECURRENT_CELL(LSTMCell, detail::CellKind::lstm, true);
+
+}  // namespace weft::nn::inline WEFT_CONFIG
+
+#undef WEFT_RECURRENT_CONSTRUCTORS
+#undef WEFT_RECURRENT_LAYER
+#undef WEFT_RECURRENT_CELL

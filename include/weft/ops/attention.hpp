@@ -1,0 +1,208 @@
+// Scaled dot-product attention.
+#pragma once
+
+#include <optional>
+
+#include "weft/kernels/attention.hpp"
+#include "weft/ops/dropout.hpp"
+#include "weft/ops/matmul.hpp"
+#include "weft/ops/softmax.hpp"
+
+namespace weft::inline WEFT_CONFIG {
+
+struct AttentionOptions {
+  double dropout_p = 0;              ///< applied whenever it is not 0, in any mode
+  bool is_causal = false;            ///< query i sees the keys up to i, of those that the mask allows
+  std::optional<double> scale = {};  ///< 1 / sqrt(E) by default
+};
+
+}  // namespace weft::inline WEFT_CONFIG
+
+namespace weft::detail::inline WEFT_CONFIG {
+
+// A mask is added to the scores, or says which keys a query may see. At most one of the two is not absent.
+template <class T, class D>
+struct AttentionInputs {
+  Any<T, D> query, key, value, bias;
+  Any<bool, D> allowed;
+};
+
+constexpr Verdict attention_rule(const Extents& query, const Extents& key, const Extents& value, const Extents& mask) {
+  const int least = smaller(query.size(), smaller(key.size(), value.size()));
+  if (least < 2) return {"the query, the key and the value each need two axes", least, 2};
+  if (!agree(query.back(), key.back()))
+    return {"the query's and the key's last extents differ", query.back(), key.back()};
+  const auto rows = [](const Extents& x) { return x[x.size() - 2]; };
+  const auto batch = [](const Extents& x) { return part(x, 0, x.size() - 2); };
+  if (!agree(rows(key), rows(value))) return {"there must be one value for each key", rows(value), rows(key)};
+  Verdict verdict = broadcast_rule(batch(query), batch(key));
+  if (verdict.problem == nullptr) verdict = broadcast_rule(verdict.extents, batch(value));
+  if (verdict.problem != nullptr) return verdict;
+  const Verdict fit = broadcast_to_rule(mask, joined(verdict.extents, {rows(query), rows(key)}));
+  if (fit.problem != nullptr) return {"the mask does not broadcast to [..., queries, keys]", fit.got, fit.want};
+  return joined(verdict.extents, {rows(query), value.back()});
+}
+
+inline double attention_scale(const AttentionOptions& options, Index depth) {
+  return options.scale ? *options.scale : 1 / __builtin_sqrt(static_cast<double>(larger<Index>(depth, 1)));
+}
+
+// All the weights, [..., queries, keys], before dropout. They are made of ops, and have every derivative.
+template <class T, class D>
+WEFT_NOINLINE Any<T, D> attention_weights(const char* op, const AttentionInputs<T, D>& in,
+                                          const AttentionOptions& options) {
+  if (!usable(op, in.query, in.key)) return {};
+  const auto scale = static_cast<T>(attention_scale(options, in.query.shape().back()));
+  Any<T, D> scores = multiply(op, in.query * scale, in.key, {false, true});
+  if (in.bias.valid()) scores = scores + in.bias;
+  if (in.allowed.valid()) scores = where(in.allowed, scores, -infinity<T>);
+  if (options.is_causal) {
+    const auto places = [&](const Any<T, D>& x) { return cumsum(filled<T>(op, x, x.size(-2), 1), 0); };
+    scores = where(unsqueeze(places(in.query), 1) < places(in.key), -infinity<T>, scores);
+  }
+  const Any<bool, D> blind = sum(cast<T>(scores != -infinity<T>), -1, true) == T{0};
+  return where(blind, T{0}, softmax_any<false>(where(blind, T{0}, scores), -1));
+}
+
+// [batch..., rows, columns] with contiguous rows, and its other axes in the order in which those of `like` lie.
+template <class T, class D>
+WEFT_NOINLINE Any<T, D> allocate_heads(const char* op, const Any<T, D>& like, const Extents& extents) {
+  const Layout lines{part(extents, 0, extents.size() - 1), broadcast_strides(layout_of(like), extents)};
+  return allocate<T>(op, like, extents, joined(memory_order(lines), extents.size() - 1));
+}
+
+template <class U, class T, class D>
+kernels::Heads<U> heads_of(const Any<T, D>& x, int rank) {
+  return {data_of(x), x.valid() ? broadcast_strides(layout_of(x), repeated(rank, 1)) : Extents()};
+}
+
+template <class T, class D>
+WEFT_NOINLINE kernels::Attention<T> attention_kernel(const AttentionInputs<T, D>& in, const AttentionOptions& options,
+                                                     const Any<std::int64_t, D>& seed, const Any<T, D>& out,
+                                                     const Any<T, D>& statistics) {
+  const int rank = out.rank();
+  return {.batch = part(out.shape(), 0, rank - 2),
+          .queries = in.query.size(-2),
+          .keys = in.key.size(-2),
+          .depth = in.key.size(-1),
+          .value_depth = in.value.size(-1),
+          .query = heads_of<const T>(in.query, rank),
+          .key = heads_of<const T>(in.key, rank),
+          .value = heads_of<const T>(in.value, rank),
+          .bias = heads_of<const T>(in.bias, rank),
+          .allowed = heads_of<const bool>(in.allowed, rank),
+          .causal = options.is_causal,
+          .scale = static_cast<T>(attention_scale(options, in.key.size(-1))),
+          .dropout = static_cast<T>(options.dropout_p),
+          .seed = seed.data(),
+          .out = heads_of<T>(out, rank),
+          .statistics = data_of(statistics)};
+}
+
+template <class T, class D>
+WEFT_NOINLINE void attention_backward_by_ops(const char* op, const AttentionInputs<T, D>& in,
+                                             const AttentionOptions& options, const Pass<T, D>& pass) {
+  const Any<T, D> g = pass.gradient();
+  AttentionInputs<T, D> whole = in;
+  whole.query = expand(in.query, replaced(g.shape(), g.rank() - 1, in.query.size(-1)));
+  const Any<T, D> weights = attention_weights(op, whole, options);
+  const Any<T, D> for_weights = multiply(op, g, in.value, {false, true});
+  const Any<T, D> slopes = weights * (for_weights - sum(weights * for_weights, -1, true));
+  const Any<T, D> scaled = slopes * static_cast<T>(attention_scale(options, in.key.size(-1)));
+  if (pass.wants(0)) pass.give(0, sum_to(op, multiply(op, scaled, in.key, {}), in.query.shape()));
+  if (pass.wants(1)) pass.give(1, sum_to(op, multiply(op, scaled, in.query, {true, false}), in.key.shape()));
+  if (pass.wants(2)) pass.give(2, sum_to(op, multiply(op, weights, g, {true, false}), in.value.shape()));
+  if (pass.wants(3)) pass.give(3, sum_to(op, slopes, in.bias.shape()));
+}
+
+template <class T, class D>
+WEFT_NOINLINE void attention_backward(const char* op, const AttentionOptions& options, const Pass<T, D>& pass) {
+  const AttentionInputs<T, D> in{pass.saved(0), pass.saved(1), pass.saved(2), pass.saved(3), saved_as<bool>(pass, 4)};
+  if (pass.recorded() && options.dropout_p == 0) return attention_backward_by_ops(op, in, options, pass);
+
+  const Any<T, D> out = pass.saved(6);
+  const Any<T, D> given = pass.gradient();
+  const auto forward = attention_kernel(in, options, saved_as<std::int64_t>(pass, 5), out, pass.saved(7));
+  const bool is_empty = out.numel() == 0 || forward.keys == 0;
+  const Any<T, D>* const inputs[] = {&in.query, &in.key, &in.value, &in.bias};
+  Any<T, D> gradients[4];
+  kernels::Heads<T> heads[4] = {};
+  for (int i = 0; i < 4; ++i) {
+    if (!pass.wants(i)) continue;
+    const Any<T, D>& x = *inputs[i];
+    gradients[i] = i == 3 ? allocate<T>(op, x, joined(forward.batch, {forward.queries, forward.keys}))
+                          : allocate_heads(op, x, joined(forward.batch, part(x.shape(), x.rank() - 2)));
+    if (!gradients[i].valid() || ((i == 3 || is_empty) && !fill_elements(op, gradients[i], 0))) return;
+    heads[i] = heads_of<T>(gradients[i], out.rank());
+  }
+  const kernels::AttentionGradient<T> kernel{
+      forward, heads_of<const T>(given, out.rank()), heads[0], heads[1], heads[2], heads[3]};
+  if (!is_empty && !launch(out, op, kernel)) return;
+  for (int i = 0; i < 4; ++i) {
+    if (pass.wants(i)) pass.give_raw(i, sum_to(op, std::move(gradients[i]), inputs[i]->shape()));
+  }
+}
+
+template <class T, class D>
+WEFT_NOINLINE Any<T, D> attention_any(const char* op, const AttentionInputs<T, D>& in,
+                                      const AttentionOptions& options) {
+  static_assert(is_floating<T>, "scaled_dot_product_attention: the elements must be floating-point");
+  if (!usable(op, in.query, in.key, in.value) || !usable_or_absent(op, in.bias, in.allowed)) return {};
+  const Extents& mask = in.bias.valid() ? in.bias.shape() : in.allowed.shape();
+  const Verdict verdict = attention_rule(in.query.shape(), in.key.shape(), in.value.shape(), mask);
+  if (verdict.problem != nullptr) {
+    return refuse(op, verdict, "query ", in.query.shape(), ", key ", in.key.shape(), ", value ", in.value.shape(),
+                  ", mask ", mask.empty() ? Piece("none") : Piece(mask));
+  }
+  if (!check_probability(op, "dropout_p", options.dropout_p)) return {};
+
+  Any<T, D> out = allocate_heads(op, in.query, verdict.extents);
+  const Any<T, D> statistics = will_record(in.query, in.key, in.value, in.bias)
+                                   ? allocate<T>(op, out, replaced(verdict.extents, verdict.extents.size() - 1, 2))
+                                   : absent<T, D>();
+  const Any<std::int64_t, D> seed = options.dropout_p > 0
+                                        ? randint_any<std::int64_t>(in.query.device(), {}, 0, highest<std::int64_t>)
+                                        : absent<std::int64_t, D>();
+  if (!usable(op, out) || !usable_or_absent(op, statistics, seed)) return {};
+  const auto kernel = attention_kernel(in, options, seed, out, statistics);
+  if (!(out.numel() == 0 || kernel.keys == 0 ? fill_elements(op, out, 0) : launch(out, op, kernel))) return {};
+  record(op, out, {in.query, in.key, in.value, in.bias},
+         {in.query, in.key, in.value, in.bias, in.allowed, seed, out, statistics},
+         [op, options](auto& pass) { attention_backward(op, options, pass); });
+  return out;
+}
+
+}  // namespace weft::detail::inline WEFT_CONFIG
+
+namespace weft::inline WEFT_CONFIG {
+
+/// softmax(scale * query x key^T + mask) x value: [..., L, E], [..., S, E] and [..., S, V] give [..., L, V], and the
+/// leading axes broadcast. The mask broadcasts to [..., L, S]. It is added to the scores or, if it is bool, is true
+/// where a query may see a key. A query that sees no key gets zeros.
+template <detail::IsTensor Q, detail::IsTensor K, detail::IsTensor V, detail::MaybeTensor M>
+auto scaled_dot_product_attention(const Q& query, const K& key, const V& value, const M& attn_mask,
+                                  const AttentionOptions& options = {}) {
+  using Rule = detail::ShapeRule<detail::attention_rule, detail::ShapeOf<Q>, detail::ShapeOf<K>, detail::ShapeOf<V>,
+                                 detail::ShapeOr<M, Shape<>>>;
+  static_assert(
+      detail::same_extent<Rule::got, Rule::want>,
+      "scaled_dot_product_attention: the shapes must be [..., L, E], [..., S, E], [..., S, V] and [..., L, S]");
+  using D = detail::DeviceOf<Q>;
+  detail::AttentionInputs<detail::Wide<detail::ElementOf<Q>>, D> in{
+      detail::operand<Q>(query), detail::operand<Q>(key), detail::operand<Q>(value), detail::operand<Q>(detail::None{}),
+      detail::absent<bool, D>()};
+  if constexpr (detail::IsMask<M>) {
+    in.allowed = detail::operand<detail::Any<bool, D>>(attn_mask);
+  } else {
+    in.bias = detail::operand<Q>(attn_mask);
+  }
+  return detail::result<typename Rule::Result, Q>(detail::attention_any("scaled_dot_product_attention", in, options));
+}
+
+/// With no mask: `scaled_dot_product_attention(q, k, v, {.is_causal = true})`.
+template <detail::IsTensor Q, detail::IsTensor K, detail::IsTensor V>
+auto scaled_dot_product_attention(const Q& query, const K& key, const V& value, const AttentionOptions& options = {}) {
+  return scaled_dot_product_attention(query, key, value, detail::None{}, options);
+}
+
+}  // namespace weft::inline WEFT_CONFIG

@@ -1,0 +1,10 @@
+#include "weft/kernels/cpu/recurrent.hpp"
+
+#include "../entry.hpp"
+
+namespace weft::detail::kernels::inline WEFT_RELEASE {
+
+WEFT_COMPILE_REAL(Recurrence)
+WEFT_COMPILE_REAL(RecurrenceGradient)
+
+}  // namespace weft::detail::kernels::inline WEFT_RELEASE
