@@ -209,7 +209,7 @@ struct Builder {
 
 #define WEFT_MODULE_FIELDS(Self, ...)                                                            \
   using WeftModule = void;                                                                       \
-  static constexpr const char* weft_name = #Self;                                                \
+  [[maybe_unused]] static constexpr const char* weft_name = #Self;                               \
   template <class WeftT, class WeftD>                                                            \
   struct WeftBuilt : ::weft::detail::twin::Module<Self, WeftBuilt<WeftT, WeftD>, WeftT, WeftD> { \
     WEFT_EACH(WEFT_DECLARE_FIELD, Self, __VA_ARGS__)                                             \
