@@ -1,4 +1,6 @@
 weft_require(GTest "libgtest-dev libgmock-dev" WEFT_BUILD_TESTS)
+weft_require(Eigen3 libeigen3-dev WEFT_BUILD_TESTS)
+weft_require(dlpack libdlpack-dev WEFT_BUILD_TESTS)
 get_target_property(instruction_sets weft WEFT_INSTRUCTION_SETS)
 
 function(weft_test_program name)
@@ -31,6 +33,9 @@ foreach(source IN LISTS test_sources)
     endforeach()
   endif()
 endforeach()
+
+target_link_libraries(interop_eigen_test PRIVATE Eigen3::Eigen)
+target_link_libraries(interop_dlpack_test PRIVATE dlpack::dlpack)
 
 file(GLOB conformance_sources CONFIGURE_DEPENDS conformance/*.cpp)
 list(FILTER conformance_sources EXCLUDE REGEX "_test\\.cpp$")

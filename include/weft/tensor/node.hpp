@@ -26,6 +26,13 @@ struct Node {
   bool trainable = false;
   bool frozen = false;               // the user said so, so an optimizer does not make it trainable
   unsigned char trailing_bytes = 0;  // room after the node, where a module's tensor keeps its initializer
+  bool borrowed = false;             // the room after the node holds a Loan
+};
+
+// How to give another library's memory back when its last view dies.
+struct Loan {
+  void (*give_back)(void* lender);
+  void* lender;
 };
 
 WEFT_SHARED inline Shared<std::uint64_t> last_id;
@@ -86,6 +93,10 @@ class Handle {
     DeviceState& device = *node->device;
     if (node->owner != node) drop(node->owner);
     if (node->owned_bytes != 0) device.kind.release_elements(device, node->data, node->owned_bytes);
+    if (node->borrowed) {
+      const Loan& loan = *reinterpret_cast<const Loan*>(node + 1);
+      loan.give_back(loan.lender);
+    }
     device.host.release(node, sizeof(Node) + node->trailing_bytes);
     DeviceRef::drop(device);
   }
