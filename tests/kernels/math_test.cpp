@@ -90,6 +90,7 @@ TYPED_TEST(Math, Exponentials) {
   COMPARE(4, tanh(x), std::tanh(x));
   COMPARE(3, sigmoid(maximum(x, -87)), 1 / (1 + std::exp(x < -87 ? 87 : -x)));
   COMPARE(2, erf(x), std::erf(x));
+  COMPARE(1.5, 1 + ndtr(x), 1 + std::erfc(-x / std::sqrt(2.0L)) / 2);
   COMPARE(1, pow(x, y), std::pow(x, y));
 }
 

@@ -88,6 +88,7 @@ const Row rows[] = {
     ROW(-3, 3, elu(x, 0.7), x > 0 ? x : 0.7 * std::expm1(x)),
     ROW(-3, 3, celu(x, 1.3), x > 0 ? x : 1.3 * std::expm1(x / 1.3)),
     ROW(-3, 3, selu(x), 1.0507009873554805 * (x > 0 ? x : 1.6732632423543772 * std::expm1(x))),
+    ROW(-7, 7, ndtr(x), std::erfc(-x / std::sqrt(2.0)) / 2),
     ROW(-3, 3, gelu(x), std::erfc(-x / std::sqrt(2.0)) * x / 2),
     ROW(-3, 3, gelu(x, Approximate::tanh),
         x / 2 * (1 + std::tanh(std::sqrt(2 / M_PI) * (x + 0.044715 * std::pow(x, 3))))),

@@ -87,9 +87,45 @@ void for_each_group_of_lines(Context& context, Gate gate, Cap cap, Lines lines, 
   });
 }
 
+// Up to one vector's worth of short contiguous lines, turned so that each lies in a lane. That fills the vectors,
+// and leaves no lanes to fold.
+template <class T>
+struct TurnedLines {
+  static constexpr Index longest = lanes<T> > 1 ? 15 : 0;
+  Index start;
+  Index size;
+  Index count;
+
+  LinesAbreast<T, Whole<T>> abreast() const { return {0, size, lanes<T>, {}}; }
+
+  const T* read(const T* from, T* to) const {
+    for (Index lane = 0; lane < lanes<T>; ++lane) {
+      const T* line = from + start + smaller(lane, count - 1) * size;
+      for (Index at = 0; at < size; ++at) to[at * lanes<T> + lane] = line[at];
+    }
+    return to;
+  }
+
+  void write(const T* from, T* to) const {
+    for (Index lane = 0; lane < count; ++lane) {
+      for (Index at = 0; at < size; ++at) to[start + lane * size + at] = from[at * lanes<T> + lane];
+    }
+  }
+};
+
 template <class T, class Kernel>
 void run_softmax(const Kernel& kernel, Context& context) {
   const Lines lines = kernel.lines;
+  if constexpr (TurnedLines<T>::longest > 0) {
+    if (lines.inner == 1 && lines.size <= TurnedLines<T>::longest) {
+      const Team team = team_for(context, Gate::softmax, lines.outer * lines.size);
+      return for_each_range(context, team, Cap::softmax_rows, lines.outer, lanes<T>, [&](Index begin, Index end, int) {
+        for (; begin < end; begin += lanes<T>) {
+          softmax_turned(kernel, TurnedLines<T>{begin * lines.size, lines.size, smaller<Index>(lanes<T>, end - begin)});
+        }
+      });
+    }
+  }
   for_each_group_of_lines(context, Gate::softmax, Cap::softmax_rows, lines, lanes<T>, [&](Index start, Index count) {
     if (lines.inner == 1) return softmax_line(kernel, OneLine<T>{start, lines.size});
     if (count == lanes<T>) return softmax_line(kernel, LinesAbreast<T, Whole<T>>{start, lines.size, lines.inner, {}});
@@ -138,6 +174,23 @@ void softmax_line(const SoftmaxBackward<T>& kernel, Line line) {
     const Pack<T> result = load(y + at, count);
     store(out + at, logarithm ? gradient - exp_flushed(result) * total : result * (gradient - total), count);
   });
+}
+
+template <class T>
+void softmax_turned(const Softmax<T>& kernel, TurnedLines<T> lines) {
+  T x[TurnedLines<T>::longest * lanes<T>];
+  softmax_line(Softmax<T>{lines.read(kernel.x, x), x, {}, kernel.logarithm}, lines.abreast());
+  lines.write(x, kernel.out);
+}
+
+template <class T>
+void softmax_turned(const SoftmaxBackward<T>& kernel, TurnedLines<T> lines) {
+  T g[TurnedLines<T>::longest * lanes<T>];
+  T y[TurnedLines<T>::longest * lanes<T>];
+  softmax_line(
+      SoftmaxBackward<T>{lines.read(kernel.gradient, g), lines.read(kernel.result, y), g, {}, kernel.logarithm},
+      lines.abreast());
+  lines.write(g, kernel.out);
 }
 
 template <class T>

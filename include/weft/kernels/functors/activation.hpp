@@ -150,20 +150,30 @@ struct Selu {
   }
 };
 
+// The normal distribution.
+struct Ndtr {
+  static constexpr const char* name = "ndtr";
+  static constexpr Reads reads[] = {reads_first};
+  template <class V>
+  WEFT_INLINE static V value(V x) {
+    return ndtr(x);
+  }
+  template <int, class V>
+  WEFT_INLINE static V gradient(const V& g, const V&, const V& x) {
+    return g * 0.398942280401432677940 * exp(-0.5 * x * x);
+  }
+};
+
 struct Gelu {
   static constexpr const char* name = "gelu";
   static constexpr Reads reads[] = {reads_first};
   template <class V>
-  WEFT_INLINE static V gate(const V& x) {
-    return 0.5 + 0.5 * erf(0.707106781186547524401 * x);
-  }
-  template <class V>
   WEFT_INLINE static V value(V x) {
-    return x * gate(x);
+    return x * ndtr(x);
   }
   template <int, class V>
   WEFT_INLINE static V gradient(const V& g, const V&, const V& x) {
-    return g * (gate(x) + 0.398942280401432677940 * x * exp(-0.5 * x * x));
+    return g * (ndtr(x) + Ndtr::gradient<0>(x, x, x));
   }
 };
 

@@ -54,6 +54,15 @@ WEFT_INLINE Pack<T, N> each_lane(Function function) {
   return Pack<T, N>::load(values);
 }
 
+template <class To, class T, int N>
+WEFT_INLINE Pack<To, N> converted(Pack<T, N> x) {
+  if constexpr (N == 1) {
+    return static_cast<To>(x.raw);
+  } else {
+    return Pack<To, N>::from(__builtin_convertvector(x.raw, typename Pack<To, N>::Raw));
+  }
+}
+
 template <class T, int N>
 WEFT_INLINE bool any_lane(Mask<T, N> mask) {
   return sum_lanes(where(mask, Pack<T, N>(1), 0)) != 0;

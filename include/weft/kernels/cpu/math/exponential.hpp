@@ -177,16 +177,33 @@ WEFT_HOST_DEVICE Pack<T, N> erf(Pack<T, N> x) {
   }
 }
 
+// The normal distribution. In float its error is 1e-7 of 1, not of the result, which saves a second polynomial.
+template <class T, int N>
+WEFT_INLINE Pack<T, N> ndtr(Pack<T, N> x) {
+  if constexpr (sizeof(T) == 4) {
+    const Pack<T, N> rest =
+        polynomial(at_most(abs(x), 6), -0.6931471F, -0.7978868F, 0.18171161F, -0.03641433F, 0.004923138F,
+                   -0.00010096032F, -0.00013737807F, 3.374816e-05F, -3.695767e-06F, 1.6314583e-07F);
+    const Pack<T, N> tail = exp_flushed(fma(-0.5F * x, x, rest));
+    return where(x < 0, tail, 1 - tail);
+  } else {
+    return each_lane<T, N>([&](int lane) { return __builtin_erfc(x[lane] * -0.707106781186547524401) / 2; });
+  }
+}
+
 // |x|^y in double, since the exponential magnifies each error in y ln |x|.
 template <int N>
 WEFT_HOST_DEVICE Pack<float, N> power_of_size(Pack<float, N> x, Pack<float, N> y) {
   constexpr int part = N < lanes<double> ? N : lanes<double>;
   float values[N];
+  float exponents[N];
+  abs(x).store(values);
+  y.store(exponents);
+  WEFT_UNROLL
   for (int at = 0; at < N; at += part) {
-    const auto base = each_lane<double, part>([&](int lane) { return static_cast<double>(x[at + lane]); });
-    const auto exponent = each_lane<double, part>([&](int lane) { return static_cast<double>(y[at + lane]); });
-    const auto power = exp_flushed(at_most(exponent * log(abs(base)), 100));
-    for (int lane = 0; lane < part; ++lane) values[at + lane] = static_cast<float>(power[lane]);
+    const auto base = converted<double>(Pack<float, part>::load(values + at));
+    const auto exponent = converted<double>(Pack<float, part>::load(exponents + at));
+    converted<float>(exp_flushed(at_most(exponent * log(base), 100))).store(values + at);
   }
   return Pack<float, N>::load(values);
 }
