@@ -26,7 +26,7 @@ foreach(source IN LISTS test_sources)
   endif()
 
   # The plain run takes the widest instruction set that the processor has, and WEFT_ISA lowers it.
-  if(source MATCHES "^(kernels|ops)/" AND "avx2" IN_LIST instruction_sets)
+  if(source MATCHES "^(kernels|ops|conformance)/" AND "avx2" IN_LIST instruction_sets)
     foreach(isa baseline avx2)
       add_test(NAME ${name}.${isa} COMMAND ${name})
       set_tests_properties(${name}.${isa} PROPERTIES ENVIRONMENT WEFT_ISA=${isa})
@@ -39,9 +39,14 @@ target_link_libraries(interop_dlpack_test PRIVATE dlpack::dlpack)
 
 file(GLOB conformance_sources CONFIGURE_DEPENDS conformance/*.cpp)
 list(FILTER conformance_sources EXCLUDE REGEX "_test\\.cpp$")
-if(conformance_sources)
-  weft_test_program(weft_conformance ${conformance_sources})
-endif()
+weft_test_program(weft_conformance ${conformance_sources})
+
+set(recorded ${CMAKE_CURRENT_BINARY_DIR}/recorded)
+file(ARCHIVE_EXTRACT INPUT ${CMAKE_CURRENT_SOURCE_DIR}/conformance/recorded.tar.xz DESTINATION ${recorded})
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS conformance/recorded.tar.xz)
+target_compile_definitions(conformance_recorded_test PRIVATE
+  WEFT_CONFORMANCE="$<TARGET_FILE:weft_conformance>" WEFT_RECORDED="${recorded}")
+add_dependencies(conformance_recorded_test weft_conformance)
 
 if(WEFT_BUILD_EXAMPLES)
   find_package(ZLIB REQUIRED)
