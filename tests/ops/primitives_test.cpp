@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <random>
 
 #include "support.hpp"
@@ -97,6 +98,18 @@ TEST(Views, ReshapeAgreesWithACopyAndSharesWhereItCan) {
   }
   EXPECT_EQ(reshape(slice<1>(x, 0, 6, 2), {12, 2}).data(), x.data());
   EXPECT_EQ(reshape(zeros(dev, {0, 3}), {3, 0}).shape(), (Extents{3, 0}));
+}
+
+TEST(Copy, MatchesTheIteratorsOnRandomPermutations) {
+  const Cpu dev;
+  std::mt19937 random(2);
+  for (int trial = 0; trial < 30; ++trial) {
+    const Floats x = normal<float>(dev, {1 + random() % 3, 1 + random() % 70, 1 + random() % 3, 1 + random() % 70});
+    std::array axes{0, 1, 2, 3};
+    std::shuffle(axes.begin(), axes.end(), random);
+    const Floats view = permute(slice(x, 1, static_cast<Index>(random() % 2)), axes);
+    ASSERT_EQ(values(contiguous(view)), values(view)) << view.shape() << view.strides();
+  }
 }
 
 TEST(Views, SliceAsPythonDoes) {

@@ -15,7 +15,7 @@ typename D::WeftState& device_of(const Node& node) {
 // Walks in the order of `to`'s memory. `from` broadcasts to it.
 WEFT_NOINLINE inline kernels::Walk<2> plan_copy(const Layout& to, const Layout& from) {
   kernels::Walk<2> walk{to.extents, {to.strides, broadcast_strides(from, to.extents)}};
-  coalesce(memory_order(to), walk.extents, walk.strides, 2);
+  walk.simplify(memory_order(to));
   return walk;
 }
 

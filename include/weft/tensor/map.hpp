@@ -55,7 +55,7 @@ WEFT_NOINLINE inline bool plan_map(const char* op, Node* const* inputs, std::siz
   for (int i = 0; i < count; ++i) {
     walk.strides[i] = broadcast_strides(inputs[i] != nullptr ? inputs[i]->layout : no_layout, layout.extents);
   }
-  coalesce(memory_order(layout), walk.extents, walk.strides, count + 1);
+  walk.simplify(memory_order(layout));
   return true;
 }
 
