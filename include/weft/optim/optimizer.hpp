@@ -42,7 +42,10 @@ class Optimizer {
     static_assert(detail::is_floating<T>, "an optimizer's parameters must be floating-point");
     static_assert(detail::holds_only<Holder, T, D>(),
                   "the parameters must have the optimizer's element type and device");
-    add_parameters([&](const detail::NodeVisitor& visitor) { detail::visit_nodes(parameters, visitor); }, options);
+    const auto walk = [](const void* holder, const detail::NodeVisitor& visitor) {
+      detail::visit_nodes(*static_cast<const Holder*>(holder), visitor);
+    };
+    add_parameters(&parameters, walk, options);
   }
 
   /// Updates every parameter that is not frozen. If it fails, the parameters and the state are as they were.
@@ -111,16 +114,16 @@ class Optimizer {
                         " has no gradient: freeze it, or call allow_missing_gradients()");
   }
 
-  template <class Walk>
-  void add_parameters(const Walk& walk, const Options& options) {
+  WEFT_NOINLINE void add_parameters(const void* holder, void (*walk)(const void*, const detail::NodeVisitor&),
+                                    const Options& options) {
     detail::List<Member> added;
     detail::NodeSet seen;
     const detail::ErrorWatch errors;
-    walk([&](const detail::Path* path, detail::Role role, const detail::Handle& node) {
+    walk(holder, [&](const detail::Path* path, detail::Role role, const detail::Handle& node) {
       if (role != detail::Role::buffer && seen.insert(name, node)) enlist(added, path, node);
     });
     if (errors.failed() || !adopt(added, seen, options)) return;
-    walk([](const detail::Path*, detail::Role role, const detail::Handle& node) {
+    walk(holder, [](const detail::Path*, detail::Role role, const detail::Handle& node) {
       if (role != detail::Role::buffer && !node->frozen) node->trainable = true;
     });
   }

@@ -141,4 +141,8 @@ WEFT_OPTIMIZER(AdamW, detail::AdamRule<true>);
 WEFT_OPTIMIZER(RMSprop, detail::RmspropRule);
 WEFT_OPTIMIZER(Adagrad, detail::AdagradRule);
 
+WEFT_PRECOMPILE_CLASS(Optimizer, detail::SgdRule)
+WEFT_PRECOMPILE_CLASS(Optimizer, detail::AdamRule<false>)
+WEFT_PRECOMPILE_CLASS(Optimizer, detail::AdamRule<true>)
+
 }  // namespace weft::optim::inline WEFT_CONFIG

@@ -2,6 +2,7 @@
 // its threads or its kind. The forms are those of `zeros`.
 #pragma once
 
+#include "weft/kernels/random.hpp"
 #include "weft/tensor/creation.hpp"
 
 namespace weft::detail::inline WEFT_CONFIG {
