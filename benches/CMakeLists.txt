@@ -14,6 +14,7 @@ endfunction()
 
 weft_benchmark_program(weft_bench ${CMAKE_CURRENT_SOURCE_DIR})
 weft_benchmark_program(weft_calibrate calibrate)
+target_include_directories(weft_calibrate PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 
 # Eigen picks its instruction set when it is compiled, so a fair comparison needs this machine's.
 find_package(Eigen3 QUIET NO_MODULE)
