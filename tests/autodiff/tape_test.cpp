@@ -176,4 +176,19 @@ TEST_F(TapeTest, FlowsThroughSixteenBitFloats) {
               ElementsAre(4, 4, 6));
 }
 
+TEST_F(TapeTest, AParameterHasNoGradientFromItsUsesWhileFrozenUnlessItIsWatched) {
+  const auto slope = [&](bool watched) {
+    nn::unfreeze(w);
+    Tape tape;
+    if (watched) tape.watch(w);
+    auto y = sum(w * 1);
+    nn::freeze(w);
+    y = y + sum(w * 10);
+    nn::unfreeze(w);
+    return tape.backward(y + sum(w * 100))[w].at(0);
+  };
+  EXPECT_EQ(slope(false), 101);
+  EXPECT_EQ(slope(true), 111);
+}
+
 }  // namespace

@@ -8,7 +8,8 @@ namespace weft::inline WEFT_CONFIG {
 /// Pauses all of this thread's tapes while it lives. A tape that is made inside it does record.
 class NoGrad {
  public:
-  NoGrad() : muted_before_(std::exchange(detail::thread_tapes.last_muted, detail::thread_tapes.last_serial)) {}
+  [[nodiscard]] NoGrad()
+      : muted_before_(std::exchange(detail::thread_tapes.last_muted, detail::thread_tapes.last_serial)) {}
   NoGrad(const NoGrad&) = delete;
   NoGrad& operator=(const NoGrad&) = delete;
   ~NoGrad() { detail::thread_tapes.last_muted = muted_before_; }

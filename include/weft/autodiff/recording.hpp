@@ -90,6 +90,7 @@ struct alignas(8) Entry {
 struct Slot {
   Gradient gradient;
   bool asked_for = false;     // a parameter, or watched: its gradient is returned unless wrt(...) says otherwise
+  bool watched = false;       // followed even while it is frozen
   bool own_gradient = false;  // made by this tape's own pass, which the tape did not record
   bool kept = false;          // the running pass returns its gradient
   bool needed = false;        // the running pass must bring a gradient to it
@@ -160,8 +161,7 @@ class Recording : public Listener {
 
     unsigned followed_inputs = 0;
     for (std::size_t i = 0; i < op.inputs.size(); ++i) {
-      const Node* input = op.inputs[i].node;
-      entry.inputs()[i] = input != nullptr ? followed.find(input->id.get()) : -1;
+      entry.inputs()[i] = slot_of_input(op.inputs[i].node);
       if (entry.inputs()[i] >= 0) followed_inputs |= 1U << smaller<std::size_t>(i, 31);
     }
     for (std::size_t i = 0; i < extra.size(); ++i) entry.inputs()[op.inputs.size() + i] = extra[i];
@@ -192,6 +192,12 @@ class Recording : public Listener {
   bool broken = false;
 
  private:
+  // A parameter keeps its slot when it is frozen, but what is done with it from then on gives it no gradient.
+  Index slot_of_input(const Node* node) const {
+    const Index slot = node != nullptr ? followed.find(node->id.get()) : -1;
+    return slot >= 0 && node->frozen && slots[slot].asked_for && !slots[slot].watched ? -1 : slot;
+  }
+
   // These outlive the block anyway, and saving them lets the backward pass see that they have not changed.
   bool is_outside_block(const Node& node) const {
     const Index slot = followed.find(node.id.get());
@@ -208,6 +214,7 @@ class Recording : public Listener {
     if (!copy) return false;
     copy->id.set(node.id.get());  // still the same variable, to an outer tape
     copy->trainable = node.trainable;
+    copy->frozen = node.frozen;
     saved.value = std::move(copy);
     return true;
   }

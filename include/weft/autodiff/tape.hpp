@@ -113,7 +113,7 @@ class Tape {
     } else if (state_.stopped) {
       detail::fail(ErrorCode::autodiff, "watch: backward has ended this tape");
     } else if (const Index slot = state_.enrol("watch", *node); slot >= 0) {
-      state_.slots[slot].asked_for = true;
+      state_.slots[slot].asked_for = state_.slots[slot].watched = true;
     }
   }
 
