@@ -165,4 +165,25 @@ TEST(Module, PrintsItsTreeWithParameterCounts) {
             "  1: Flatten");
 }
 
+struct Doubled : nn::Linear<2, 2> {
+  static void initialize(auto& self) { assign(self.bias, 3); }
+  static auto forward(auto& self, const auto& x) { return 2 * Linear::forward(self, x); }
+};
+
+TEST(Module, ThatInheritsItsFieldsRunsItsOwnMethods) {
+  const Cpu dev;
+  const auto model = clone(build(dev, nn::Sequential<Doubled>{}));
+  EXPECT_THAT(values(model(zeros<Shape<2>>(dev))), ElementsAre(6, 6));
+}
+
+#define EIGHT(row) row##0, row##1, row##2, row##3, row##4, row##5, row##6, row##7
+#define SIXTY_FOUR EIGHT(a), EIGHT(b), EIGHT(c), EIGHT(d), EIGHT(e), EIGHT(f), EIGHT(g), EIGHT(h)
+
+struct Widest {
+  nn::Param<Shape<2>> SIXTY_FOUR;
+  WEFT_MODULE(Widest, SIXTY_FOUR);
+};
+
+TEST(Module, TakesSixtyFourFields) { EXPECT_EQ(nn::parameter_count(build(Cpu(), Widest{})), 128); }
+
 }  // namespace

@@ -87,9 +87,16 @@ struct Repeated {
   }
 
   static auto forward(auto& self, const auto& x, const auto&... more) {
-    decltype(self.layers[0](x, more...)) y = x;
-    for (const auto& block : self.layers) y = block(y, more...);
-    return y;
+    using Y = decltype(self.layers[0](x, more...));
+    constexpr bool fits = std::is_convertible_v<decltype(x), Y>;
+    static_assert(fits, "Repeated: the block's result must have the shape and element type of its input");
+    if constexpr (fits) {
+      Y y = x;
+      for (const auto& block : self.layers) y = block(y, more...);
+      return y;
+    } else {
+      return Y();
+    }
   }
 
  private:

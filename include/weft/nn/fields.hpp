@@ -77,6 +77,14 @@ struct Field {
   static void visit(auto& /*visitor*/, const Path* /*path*/, auto&... /*fields*/) {}
 };
 
+template <IsBuilt F>
+struct Field<F> : Field<typename F::WeftDescription> {
+  static_assert(!IsBuilt<F>, "this model is already built: a field, like what build takes, is a description");
+
+  template <class T, class D>
+  static typename Field::template Built<T, D> make(const F& source, auto& maker);  // keeps that the only error
+};
+
 template <class F>
 using FieldOf = Field<std::remove_cv_t<F>>;
 
@@ -111,12 +119,13 @@ template <IsDescription F>
 struct Field<F> {
   static constexpr bool is_plain = false;
 
+  // F may have inherited its WEFT_MODULE, and the twin must still run F's own `forward` and `initialize`.
   template <class T, class D>
-  using Built = typename F::template WeftBuilt<T, D>;
+  using Built = typename F::template WeftBuilt<F, T, D>;
 
   template <class T, class D>
   static Built<T, D> make(const auto& source, auto& maker) {
-    Built<T, D> module = F::template weft_make<T, D>(source, maker);
+    Built<T, D> module = F::template weft_make<F, T, D>(source, maker);
     maker.finish(source, module);
     return module;
   }

@@ -207,23 +207,23 @@ struct Builder {
 #define WEFT_VISIT_FIELD(Self, field) \
   weft_action(static_cast<WEFT_FIELD_KIND(Self, field)*>(nullptr), #field, weft_modules.field...);
 
-#define WEFT_MODULE_FIELDS(Self, ...)                                                            \
-  using WeftModule = void;                                                                       \
-  [[maybe_unused]] static constexpr const char* weft_name = #Self;                               \
-  template <class WeftT, class WeftD>                                                            \
-  struct WeftBuilt : ::weft::detail::twin::Module<Self, WeftBuilt<WeftT, WeftD>, WeftT, WeftD> { \
-    WEFT_EACH(WEFT_DECLARE_FIELD, Self, __VA_ARGS__)                                             \
-  };                                                                                             \
-  template <class WeftT, class WeftD, class WeftSource, class WeftMaker>                         \
-  static WeftBuilt<WeftT, WeftD> weft_make([[maybe_unused]] const WeftSource& weft_source,       \
-                                           [[maybe_unused]] WeftMaker& weft_maker) {             \
-    return {{}, WEFT_EACH(WEFT_MAKE_FIELD, Self, __VA_ARGS__)};                                  \
-  }                                                                                              \
-  template <class WeftAction, class... WeftModules>                                              \
-  static void weft_fields([[maybe_unused]] const WeftAction& weft_action,                        \
-                          [[maybe_unused]] WeftModules&... weft_modules) {                       \
-    WEFT_EACH(WEFT_VISIT_FIELD, Self, __VA_ARGS__)                                               \
-  }                                                                                              \
+#define WEFT_MODULE_FIELDS(Self, ...)                                                                          \
+  using WeftModule = void;                                                                                     \
+  [[maybe_unused]] static constexpr const char* weft_name = #Self;                                             \
+  template <class WeftSelf, class WeftT, class WeftD>                                                          \
+  struct WeftBuilt : ::weft::detail::twin::Module<WeftSelf, WeftBuilt<WeftSelf, WeftT, WeftD>, WeftT, WeftD> { \
+    WEFT_EACH(WEFT_DECLARE_FIELD, Self, __VA_ARGS__)                                                           \
+  };                                                                                                           \
+  template <class WeftSelf, class WeftT, class WeftD, class WeftSource, class WeftMaker>                       \
+  static WeftBuilt<WeftSelf, WeftT, WeftD> weft_make([[maybe_unused]] const WeftSource& weft_source,           \
+                                                     [[maybe_unused]] WeftMaker& weft_maker) {                 \
+    return {{}, WEFT_EACH(WEFT_MAKE_FIELD, Self, __VA_ARGS__)};                                                \
+  }                                                                                                            \
+  template <class WeftAction, class... WeftModules>                                                            \
+  static void weft_fields([[maybe_unused]] const WeftAction& weft_action,                                      \
+                          [[maybe_unused]] WeftModules&... weft_modules) {                                     \
+    WEFT_EACH(WEFT_VISIT_FIELD, Self, __VA_ARGS__)                                                             \
+  }                                                                                                            \
   static_assert(true)
 
 /// `WEFT_MODULE(Name, fields...)` makes the struct that it stands in a module. List every field that `forward`
