@@ -1,6 +1,10 @@
 // All of Weft's core: tensors, autodiff, ops, layers and optimizers.
 #pragma once
 
+// First, so that a diagnostic in one of these has a short chain of includes.
+#include "weft/ops/primitives.hpp"
+
+// The rest.
 #include "weft/autodiff/tape.hpp"
 #include "weft/nn/activation.hpp"
 #include "weft/nn/attention.hpp"
@@ -39,7 +43,6 @@
 #include "weft/ops/matrix.hpp"
 #include "weft/ops/pad.hpp"
 #include "weft/ops/pooling.hpp"
-#include "weft/ops/primitives.hpp"
 #include "weft/ops/ranges.hpp"
 #include "weft/ops/rearrange.hpp"
 #include "weft/ops/recompute.hpp"

@@ -137,4 +137,26 @@ TEST(Random, IsOneStreamOnAnyNumberOfThreads) {
   EXPECT_EQ(slice<0>(randn(dev, {50}), 0, 5).to_vector(), first);
 }
 
+TEST(Tensor, ATemporarysExtentsOutliveIt) {
+  static_assert(std::is_same_v<decltype(zeros({2}).shape()), Extents>);
+  static_assert(std::is_same_v<decltype(zeros({2}).strides()), Extents>);
+  std::vector<Index> extents;
+  for (const Index extent : zeros({2, 3}).shape()) extents.push_back(ones({extent, 7}).size(0));
+  EXPECT_THAT(extents, ElementsAre(2, 3));
+}
+
+TEST(Tensor, RefusesAFillThatItsIntegersCannotHold) {
+  EXPECT_FAILS("full: 300 does not fit the tensor's uint8", full<std::uint8_t>({2}, 300));
+  EXPECT_FAILS("full_like: -129 does not fit the tensor's int8", full_like(zeros<std::int8_t>({2}), -129));
+}
+
+TEST(Tensor, FunctionsOverloadOnItsRank) {
+  struct Rank {
+    static int of(const Tensor<Shape<dyn>>& /*x*/) { return 1; }
+    static int of(const Tensor<Shape<dyn, 3>>& /*x*/) { return 2; }
+  };
+  EXPECT_EQ(Rank::of(zeros<Shape<3>>()), 1);
+  EXPECT_EQ(Rank::of(zeros<Shape<2, 3>>()), 2);
+}
+
 }  // namespace

@@ -30,10 +30,6 @@ bool > ;
 
 }  // namespace weft::detail::inline WEFT_CONFIG
 
-#define WEFT_OPERATOR(name, symbol, Functor) \
-  WEFT_BINARY_OP(name, Functor)              \
-  WEFT_BINARY_FUNCTION(operator symbol, #name, Functor)
-
 #define WEFT_MASK_OPERATOR(name, symbol, Functor)                                                     \
   WEFT_BINARY_OP(name, Functor)                                                                       \
   template <detail::IsMask A, detail::IsMask B>                                                       \
@@ -44,20 +40,30 @@ bool > ;
 namespace weft::inline WEFT_CONFIG {
 
 /// Integers wrap on overflow. `div` is for floating-point numbers; see `floor_divide`.
-WEFT_OPERATOR(add, +, Add)
-WEFT_OPERATOR(sub, -, Sub)
-WEFT_OPERATOR(mul, *, Mul)
-WEFT_OPERATOR(div, /, Div)
+WEFT_BINARY_OP(add, Add)
+WEFT_BINARY_FUNCTION(operator+, "add", Add)
+WEFT_BINARY_OP(sub, Sub)
+WEFT_BINARY_FUNCTION(operator-, "sub", Sub)
+WEFT_BINARY_OP(mul, Mul)
+WEFT_BINARY_FUNCTION(operator*, "mul", Mul)
+WEFT_BINARY_OP(div, Div)
+WEFT_BINARY_FUNCTION(operator/, "div", Div)
 WEFT_UNARY_OP(neg, Neg)
 WEFT_UNARY_OP(operator-, Neg)
 
 /// These compare element by element, and give a tensor of bool.
-WEFT_OPERATOR(eq, ==, Equal)
-WEFT_OPERATOR(ne, !=, NotEqual)
-WEFT_OPERATOR(lt, <, Less)
-WEFT_OPERATOR(le, <=, LessEqual)
-WEFT_OPERATOR(gt, >, Greater)
-WEFT_OPERATOR(ge, >=, GreaterEqual)
+WEFT_BINARY_OP(eq, Equal)
+WEFT_BINARY_FUNCTION(operator==, "eq", Equal)
+WEFT_BINARY_OP(ne, NotEqual)
+WEFT_BINARY_FUNCTION(operator!=, "ne", NotEqual)
+WEFT_BINARY_OP(lt, Less)
+WEFT_BINARY_FUNCTION(operator<, "lt", Less)
+WEFT_BINARY_OP(le, LessEqual)
+WEFT_BINARY_FUNCTION(operator<=, "le", LessEqual)
+WEFT_BINARY_OP(gt, Greater)
+WEFT_BINARY_FUNCTION(operator>, "gt", Greater)
+WEFT_BINARY_OP(ge, GreaterEqual)
+WEFT_BINARY_FUNCTION(operator>=, "ge", GreaterEqual)
 
 /// The functions take any element type, with 0 as false. The operators take bool.
 WEFT_MASK_OPERATOR(logical_and, &, LogicalAnd)
@@ -90,5 +96,4 @@ where(const C& condition, const A& yes, const B& no) {
 
 }  // namespace weft::inline WEFT_CONFIG
 
-#undef WEFT_OPERATOR
 #undef WEFT_MASK_OPERATOR

@@ -191,18 +191,6 @@ decltype(auto) map_operand(const X& x) {
   }
 }
 
-// A scalar that the tensor's integers cannot hold would wrap, and `x < 300` on bytes would be wrong.
-template <class T, class X>
-bool holds_scalar([[maybe_unused]] const char* op, [[maybe_unused]] const X& x) {
-  if constexpr (std::is_integral_v<T> && std::is_integral_v<X>) {
-    const auto held = static_cast<T>(x);
-    if (static_cast<X>(held) != x || (held > T{0}) != (x > X{0})) {
-      return fail(ErrorCode::invalid_argument, op, ": ", x, " does not fit the tensor's ", dtype_name<T>());
-    }
-  }
-  return true;
-}
-
 template <class F, class... X>
 using ElementwiseResult = Tensor<typename BroadcastRule<X...>::Result,
                                  kernels::MapResult<F, ElementOf<FirstTensor<X...>>>, DeviceOf<FirstTensor<X...>>>;
@@ -237,12 +225,14 @@ ElementwiseResult<F, X...> elementwise(const X&... operands) {
     return detail::elementwise<detail::kernels::Functor>(x);                \
   }
 
-// Declares `function(a, b)`, where one of the two may be a number. `op` is its name in a diagnostic.
+// Declares `function(a, b)`, where one of the two may be a number. `op` is its name in a diagnostic, to which
+// each level of macros adds six lines.
 #define WEFT_BINARY_FUNCTION(function, op, Functor)                                                                \
   template <class A, class B>                                                                                      \
   requires detail::Operands<A, B> detail::ElementwiseResult<detail::kernels::Functor, A, B> function(const A& a,   \
                                                                                                      const B& b) { \
-    WEFT_CHECK_BROADCAST(op, A, B);                                                                                \
+    using Rule = detail::BroadcastRule<A, B>;                                                                      \
+    static_assert(detail::same_extent<Rule::got, Rule::want>, op ": the extents do not broadcast");                \
     return detail::elementwise<detail::kernels::Functor>(a, b);                                                    \
   }
 

@@ -40,9 +40,22 @@ Any<T, D> allocate_on(const char* op, const D& device, const Extents& extents) {
   return from_handle<T, D>(allocate_node(op, state_of(device), extents, {}, sizeof(T)));
 }
 
+// A scalar that the tensor's integers cannot hold would wrap, and `x < 300` on bytes would be wrong.
+template <class T, class X>
+bool holds_scalar([[maybe_unused]] const char* op, [[maybe_unused]] const X& x) {
+  if constexpr (std::is_integral_v<T> && std::is_integral_v<X>) {
+    const auto held = static_cast<T>(x);
+    if (static_cast<X>(held) != x || (held > T{0}) != (x > X{0})) {
+      return fail(ErrorCode::invalid_argument, op, ": ", x, " does not fit the tensor's ", dtype_name<T>());
+    }
+  }
+  return true;
+}
+
 template <class T, class D, class Value>
 Any<T, D> full_any(const char* op, const D& device, const Extents& extents, Value value) {
   static_assert(is_floating<T> || !is_floating<Value>, "full: a floating-point value needs a floating-point tensor");
+  if (!holds_scalar<T>(op, value)) return {};
   Any<T, D> x = allocate_on<T>(op, device, extents);
   if (!fill_elements(op, x, convert<T>(value))) return {};
   return x;
@@ -106,37 +119,37 @@ auto tensor_from(const D& device, const Values& values, const Extents& extents) 
 #define WEFT_AFTER_COMMA(nothing, ...) __VA_ARGS__
 #define WEFT_WITHOUT_COMMA(...) __VA_OPT__(WEFT_AFTER_COMMA(__VA_ARGS__))
 
-// One way to give the extents, with and without a device.
-#define WEFT_CREATION_FORM(name, Element, make, DefaultShape, prepare, heads, parameters) \
-  template <class A = void, class B = void, detail::Device D WEFT_UNWRAP heads>           \
-  auto name(const D& device WEFT_UNWRAP parameters) {                                     \
-    using Wanted = detail::Request<A, B, DefaultShape, Element>;                          \
-    using T = typename Wanted::T;                                                         \
-    WEFT_UNWRAP prepare;                                                                  \
-    return detail::checked<typename Wanted::S>(#name, WEFT_UNWRAP make);                  \
-  }                                                                                       \
-  template <class A = void, class B = void WEFT_UNWRAP heads>                             \
-  auto name(WEFT_WITHOUT_COMMA parameters) {                                              \
-    using Wanted = detail::Request<A, B, DefaultShape, Element>;                          \
-    using T = typename Wanted::T;                                                         \
-    const Cpu device = default_device();                                                  \
-    WEFT_UNWRAP prepare;                                                                  \
-    return detail::checked<typename Wanted::S>(#name, WEFT_UNWRAP make);                  \
+// One way to give the extents, with and without a device. `list` gives them, if the Shape `fits` that way.
+#define WEFT_CREATION_FORM(name, Element, make, DefaultShape, fits, problem, list, heads, parameters) \
+  template <class A = void, class B = void, detail::Device D WEFT_UNWRAP heads>                       \
+  auto name(const D& device WEFT_UNWRAP parameters) {                                                 \
+    using Wanted = detail::Request<A, B, DefaultShape, Element>;                                      \
+    using T = typename Wanted::T;                                                                     \
+    static_assert(fits, #name ": " problem);                                                          \
+    const Extents& extents = list;                                                                    \
+    return detail::checked<typename Wanted::S>(#name, WEFT_UNWRAP make);                              \
+  }                                                                                                   \
+  template <class A = void, class B = void WEFT_UNWRAP heads>                                         \
+  auto name(WEFT_WITHOUT_COMMA parameters) {                                                          \
+    using Wanted = detail::Request<A, B, DefaultShape, Element>;                                      \
+    using T = typename Wanted::T;                                                                     \
+    const Cpu device = default_device();                                                              \
+    static_assert(fits, #name ": " problem);                                                          \
+    const Extents& extents = list;                                                                    \
+    return detail::checked<typename Wanted::S>(#name, WEFT_UNWRAP make);                              \
   }
 
 // Declares the forms above of `name`, whose elements are of type `Element` unless the caller says otherwise.
 // `make` is an expression in T, `device` and `extents`. `before` and `after` are more parameters around the
 // extents, each with a comma in front. All three stand in parentheses.
-#define WEFT_CREATION(name, Element, make, before, after)                                                              \
-  WEFT_CREATION_FORM(name, Element, make, AnyShape,                                                                    \
-                     (static_assert(detail::is_static<typename Wanted::S>, #name ": give the extents, as {n, 3}");     \
-                      const Extents& extents = detail::extents_of<typename Wanted::S>),                                \
-                     (), (WEFT_UNWRAP before WEFT_UNWRAP after))                                                       \
-  WEFT_CREATION_FORM(name, Element, make, detail::DynamicShape<Rank>,                                                  \
-                     (static_assert(detail::agree(Wanted::S::rank, Rank), #name ": give an extent for each axis");     \
-                      const Extents extents = detail::listed(size)),                                                   \
-                     (, std::size_t Rank), (WEFT_UNWRAP before, const detail::Integer(&size)[Rank] WEFT_UNWRAP after)) \
-  WEFT_CREATION_FORM(name, Element, make, AnyShape, (const Extents extents(size)), (, detail::IntegerList List),       \
+#define WEFT_CREATION(name, Element, make, before, after)                                                   \
+  WEFT_CREATION_FORM(name, Element, make, AnyShape, detail::is_static<typename Wanted::S>,                  \
+                     "give the extents, as {n, 3}", detail::extents_of<typename Wanted::S>, (),             \
+                     (WEFT_UNWRAP before WEFT_UNWRAP after))                                                \
+  WEFT_CREATION_FORM(name, Element, make, detail::DynamicShape<Rank>, detail::agree(Wanted::S::rank, Rank), \
+                     "give an extent for each axis", detail::listed(size), (, std::size_t Rank),            \
+                     (WEFT_UNWRAP before, const detail::Integer(&size)[Rank] WEFT_UNWRAP after))            \
+  WEFT_CREATION_FORM(name, Element, make, AnyShape, true, "", Extents(size), (, detail::IntegerList List),  \
                      (WEFT_UNWRAP before, const List& size WEFT_UNWRAP after))
 
 namespace weft::inline WEFT_CONFIG {
@@ -157,7 +170,7 @@ X full_like(const X& x, Value value) {
   using T = detail::ElementOf<X>;
   static_assert(detail::is_floating<T> || !detail::is_floating<Value>,
                 "full_like: a floating-point value needs a floating-point tensor");
-  if (!detail::usable("full_like", x)) return {};
+  if (!detail::usable("full_like", x) || !detail::holds_scalar<T>("full_like", value)) return {};
   const Extents order = detail::memory_order(detail::layout_of(x));
   return detail::shaped<detail::ShapeOf<X>>(
       detail::filled<T>("full_like", x, x.shape(), detail::convert<T>(value), order));

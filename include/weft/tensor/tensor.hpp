@@ -72,14 +72,24 @@ class Tensor {
     }
   }
 
+  // Without this, g++ names neither shape. Ranks are left out so that functions can be overloaded on them.
+  template <class Other>
+  requires(Other::rank == S::rank && !detail::can_agree<Other, S>)
+      Tensor(const Tensor<Other, T, D>& whose_extents_differ)
+  = delete;
+
   /// False for a tensor that is unset or moved from, an absent parameter, and, without exceptions, a failed result.
   bool valid() const { return static_cast<bool>(handle()); }
 
   int rank() const { return layout().rank(); }
-  const Extents& shape() const { return layout().extents; }
+
+  /// The extents. A temporary gives a copy, so that a loop over `f(x).shape()` does not outlive them.
+  const Extents& shape() const& { return layout().extents; }
+  Extents shape() const&& { return layout().extents; }
 
   /// The distance between neighbours along each axis, in elements.
-  const Extents& strides() const { return layout().strides; }
+  const Extents& strides() const& { return layout().strides; }
+  Extents strides() const&& { return layout().strides; }
 
   /// The extent of an axis. Negative axes count from the end.
   Index size(Index axis) const {
