@@ -28,6 +28,9 @@ foreach(program tensors modules agent no_heap)
 endforeach()
 weft_program_test(api.modules.precompiled ${api}/modules.cpp weft::weft)
 weft_program_test(project.no_exceptions no_exceptions.cpp weft::weft -fno-exceptions)
+weft_program_test(project.out_of_memory out_of_memory.cpp weft::weft)
+weft_program_test(project.out_of_memory.no_exceptions out_of_memory.cpp weft::weft -fno-exceptions)
+weft_program_test(project.out_of_memory.no_heap out_of_memory.cpp weft::headers ${no_heap_flags})
 
 add_library(project_plugin MODULE plugin.cpp)
 target_link_libraries(project_plugin PRIVATE weft::weft)
@@ -75,6 +78,9 @@ endfunction()
 weft_diagnostic_test(shape "/^using Mlp/s/Linear<32, 1>/Linear<37, 1>/" 32 37)
 weft_diagnostic_test(element_type "s/learns<float>(cpu, Mlp{})/build(cpu, Mlp{})(zeros<Shape<4, 5>, double>(cpu)).rank()/"
   float double)
+weft_diagnostic_test(broadcast
+  "s/learns<float>(cpu, Mlp{})/build(cpu, nn::Residual<nn::Linear<5, 7>>{})(zeros<Shape<4, 5>>(cpu)).rank()/" add 5 7)
+weft_diagnostic_test(built_twice "s/learns<float>(cpu, Mlp{})/build(cpu, build(cpu, Mlp{})).training()/" built)
 
 if(WEFT_INSTALL)
   set(ways installed)

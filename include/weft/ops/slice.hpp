@@ -116,7 +116,7 @@ template <class S, class T, class D>
 class Pieces {
  public:
   struct Source {
-    const char* op = nullptr;
+    const char* op = "unbind, split or chunk";  // a failed one has no pieces, and may still be asked for one
     Any<T, D> whole;
     Window first;
     Index count = 0;
