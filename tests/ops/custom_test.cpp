@@ -132,4 +132,18 @@ TEST(Recompute, RefusesAChangedWeightAndAValueThatLeaked) {
   EXPECT_FAILS("has since been changed", tape.backward(y));
 }
 
+TEST(Recompute, RefusesAChangedFrozenWeightAndADrawThatItCannotRepeat) {
+  const Cpu dev;
+  const Doubles x = normal(dev, 2);
+  const Doubles w = normal(dev, 2);
+  nn::freeze(w);
+  Tape tape;
+  tape.watch(x);
+  const auto noisy = recompute([](const Doubles& a) { return a * randn<double>({2}); }, x);
+  EXPECT_FAILS("randn: recompute can repeat random numbers only", tape.gradients(sum(noisy)));
+  const auto y = sum(recompute([&](const Doubles& a) { return a * w; }, x));
+  w += 1;
+  EXPECT_FAILS("has since been changed", tape.backward(y));
+}
+
 }  // namespace

@@ -201,7 +201,7 @@ class Recording : public Listener {
   // These outlive the block anyway, and saving them lets the backward pass see that they have not changed.
   bool is_outside_block(const Node& node) const {
     const Index slot = followed.find(node.id.get());
-    return node.trainable || (slot >= 0 && slot < hollow_from);
+    return node.trainable || node.frozen || (slot >= 0 && slot < hollow_from);
   }
 
   static bool save(const char* op, const Save& wanted, SavedValue& saved) {

@@ -63,7 +63,7 @@ template <class State>
 class SecondRun {
  public:
   SecondRun(State& device, const RandomStream& first)
-      : device_(device), stream_(read_stream(device)), nested_(std::exchange(thread_tapes.recomputing, true)) {
+      : device_(device), stream_(read_stream(device)), nested_(std::exchange(thread_tapes.recomputing, &device)) {
     write_stream(device, first);
   }
 
@@ -78,7 +78,7 @@ class SecondRun {
  private:
   State& device_;
   RandomStream stream_;
-  bool nested_;
+  const DeviceState* nested_;
 };
 
 // Has `tape` follow the variables whose gradients `step` wants. False if the block's weights have changed since.
@@ -137,6 +137,7 @@ namespace weft::inline WEFT_CONFIG {
 
 /// `block(inputs...)`, with the same result and gradients, but the tape keeps only the inputs, and the backward
 /// pass runs the block again. That run draws the same random numbers, and leaves modules' buffers as they are.
+/// The block may draw only on the device of `first`, and what it captures must not change before the pass.
 ///
 /// `block` is a built module, which must outlive the pass, or a function object, which is copied. It gives one tensor.
 template <class Block, detail::IsTensor First, detail::IsTensor... Rest>

@@ -22,8 +22,8 @@ struct Listener {
 struct ThreadTapes {
   Listener* innermost;
   std::uint64_t last_serial;
-  std::uint64_t last_muted;  // NoGrad mutes the tapes up to this serial
-  bool recomputing;
+  std::uint64_t last_muted;        // NoGrad mutes the tapes up to this serial
+  const DeviceState* recomputing;  // during a block's second run, the device that repeats its random numbers
 };
 
 WEFT_SHARED inline WEFT_THREAD_LOCAL ThreadTapes thread_tapes{};
@@ -37,7 +37,13 @@ inline Listener* next_listening(Listener* tape) {
 inline bool is_recording() { return next_listening(thread_tapes.innermost) != nullptr; }
 
 // Whether a block is running for the second time, for its backward pass. Running statistics then stay as they are.
-inline bool is_recomputing() { return thread_tapes.recomputing; }
+inline bool is_recomputing() { return thread_tapes.recomputing != nullptr; }
+
+// Call this before drawing random numbers. False after an error that names `op`.
+inline bool may_draw(const char* op, const DeviceState* device) {
+  if (!is_recomputing() || thread_tapes.recomputing == device) return true;
+  return fail(ErrorCode::autodiff, op, ": recompute can repeat random numbers only on the device of its first input");
+}
 
 WEFT_NOINLINE inline bool is_followed(const Node& node) {
   for (Listener* tape = thread_tapes.innermost; (tape = next_listening(tape)) != nullptr; tape = tape->outer) {
