@@ -80,6 +80,8 @@ weft_diagnostic_test(element_type "s/learns<float>(cpu, Mlp{})/build(cpu, Mlp{})
   float double)
 weft_diagnostic_test(broadcast
   "s/learns<float>(cpu, Mlp{})/build(cpu, nn::Residual<nn::Linear<5, 7>>{})(zeros<Shape<4, 5>>(cpu)).rank()/" add 5 7)
+weft_diagnostic_test(cat_element_type "s/learns<float>(cpu, Mlp{})/cat<0>(zeros({2}), zeros<double>({2})).rank()/"
+  float double)
 weft_diagnostic_test(built_twice "s/learns<float>(cpu, Mlp{})/build(cpu, build(cpu, Mlp{})).training()/" built)
 
 if(WEFT_INSTALL)

@@ -183,9 +183,12 @@ auto cat(const X& first, const Rest&... rest) {
   using Rule = detail::ShapeRule<detail::cat_rule<Rest...>, detail::Integers<Axis>, detail::ShapeOf<X>,
                                  detail::ShapeOf<Rest>...>;
   static_assert(detail::same_extent<Rule::got, Rule::want>, "cat: the axis must exist, and the others must agree");
-  static_assert((detail::same_kind<X, Rest> && ...));
-  const detail::Any<detail::ElementOf<X>, detail::DeviceOf<X>> parts[] = {first, rest...};
-  return detail::shaped<typename Rule::Result>(detail::cat_any(detail::row_of(parts), Axis));
+  if constexpr ((detail::same_kind<X, Rest> && ...)) {
+    const detail::Any<detail::ElementOf<X>, detail::DeviceOf<X>> parts[] = {first, rest...};
+    return detail::shaped<typename Rule::Result>(detail::cat_any(detail::row_of(parts), Axis));
+  } else {
+    return Tensor<typename Rule::Result, detail::ElementOf<X>, detail::DeviceOf<X>>();
+  }
 }
 
 /// `cat<1>(tensors)` for an array, vector or span. The axis becomes dyn.
@@ -206,9 +209,12 @@ auto stack(const X& first, const Rest&... rest) {
   using Rule = detail::ShapeRule<detail::stack_rule<Rest...>, detail::Integers<Axis, 1 + sizeof...(Rest)>,
                                  detail::ShapeOf<X>, detail::ShapeOf<Rest>...>;
   static_assert(detail::same_extent<Rule::got, Rule::want>, "stack: the axis must exist, and the shapes must agree");
-  static_assert((detail::same_kind<X, Rest> && ...));
-  const detail::Any<detail::ElementOf<X>, detail::DeviceOf<X>> parts[] = {first, rest...};
-  return detail::shaped<typename Rule::Result>(detail::stack_any(detail::row_of(parts), Axis));
+  if constexpr ((detail::same_kind<X, Rest> && ...)) {
+    const detail::Any<detail::ElementOf<X>, detail::DeviceOf<X>> parts[] = {first, rest...};
+    return detail::shaped<typename Rule::Result>(detail::stack_any(detail::row_of(parts), Axis));
+  } else {
+    return Tensor<typename Rule::Result, detail::ElementOf<X>, detail::DeviceOf<X>>();
+  }
 }
 
 /// `stack<1>(tensors)` for an array, vector or span. The new axis is dyn.
