@@ -35,7 +35,7 @@ struct ScoreBlock {
   T* top = take(side);
   T* total = take(side);
 
-  ScoreBlock(const Attention<T>& given, T* memory) : kernel(given), room(memory) {}
+  ScoreBlock(const Attention<T>& given, T* space) : kernel(given), room(space) {}
 
   T* take(Index count) {
     used += count;
@@ -245,7 +245,7 @@ struct AttentionBackward : ScoreBlock<T> {
   T* query_sums = this->take(kernel.depth * pitch);
   T* means = this->take(side);  // of the weights' gradients, under the weights
 
-  AttentionBackward(const AttentionGradient<T>& given, T* memory) : Block(given.forward, memory), gradients(given) {}
+  AttentionBackward(const AttentionGradient<T>& given, T* space) : Block(given.forward, space), gradients(given) {}
 
   void start_gradients() const {
     copy_matrix(this->matrix(kernel.query, first_query), queries, kernel.depth, query_rows, key_pitch, true);
