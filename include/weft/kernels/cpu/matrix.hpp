@@ -30,6 +30,18 @@ WEFT_INLINE Pack<T, 2 * N> concatenated(Pack<T, N> low, Pack<T, N> high, std::in
 // One piece from each of lines[0], lines[piece_lanes], and so on.
 template <class T, int N>
 WEFT_INLINE Pack<T, N> load_pieces(const T* const* lines, Index at) {
+#if WEFT_VECTOR_BYTES == 64 && defined(__AVX512F__)
+  // An insertion from memory needs no shuffle, and GCC 12 does not find it.
+  if constexpr (N == lanes<T>) {
+    const auto piece = [&](int i) WEFT_INLINE_LAMBDA {
+      return (__m128)Pack<T, piece_lanes<T>>::load(lines[i * piece_lanes<T>] + at).raw;
+    };
+    __m512 pieces = _mm512_castps128_ps512(piece(0));
+    pieces = _mm512_insertf32x4(pieces, piece(1), 1);
+    pieces = _mm512_insertf32x4(pieces, piece(2), 2);
+    return Pack<T, N>::from((typename Pack<T, N>::Raw)_mm512_insertf32x4(pieces, piece(3), 3));
+  }
+#endif
   if constexpr (N == piece_lanes<T>) {
     return Pack<T, N>::load(lines[0] + at);
   } else {
@@ -71,7 +83,7 @@ WEFT_INLINE void load_transposed(const T* const* lines, Index at, Pack<T>* resul
 // `copy_matrix` for a source whose columns are contiguous, and at least piece_lanes long.
 template <class T>
 WEFT_NOINLINE void copy_transposing(Matrix<T> from, Index rows, Index columns, T* to, Index pitch, Index room) {
-  for_each_vector<T>(room, [&](Index first, auto count) {
+  for_each_vector<T>(room, [=](Index first, auto count) WEFT_INLINE_LAMBDA {
     const T* lines[lanes<T>];
     WEFT_UNROLL
     for (int j = 0; j < lanes<T>; ++j) lines[j] = from.data + smaller(first + j, columns - 1) * from.column;
