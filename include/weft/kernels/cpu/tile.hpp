@@ -136,6 +136,10 @@ WEFT_NOINLINE void run_tiles(const Block<T>& block, Index first, Index last) {
     for (int i = 0; i < Rows; ++i) {
       const Index row = smaller(first + i, last - 1);
       a[i] = block.a + block.a_rows[row];
+#if WEFT_VECTOR_BYTES == 64
+      // Otherwise GCC keeps the base apart, which costs a register and an addition at every step.
+      asm("" : "+r"(a[i]));
+#endif
       WEFT_UNROLL
       for (int v = 0; v < Vectors; ++v) {
         sums[i][v] = T{0};
