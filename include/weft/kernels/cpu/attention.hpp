@@ -89,6 +89,9 @@ struct ScoreBlock {
   Index key_end() const { return kernel.causal ? smaller(kernel.keys, first_query + queries) : kernel.keys; }
   bool on_diagonal() const { return kernel.causal && first_key == first_query; }
 
+  // The queries that are scored at once. A panel as wide as the block could skip nothing beyond the diagonal.
+  Index panel() const { return on_diagonal() ? smaller<Index>(panel_width<T>, 32) : panel_width<T>; }
+
   void start_keys(Index first) {
     first_key = first;
     keys = smaller(side, key_end() - first);
@@ -147,9 +150,9 @@ struct ScoreBlock {
   template <class Body>
   void for_each_panel(const Body& body) const {
     const bool masked = kernel.bias.data != nullptr || kernel.allowed.data != nullptr;
-    for (Index first = 0; first < queries; first += panel_width<T>) {
-      const Index columns = smaller(panel_width<T>, round_up(queries - first, lanes<T>));
-      const Index rows = on_diagonal() ? smaller(keys, first + panel_width<T>) : keys;
+    for (Index first = 0; first < queries; first += panel()) {
+      const Index columns = smaller(panel(), round_up(queries - first, lanes<T>));
+      const Index rows = on_diagonal() ? smaller(keys, first + panel()) : keys;
       multiply<T>(
           {rows, columns, kernel.depth, key, in_place(query_columns + first), scores + first, pitch, nullptr, masked});
       for (Index i = first; on_diagonal() && i < first + columns; i += lanes<T>) {
@@ -287,7 +290,7 @@ struct AttentionBackward : ScoreBlock<T> {
     if (to.data == nullptr) return;
     T* const sums = this->place(to, first_key);
     const Index sum_step = this->row_step(to);
-    const Index strip = this->on_diagonal() ? panel_width<T> : side;
+    const Index strip = this->on_diagonal() ? this->panel() : side;
     const bool has_sums = first_query > 0 && !this->on_diagonal();
     for (Index j = 0; j < this->keys; j += strip) {
       multiply<T>({smaller(strip, this->keys - j),
