@@ -17,6 +17,10 @@ WEFT_INLINE void copy_run(To* __restrict to, Index to_step, const From* __restri
       for (; at + lanes<To> <= length; at += lanes<To>) {
         (from_step == 0 ? first : Pack<To>::load(from + at)).store(to + at);
       }
+      if constexpr (vector_bytes == 64) {  // a mask makes a long tail as cheap as one vector
+        const Index rest = length - at;
+        if (rest >= 4) return (from_step == 0 ? first : Pack<To>::load(from + at, rest)).store(to + at, rest);
+      }
     }
   } else if constexpr (vector_bytes > 0) {
     constexpr Index block = 16;  // a loop of known length vectorizes at -O2

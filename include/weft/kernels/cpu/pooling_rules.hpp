@@ -12,11 +12,12 @@ using Taps = Pack<SameSize<T>, lanes<T>>;
 // GCC 12 converts between bytes and lanes one at a time, hence the intrinsics.
 template <class T, class Count>
 WEFT_INLINE void store_taps(std::uint8_t* saved, Index bytes, Index at, Taps<T> taps, Count count) {
-  if constexpr (sizeof(T) == 4 && !std::is_integral_v<Count>) {
+  if constexpr (sizeof(T) == 4) {
 #if WEFT_VECTOR_BYTES == 64 && defined(__AVX512F__)
-    if (bytes == 1) return _mm512_mask_cvtepi32_storeu_epi8(saved + at, 0xFFFF, (__m512i)taps.raw);
+    const auto wanted = static_cast<__mmask16>((1U << count) - 1);
+    if (bytes == 1) return _mm512_mask_cvtepi32_storeu_epi8(saved + at, wanted, (__m512i)taps.raw);
 #elif WEFT_VECTOR_BYTES == 32 && defined(__AVX2__)
-    if (bytes == 1) {
+    if (bytes == 1 && !std::is_integral_v<Count>) {
       const auto whole = (__m256i)taps.raw;
       const __m128i words = _mm_packs_epi32(_mm256_castsi256_si128(whole), _mm256_extracti128_si256(whole, 1));
       return _mm_storeu_si64(saved + at, _mm_packus_epi16(words, words));
@@ -37,14 +38,16 @@ WEFT_INLINE void store_taps(std::uint8_t* saved, Index bytes, Index at, Taps<T> 
 
 template <class T, class Count>
 WEFT_INLINE Taps<T> load_taps(const std::uint8_t* saved, Index bytes, Index at, Count count) {
-  if constexpr (sizeof(T) == 4 && !std::is_integral_v<Count>) {
-#if WEFT_VECTOR_BYTES == 64 && defined(__AVX512F__)
+  if constexpr (sizeof(T) == 4) {
+#if WEFT_VECTOR_BYTES == 64 && defined(__AVX512BW__) && defined(__AVX512VL__)
     if (bytes == 1) {
-      const __m128i narrow = _mm_loadu_si128(reinterpret_cast<const __m128i*>(saved + at));
+      const __m128i narrow = _mm_maskz_loadu_epi8(static_cast<__mmask16>((1U << count) - 1), saved + at);
       return Taps<T>::from((typename Taps<T>::Raw)_mm512_maskz_cvtepu8_epi32(0xFFFF, narrow));
     }
 #elif WEFT_VECTOR_BYTES == 32 && defined(__AVX2__)
-    if (bytes == 1) return Taps<T>::from((typename Taps<T>::Raw)_mm256_cvtepu8_epi32(_mm_loadu_si64(saved + at)));
+    if (bytes == 1 && !std::is_integral_v<Count>) {
+      return Taps<T>::from((typename Taps<T>::Raw)_mm256_cvtepu8_epi32(_mm_loadu_si64(saved + at)));
+    }
 #endif
   }
   SameSize<T> values[lanes<T>] = {};
