@@ -1,3 +1,5 @@
+#include "weft/kernels/convolution.hpp"
+
 #include <gtest/gtest.h>
 
 #include "kernels/tile_support.hpp"
