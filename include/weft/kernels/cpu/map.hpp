@@ -23,10 +23,15 @@ template <class F, int Operand, class C, std::size_t... I>
 void map_loop(const MapRun<C>& shared) {
   const MapRun<C> own = shared;  // a copy that the stores cannot alias
   for (Index at = 0; at < own.length; at += lanes<C>) {
-    const auto input = [&](std::size_t i) { return Pack<C>::load(own.inputs[i] + (at & own.masks[i])); };
+    const auto place = [&](std::size_t i) { return own.inputs[i] + (at & own.masks[i]); };
+    const auto input = [&](std::size_t i) { return Pack<C>::load(place(i)); };
+    prefetch_ahead(own.out + at);
     if constexpr (Operand < 0) {
+      (prefetch_ahead(place(I)), ...);
       F::value(input(I)...).store(own.out + at);
     } else {
+      prefetch_ahead(place(arity<F> + 1));
+      prefetch_ahead(place((F::reads[Operand] & reads_result) != 0 ? arity<F> : 0));
       F::template gradient<Operand>(input(arity<F> + 1), input(arity<F>), input(I)...).store(own.out + at);
     }
   }

@@ -23,12 +23,22 @@ WEFT_INLINE Product<T> product_at(const Matmul<T>& kernel, Index index) {
   return {kernel.m, kernel.n, kernel.k, a, b, c, kernel.n, kernel.bias};
 }
 
-// A result too small to share out is summed in parts of the depth. Their size depends on the shapes alone.
-WEFT_INLINE Index depth_part(Index outputs, Index k) {
-  constexpr Index least_depth = 1024;
-  constexpr Index most_parts = 32;
-  if (freestanding || outputs > 64 * 64 || k < 2 * least_depth) return larger<Index>(k, 1);
-  return larger(least_depth, round_up(divide_up(k, most_parts), 16));
+// The depth of the parts in which a product is summed. It never depends on the threads.
+template <class T>
+WEFT_INLINE Index depth_part(const Product<T>& shape, Index outputs) {
+  const Index k = shape.k;
+  if constexpr (freestanding) return larger<Index>(k, 1);
+  // A result this small cannot be shared out in any other way.
+  if (outputs <= 64 * 64 && k >= 2048) return larger<Index>(1024, round_up(divide_up(k, 32), 16));
+  // A weight's gradient is deeper than it is wide. Its parts pack nothing twice, and each reads the rows of the batch
+  // that its own thread made.
+  constexpr Index least_depth = 192;
+  constexpr Index most_partial_sums = 1 << 18;
+  const bool is_deep = shape.a.row == 1 && shape.m > 3 && k / 3 >= larger(shape.m, shape.n) / 2;
+  Index parts = 1;
+  while (is_deep && parts < 32 && k >= 2 * parts * least_depth && outputs <= most_partial_sums / (2 * parts))
+    parts *= 2;
+  return parts == 1 ? larger<Index>(k, 1) : round_up(divide_up(k, parts), 16);
 }
 
 struct TaskShape {
@@ -61,7 +71,7 @@ void run(const Matmul<T>& kernel, Context& context) {
   }
   const Product<T> shape = product_at(kernel, 0);
   const bool dots = lanes<T> != 1 && shape.m <= 3 && shape.a.column == 1 && shape.b.first.row == 1 && shape.k >= 16;
-  const Index depth = depth_part(outputs, shape.k);
+  const Index depth = depth_part(shape, outputs);
   const Index parts = shape.k > depth ? divide_up(shape.k, depth) : 1;
   const Team team = team_for(context, Gate::matmul, work_of(outputs, shape.k));
   const TaskShape task = product_task<T>(context, team, count * parts, shape.m, shape.n);
@@ -97,7 +107,11 @@ void run(const Matmul<T>& kernel, Context& context) {
     }
     multiply(own, workspace.data(worker));
   });
-  if (parts > 1) join_parts(partial.data(), parts, outputs, outputs, kernel.c);
+  if (parts == 1) return;
+  const Team joiners = team_for(context, Gate::matmul, work_of(parts * outputs, 16));
+  for_each_range(context, joiners, Cap::matmul_rows, outputs, 64, [&](Index begin, Index end, int) {
+    join_parts(partial.data() + begin, parts, outputs, end - begin, kernel.c + begin);
+  });
 }
 
 }  // namespace weft::detail::kernels::inline WEFT_ISA

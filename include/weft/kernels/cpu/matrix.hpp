@@ -87,8 +87,14 @@ WEFT_NOINLINE void copy_transposing(Matrix<T> from, Index rows, Index columns, T
     const T* lines[lanes<T>];
     WEFT_UNROLL
     for (int j = 0; j < lanes<T>; ++j) lines[j] = from.data + smaller(first + j, columns - 1) * from.column;
+    // Each line is too short for the processor to see a stream in it, so the next vector's lines are asked for.
+    const Index ahead = first + 2 * lanes<T> <= columns ? lanes<T> * from.column : 0;
     for (Index next = 0; next < rows; next += piece_lanes<T>) {
       const Index at = smaller(next, rows - piece_lanes<T>);
+      if (next % (4 * piece_lanes<T>) == 0) {
+        WEFT_UNROLL
+        for (const T* line : lines) __builtin_prefetch(line + ahead + at);
+      }
       Pack<T> values[piece_lanes<T>];
       load_transposed(lines, at, values);
       WEFT_UNROLL

@@ -38,7 +38,8 @@ WEFT_INLINE constexpr Index panel_workspace(Index n, Index k) {
   return smaller(k, most_depth) * panel_pitch<T>(n);
 }
 
-// Where B's rows are far apart, a panel would take one line from each page. A band of panels is packed at once instead.
+// Where B's rows are long, a panel would take one line from each, and wait for every one. A band of panels is packed at
+// once instead.
 template <class T>
 inline constexpr Index band_width = larger<Index>(panel_width<T>, freestanding ? 1 : 512 / sizeof(T));
 
@@ -51,7 +52,7 @@ template <class T>
 WEFT_INLINE bool packs_bands(const Product<T>& product) {
   const Matrix<T>& b = product.b.first;
   return !freestanding && !product.b.packed && product.m > 3 && product.k > 32 && b.column == 1 &&
-         b.row >= 4 * band_width<T>;
+         b.row >= band_width<T> && (product.m > 12 || b.row >= 4 * band_width<T>);
 }
 
 template <class T>
@@ -126,11 +127,12 @@ WEFT_NOINLINE void multiply(const Product<T>& product, T* workspace = nullptr) {
       for (Index j = 0; j < product.n; j += column_step) {
         const Index columns = smaller(column_step, product.n - j);
         const Panels<T> b = product.b.from(d, j);
-        multiply_block<T>({rows, columns, depth, packs ? packed : a.from(i, d).data, a_rows, a_depths,
-                           in_bands && columns == band_width<T> ? pack_band(b.first, depth, workspace) : b,
-                           product.c + i * product.c_row + j, c_rows,
-                           product.bias == nullptr ? nullptr : product.bias + j, product.accumulate || d > 0},
-                          workspace);
+        multiply_block<T>(
+            {rows, columns, depth, packs ? packed : a.from(i, d).data, a_rows, a_depths,
+             in_bands && columns == band_width<T> ? pack_band(b.first, depth, workspace) : b,
+             product.c + i * product.c_row + j, c_rows, product.bias == nullptr ? nullptr : product.bias + j,
+             product.accumulate || d > 0, nullptr, a.column == 1},
+            workspace);
       }
     }
   }

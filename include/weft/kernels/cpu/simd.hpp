@@ -239,6 +239,13 @@ WEFT_INLINE T sum_lanes(Pack<T, N> pack) {
   return fold_lanes(pack, [](auto a, auto b) { return a + b; });
 }
 
+// For a loop that streams through memory. The processor's own prefetcher stops at the end of every page.
+WEFT_INLINE void prefetch_ahead([[maybe_unused]] const void* at) {
+#if WEFT_VECTOR_BYTES > 0
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(at) + 2048));
+#endif
+}
+
 // The count of a whole vector, known to the compiler.
 template <class T>
 struct Whole {

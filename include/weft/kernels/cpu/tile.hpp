@@ -105,6 +105,7 @@ struct Block {
   const T* bias;
   bool accumulate;
   Lookahead* lookahead = nullptr;
+  bool consecutive = false;  // a_depths is 0, 1, 2...
 };
 
 // Writes a tile that the block's last row or column cuts short.
@@ -124,8 +125,9 @@ WEFT_NOINLINE void store_edge(const Block<T>& block, Index first, Index rows, co
   });
 }
 
-// Rows [first, last) of a block that is one panel of `Vectors` whole vectors.
-template <class T, int Rows, int Vectors>
+// Rows [first, last) of a block that is one panel of `Vectors` whole vectors. `Dense` is for consecutive depths
+// and a packed panel, where constant offsets save a tenth of the loop's instructions.
+template <class T, int Rows, int Vectors, bool Dense = false>
 WEFT_NOINLINE void run_tiles(const Block<T>& block, Index first, Index last) {
   constexpr int width = Vectors * lanes<T>;
   for (; first < last; first += Rows) {
@@ -150,12 +152,14 @@ WEFT_NOINLINE void run_tiles(const Block<T>& block, Index first, Index last) {
     }
 
     const T* b = block.b.first.data;
-    const Index b_row = block.b.first.row;
+    const Index b_row = Dense ? width : block.b.first.row;
+    const Index* const depths = block.a_depths;
+    const Index depth = block.depth;
 #if defined(__GNUC__) && !defined(WEFT_FREESTANDING)
 #pragma GCC unroll 4
 #endif
-    for (const Index *depth = block.a_depths, *end = depth + block.depth; depth != end; ++depth, b += b_row) {
-      const Index at = *depth;
+    for (Index d = 0; d < depth; ++d, b += b_row) {
+      const Index at = Dense ? d : depths[d];
       Pack<T> right[Vectors];
       WEFT_UNROLL
       for (int v = 0; v < Vectors; ++v) right[v] = Pack<T>::load(b + v * lanes<T>);
@@ -206,6 +210,10 @@ WEFT_INLINE void run_panel(const Block<T>& block) {
     if (rest <= 4) split -= rest;
     if (tall == 6 && (rest == 1 || rest == 2) && split > 0) split -= tall;
     if (split < block.rows) run_tiles<T, 4, Vectors>(block, split, block.rows);
+  }
+  if constexpr (tall == 6) {
+    if (block.consecutive && block.b.first.row == panel_width<T>)
+      return run_tiles<T, tall, Vectors, true>(block, 0, split);
   }
   if (split > 0) run_tiles<T, tall, Vectors>(block, 0, split);
 }

@@ -14,6 +14,8 @@ void update_range(const Step step, const UpdateItem<T> item, Index first, Index 
       count, [&](Index offset, auto size) __attribute__((always_inline)) {
         const Index at = first + offset;
         Pack<T> states[most_update_states];
+        prefetch_ahead(item.parameter + at);
+        prefetch_ahead(item.gradient + at);
         WEFT_UNROLL
         for (int i = 0; i < most_update_states; ++i)
           states[i] = (has >> i & 1U) != 0 ? load(item.states[i] + at, size) : 0;
@@ -21,7 +23,9 @@ void update_range(const Step step, const UpdateItem<T> item, Index first, Index 
               step.apply(load(item.parameter + at, size), load(item.gradient + at, size), states, has), size);
         WEFT_UNROLL
         for (int i = 0; i < most_update_states; ++i) {
-          if ((has >> i & 1U) != 0) store(item.states[i] + at, states[i], size);
+          if ((has >> i & 1U) == 0) continue;
+          prefetch_ahead(item.states[i] + at);
+          store(item.states[i] + at, states[i], size);
         }
       });
 }
