@@ -67,5 +67,17 @@ TEST(Activation, GluGatesOneHalfByTheOther) {
       2, [&] { return glu<1>(x); }, x);
 }
 
+TEST(Activation, WritesOverATemporaryAndNothingElse) {
+  const weft::Cpu dev;
+  const auto x = weft::tensor(dev, {-1, 2});
+  auto temporary = clone(x);
+  const float* place = temporary.data();
+  EXPECT_EQ(relu(std::move(temporary)).data(), place);
+  EXPECT_EQ(sum(relu(weft::Tensor<>(x)) + relu(detach(x)) + relu(slice<0>(x, 0))).item(), 6);
+  EXPECT_THAT(x.to_vector(), testing::ElementsAre(-1, 2));
+  EXPECT_GRADIENTS(
+      2, [](const auto& v) { return tanh(exp(relu(v * 2))); }, weft::cast<double>(x * 0.1));
+}
+
 }  // namespace
 }  // namespace weft::test

@@ -5,10 +5,10 @@
 #include "weft/ops/activation.hpp"
 #include "weft/ops/softmax.hpp"
 
-#define WEFT_ACTIVATION(Name, op)                                        \
-  struct Name {                                                          \
-    WEFT_MODULE(Name);                                                   \
-    static auto forward(auto& /*self*/, const auto& x) { return op(x); } \
+#define WEFT_ACTIVATION(Name, op)                                                              \
+  struct Name {                                                                                \
+    WEFT_MODULE(Name);                                                                         \
+    static auto forward(auto& /*self*/, auto&& x) { return op(std::forward<decltype(x)>(x)); } \
   }
 
 #define WEFT_ACTIVATION_WITH(Name, op, Type, option, preset)                      \

@@ -95,10 +95,14 @@ class MapBackward {
     return functor->symbolic(operand, gradient, values);
   }
 
-  WEFT_NOINLINE static Handle apply(const Functor& functor, std::initializer_list<MapOperand<T>> operands) {
+  // With `overwrite`, nothing else will read the first operand, so the result may take its elements.
+  WEFT_NOINLINE static Handle apply(const Functor& functor, std::initializer_list<MapOperand<T>> operands,
+                                    bool overwrite) {
     MapInputs<T> inputs;
     if (!gather_operands(functor.name, operands, inputs)) return {};
-    Handle y = functor.launch(functor.name, inputs, {}, -1);
+    Handle y = overwrite ? view_node(functor.name, *inputs.nodes[0], inputs.nodes[0]->layout, 0) : Handle();
+    if (overwrite && !y) return {};
+    y = functor.launch(functor.name, inputs, std::move(y), -1);
     if (thread_tapes.innermost == nullptr || !y) return y;
     MapBackward backward{&functor, {}, {}, 0};
     Variable variables[most];
@@ -140,12 +144,13 @@ WEFT_COLD Any<T, D> symbolic_gradient(int operand, const Any<T, D>& g, const Any
 
 // Applies F to tensors of type T, which is not a 16-bit float, and to scalars.
 template <class F, class T, class D>
-WEFT_NOINLINE Any<kernels::MapResult<F, T>, D> map_any(std::initializer_list<MapOperand<T>> operands) {
+WEFT_NOINLINE Any<kernels::MapResult<F, T>, D> map_any(std::initializer_list<MapOperand<T>> operands,
+                                                       [[maybe_unused]] bool overwrite = false) {
   using Out = kernels::MapResult<F, T>;
   if constexpr (is_floating<Out>) {
     static constexpr typename MapBackward<T, D>::Functor functor{F::name, kernels::arity<F>, F::reads,
                                                                  launch_map<F, T, D>, symbolic_gradient<F, T, D>};
-    return from_handle<Out, D>(MapBackward<T, D>::apply(functor, operands));
+    return from_handle<Out, D>(MapBackward<T, D>::apply(functor, operands, overwrite));
   } else {
     MapInputs<T> inputs;
     if (!gather_operands(F::name, operands, inputs)) return {};
@@ -211,6 +216,16 @@ ElementwiseResult<F, X...> elementwise(const X&... operands) {
   }
 }
 
+// Whether F can be written over a temporary, which halves the memory that it moves. Its gradient must not need that
+// back.
+template <class F, class X>
+concept CanOverwrite = IsTensor<X> && is_real<ElementOf<X>> && F::reads[0] == kernels::reads_result;
+
+template <class F, class S, class T, class D>
+Tensor<S, T, D> overwrite(Tensor<S, T, D> x) {
+  return shaped<S>(map_any<F, T, D>({x}, x.valid() && handle_of(x).is_spare()));
+}
+
 }  // namespace weft::detail::inline WEFT_CONFIG
 
 #define WEFT_CHECK_BROADCAST(op, ...)                                                                         \
@@ -219,10 +234,14 @@ ElementwiseResult<F, X...> elementwise(const X&... operands) {
       op ": the extents do not broadcast")
 
 // Declares `name(x)`. The return types are spelled out because gradients call ops that are still being compiled.
-#define WEFT_UNARY_OP(name, Functor)                                        \
-  template <detail::IsTensor X>                                             \
-  detail::ElementwiseResult<detail::kernels::Functor, X> name(const X& x) { \
-    return detail::elementwise<detail::kernels::Functor>(x);                \
+#define WEFT_UNARY_OP(name, Functor)                                         \
+  template <detail::IsTensor X>                                              \
+  detail::ElementwiseResult<detail::kernels::Functor, X> name(const X& x) {  \
+    return detail::elementwise<detail::kernels::Functor>(x);                 \
+  }                                                                          \
+  template <class X>                                                         \
+  requires detail::CanOverwrite<detail::kernels::Functor, X> X name(X&& x) { \
+    return detail::overwrite<detail::kernels::Functor>(std::forward<X>(x));  \
   }
 
 // Declares `function(a, b)`, where one of the two may be a number. `op` is its name in a diagnostic, to which
