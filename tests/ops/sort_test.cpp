@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "support.hpp"
+#include "weft/ops/ranges.hpp"
 #include "weft/ops/sampling.hpp"
 
 namespace weft::test {
@@ -78,7 +79,7 @@ TEST(Sampling, BernoulliFollowsItsProbabilities) {
   const Floats p = expand(tensor(device, {0, 0.1F, 1}), {10000, 3});
   EXPECT_THAT(values(mean(bernoulli(p), 0)), near({0, 0.1, 1}, 0.012));
   EXPECT_THAT(shares(values(bernoulli<bool>(device, {10000}, 0.1)), 2), near({0.9, 0.1}, 0.012));
-  EXPECT_FAILS("bernoulli", bernoulli(tensor({0.5F, NAN})));
+  EXPECT_FAILS("bernoulli: a probability is not from 0 to 1, at element 1", bernoulli(tensor({0.5F, NAN})));
   EXPECT_FAILS("bernoulli: p is 2", bernoulli({3}, 2));
 }
 
@@ -90,9 +91,10 @@ TEST(Sampling, MultinomialFollowsItsWeights) {
   EXPECT_THAT(shares(values(select<1>(drawn, 1)), 5), near({0.35, 0, 0.3, 0.35, 0}, 0.02));
   EXPECT_THAT(values(sum<1>(drawn)), testing::Each(5));
   EXPECT_THAT(values(multinomial(tensor({1e-30F, 1e30F}), 2)), ElementsAre(1, 0));
-  for (const float bad : {-1.0F, NAN, INFINITY}) EXPECT_FAILS("multinomial", multinomial(tensor({1, bad}), 1));
-  EXPECT_FAILS("multinomial", multinomial(zeros({2}), 1, {.replacement = true}));
-  EXPECT_FAILS("multinomial", multinomial(weights, 4));
+  for (const float bad : {-1.0F, NAN, INFINITY})
+    EXPECT_FAILS("multinomial: a weight is negative or not finite, in row 0", multinomial(tensor({1, bad}), 1));
+  EXPECT_FAILS("no weight is positive in row 1", multinomial(eye(2, 1), 1, {.replacement = true}));
+  EXPECT_FAILS("there are too few in row 0", multinomial(weights, 4));
   EXPECT_FAILS("6 samples", multinomial(weights, 6));
 }
 

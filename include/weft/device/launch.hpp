@@ -35,6 +35,11 @@ bool launch(CpuState& device, const char* op, const Kernel& kernel) {
   {
     run(kernel, context);
   }
+  if constexpr (requires { Kernel::faults; }) {
+    const kernels::Fault& fault = context.fault;
+    if (fault.code == ErrorCode::invalid_argument)
+      return fail(fault.code, op, ": ", Kernel::faults[fault.bound], fault.value);
+  }
   return context.fault.code == ErrorCode::ok || report_fault(op, device, context.fault);
 }
 

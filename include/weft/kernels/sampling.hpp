@@ -1,4 +1,5 @@
-// Turns uniform numbers in [0, 1) into samples. A bad probability or weight is an invalid_argument fault.
+// Turns uniform numbers in [0, 1) into samples. A bad probability or weight is an invalid_argument fault,
+// whose bound picks one of the kernel's `faults` and whose value says where.
 #pragma once
 
 #include "weft/kernels/context.hpp"
@@ -8,6 +9,7 @@ namespace weft::detail::kernels::inline WEFT_RELEASE {
 template <class T>
 struct Bernoulli {
   static constexpr const char* name = "bernoulli";
+  static constexpr const char* faults[] = {"a probability is not from 0 to 1, at element "};
   static constexpr bool precompiled = is_real<T>;
 
   const T* probabilities;
@@ -19,6 +21,9 @@ struct Bernoulli {
 template <class T>
 struct Multinomial {
   static constexpr const char* name = "multinomial";
+  static constexpr const char* faults[] = {
+      "a weight is negative or not finite, in row ", "no weight is positive in row ",
+      "without replacement, each sample needs a positive weight, and there are too few in row "};
   static constexpr bool precompiled = is_real<T>;
 
   const T* weights;   // [rows, categories]

@@ -10,7 +10,7 @@ template <class T>
 void run(const Bernoulli<T>& kernel, Context& context) {
   for (Index i = 0; i < kernel.count; ++i) {
     if (kernel.probabilities[i] >= 0 && kernel.probabilities[i] <= 1) continue;
-    context.fault = {ErrorCode::invalid_argument, 0, 0};
+    context.fault = {ErrorCode::invalid_argument, i, 0};
     return;
   }
   const Team team = team_for(context, Gate::elementwise, kernel.count);
@@ -19,13 +19,16 @@ void run(const Bernoulli<T>& kernel, Context& context) {
   });
 }
 
+// Which of the kernel's `faults` a row has, or -1.
 template <class T>
-bool can_sample(const T* weights, Index count, Index needed) {
-  for (Index i = 0; i < count; ++i) {
-    if (!(weights[i] >= 0 && weights[i] <= highest<T>)) return false;
-    needed -= weights[i] > 0 ? 1 : 0;
+int fault_of_row(const Multinomial<T>& kernel, const T* weights) {
+  Index positive = 0;
+  for (Index i = 0; i < kernel.categories; ++i) {
+    if (!(weights[i] >= 0 && weights[i] <= highest<T>)) return 0;
+    positive += weights[i] > 0 ? 1 : 0;
   }
-  return needed <= 0;
+  if (positive == 0) return 1;
+  return !kernel.replacement && positive < kernel.samples ? 2 : -1;
 }
 
 // In `tree`, node i is the sum of nodes 2i and 2i + 1, and the weights are the leaves. A draw or a removal takes
@@ -56,10 +59,9 @@ void sample_row(const Multinomial<T>& kernel, Index row, T* tree) {
 template <class T>
 void run(const Multinomial<T>& kernel, Context& context) {
   for (Index row = 0; row < kernel.rows; ++row) {
-    if (can_sample(kernel.weights + row * kernel.categories, kernel.categories,
-                   kernel.replacement ? 1 : kernel.samples))
-      continue;
-    context.fault = {ErrorCode::invalid_argument, 0, 0};
+    const int fault = fault_of_row(kernel, kernel.weights + row * kernel.categories);
+    if (fault < 0) continue;
+    context.fault = {ErrorCode::invalid_argument, row, fault};
     return;
   }
   Team team = team_for(context, Gate::random, kernel.rows * (kernel.categories + kernel.samples));
