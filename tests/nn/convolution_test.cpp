@@ -4,6 +4,10 @@
 #include <cmath>
 
 #include "support.hpp"
+#include "weft/nn/activation.hpp"
+#include "weft/nn/containers.hpp"
+#include "weft/nn/linear.hpp"
+#include "weft/nn/normalization.hpp"
 #include "weft/nn/parameters.hpp"
 
 namespace weft {
@@ -27,6 +31,16 @@ TEST(ConvLayers, KeepStaticShapes) {
   EXPECT_EQ(up(x).to_vector(),
             conv_transpose2d(x, up.weight, up.bias, {.stride = 2, .padding = 1, .output_padding = 1, .groups = 2})
                 .to_vector());
+}
+
+TEST(ConvLayers, StayStaticInASequential) {
+  using namespace nn;
+  const auto model = build(Cpu(), Sequential<Conv2d<1, 8, 3>, BatchNorm2d<8>, ReLU, Flatten, Linear<5408, 10>>{});
+  const auto y = model(ones<Shape<2, 1, 28, 28>>());
+  static_assert(has_shape<decltype(y), Shape<2, 10>>);
+  EXPECT_EQ(y.shape(), Extents({2, 10}));
+  // Unqualified, the options of a layer and of its op must not clash.
+  EXPECT_EQ(BatchNormLayerOptions{}.eps, BatchNormOptions{}.eps);
 }
 
 TEST(ConvLayers, ComeInEveryRank) {

@@ -7,7 +7,7 @@
 
 namespace weft::nn::inline WEFT_CONFIG {
 
-struct BatchNormOptions {
+struct BatchNormLayerOptions {
   double eps = 1e-5;
   std::optional<double> momentum = 0.1;  ///< `std::nullopt` keeps the plain average of all the batches so far
   bool affine = true;
@@ -15,7 +15,7 @@ struct BatchNormOptions {
   bool bias = true;
 };
 
-struct InstanceNormOptions {
+struct InstanceNormLayerOptions {
   double eps = 1e-5;
   double momentum = 0.1;
   bool affine = false;
@@ -23,19 +23,19 @@ struct InstanceNormOptions {
   bool bias = true;
 };
 
-struct GroupNormOptions {
+struct GroupNormLayerOptions {
   double eps = 1e-5;
   bool affine = true;
   bool bias = true;
 };
 
-struct LayerNormOptions {
+struct LayerNormLayerOptions {
   double eps = 1e-5;
   bool elementwise_affine = true;
   bool bias = true;
 };
 
-struct RMSNormOptions {
+struct RMSNormLayerOptions {
   std::optional<double> eps = {};  ///< as in `rms_norm`
   bool elementwise_affine = true;
 };
@@ -117,14 +117,14 @@ namespace weft::nn::inline WEFT_CONFIG {
 
 /// `batch_norm` on [N, C] or [N, C, L], on [N, C, H, W], and on [N, C, D, H, W]: `BatchNorm2d<16>`,
 /// `BatchNorm2d<16>{{.momentum = 0.01}}`, or `BatchNorm2d(channels, {...})`.
-WEFT_RUNNING_NORM_LAYER(BatchNorm1d, BatchNormOptions, false, 1);
-WEFT_RUNNING_NORM_LAYER(BatchNorm2d, BatchNormOptions, false, 2);
-WEFT_RUNNING_NORM_LAYER(BatchNorm3d, BatchNormOptions, false, 3);
+WEFT_RUNNING_NORM_LAYER(BatchNorm1d, BatchNormLayerOptions, false, 1);
+WEFT_RUNNING_NORM_LAYER(BatchNorm2d, BatchNormLayerOptions, false, 2);
+WEFT_RUNNING_NORM_LAYER(BatchNorm3d, BatchNormLayerOptions, false, 3);
 
 /// `instance_norm` on [N, C, ...] or [C, ...] with 1, 2 and 3 spatial axes. The forms are those of `BatchNorm2d`.
-WEFT_RUNNING_NORM_LAYER(InstanceNorm1d, InstanceNormOptions, true, 1);
-WEFT_RUNNING_NORM_LAYER(InstanceNorm2d, InstanceNormOptions, true, 2);
-WEFT_RUNNING_NORM_LAYER(InstanceNorm3d, InstanceNormOptions, true, 3);
+WEFT_RUNNING_NORM_LAYER(InstanceNorm1d, InstanceNormLayerOptions, true, 1);
+WEFT_RUNNING_NORM_LAYER(InstanceNorm2d, InstanceNormLayerOptions, true, 2);
+WEFT_RUNNING_NORM_LAYER(InstanceNorm3d, InstanceNormLayerOptions, true, 3);
 
 /// `group_norm` on [N, Channels, ...]: `GroupNorm<Groups, Channels>`, or `GroupNorm(groups, channels, {...})`.
 template <Index Groups = dyn, Index Channels = dyn>
@@ -138,14 +138,14 @@ struct GroupNorm {
   double eps;
   WEFT_MODULE(GroupNorm, weight, bias, num_groups, eps);
 
-  GroupNorm() : GroupNorm(GroupNormOptions{}) {}
+  GroupNorm() : GroupNorm(GroupNormLayerOptions{}) {}
 
-  explicit GroupNorm(const GroupNormOptions& options) : GroupNorm(Groups, Channels, options) {
+  explicit GroupNorm(const GroupNormLayerOptions& options) : GroupNorm(Groups, Channels, options) {
     static_assert(Groups != dyn && Channels != dyn,
                   "GroupNorm: give the sizes, as GroupNorm<4, 16> or GroupNorm(4, 16)");
   }
 
-  GroupNorm(Index groups, Index channels, const GroupNormOptions& options = {})
+  GroupNorm(Index groups, Index channels, const GroupNormLayerOptions& options = {})
       : weight(channels, init::ones(), options.affine),
         bias(channels, init::zeros(), options.affine && options.bias),
         num_groups(groups),
@@ -165,12 +165,12 @@ struct LayerNorm {
   double eps;
   WEFT_MODULE(LayerNorm, weight, bias, normalized_shape, eps);
 
-  LayerNorm() requires(sizeof...(Sizes) > 0) : LayerNorm(LayerNormOptions{}) {}
-  explicit LayerNorm(const LayerNormOptions& options) requires(sizeof...(Sizes) > 0)
+  LayerNorm() requires(sizeof...(Sizes) > 0) : LayerNorm(LayerNormLayerOptions{}) {}
+  explicit LayerNorm(const LayerNormLayerOptions& options) requires(sizeof...(Sizes) > 0)
       : LayerNorm(Extents{Sizes...}, options) {}
   explicit LayerNorm(const Extents& shape) requires(sizeof...(Sizes) == 0) : LayerNorm(shape, {}) {}
 
-  LayerNorm(const Extents& shape, const LayerNormOptions& options)
+  LayerNorm(const Extents& shape, const LayerNormLayerOptions& options)
       : weight(shape, init::ones(), options.elementwise_affine),
         bias(shape, init::zeros(), options.elementwise_affine && options.bias),
         normalized_shape(shape),
@@ -189,12 +189,12 @@ struct RMSNorm {
   std::optional<double> eps;
   WEFT_MODULE(RMSNorm, weight, normalized_shape, eps);
 
-  RMSNorm() requires(sizeof...(Sizes) > 0) : RMSNorm(RMSNormOptions{}) {}
-  explicit RMSNorm(const RMSNormOptions& options) requires(sizeof...(Sizes) > 0)
+  RMSNorm() requires(sizeof...(Sizes) > 0) : RMSNorm(RMSNormLayerOptions{}) {}
+  explicit RMSNorm(const RMSNormLayerOptions& options) requires(sizeof...(Sizes) > 0)
       : RMSNorm(Extents{Sizes...}, options) {}
   explicit RMSNorm(const Extents& shape) requires(sizeof...(Sizes) == 0) : RMSNorm(shape, {}) {}
 
-  RMSNorm(const Extents& shape, const RMSNormOptions& options)
+  RMSNorm(const Extents& shape, const RMSNormLayerOptions& options)
       : weight(shape, init::ones(), options.elementwise_affine), normalized_shape(shape), eps(options.eps) {}
 
   static auto forward(auto& self, const auto& x) { return rms_norm(x, self.normalized_shape, self.weight, {self.eps}); }
