@@ -199,6 +199,9 @@ TEST(Dropout, KeepsWhatItShould) {
   EXPECT_EQ(sum(dropout(x, 0.9, false)).item(), 100000);
   EXPECT_FAILS("dropout: p is 1.5", dropout(x, 1.5));
   EXPECT_THAT(values(sum<2, 3>(dropout2d(ones(x.device(), {4, 4, 2, 3})))), testing::Each(testing::AnyOf(0, 12)));
+  const auto planes = dropout2d(ones(x.device(), {1, 64, 3}));  // [N, C, L]
+  EXPECT_NEAR(mean(planes).item(), 1, 0.5);
+  EXPECT_THAT(values(sum<2>(planes)), testing::Each(testing::AnyOf(0, 6)));
 }
 
 TEST(Dropout, GivesNoGradientWhereItDroppedAZero) {

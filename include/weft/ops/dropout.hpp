@@ -28,7 +28,8 @@ X channel_dropout(const char* op, const X& x, double p, bool training) {
     return fail(ErrorCode::shape_mismatch, op, ": ", x.shape(), " must be [N, C, ...] or [C, ...] with ", Spatial,
                 " more axes");
   }
-  return result<ShapeOf<X>, X>(dropout_any(op, operand<X>(x), p, training, x.rank() - Spatial));
+  const int axes = Spatial == 2 ? 2 : x.rank() - Spatial;
+  return result<ShapeOf<X>, X>(dropout_any(op, operand<X>(x), p, training, axes));
 }
 
 }  // namespace weft::detail::inline WEFT_CONFIG
@@ -48,7 +49,7 @@ X dropout1d(const X& x, double p = 0.5, bool training = true) {
   return detail::channel_dropout<1>("dropout1d", x, p, training);
 }
 
-/// `dropout` of whole channels of [N, C, H, W] or [C, H, W].
+/// `dropout` of whole channels of [N, C, H, W]. As in PyTorch, three axes are [N, C, L], not [C, H, W].
 template <detail::IsTensor X>
 X dropout2d(const X& x, double p = 0.5, bool training = true) {
   return detail::channel_dropout<2>("dropout2d", x, p, training);

@@ -15,7 +15,8 @@ WEFT_NOINLINE Any<T, D> lengthen(const char* op, const Any<T, D>& x, int axis, I
   if (__builtin_mul_overflow(extents[axis], times, &extents[axis])) extents[axis] = highest<Index>;
   if (!check_extents(op, extents, sizeof(T))) return {};
   const int cut = axis + (each_slice ? 1 : 0);
-  const Extents block{product(x.shape(), 0, cut), times, product(x.shape(), cut)};
+  // An empty axis stays empty however often it is repeated, so the check above does not bound `times`.
+  const Extents block{product(x.shape(), 0, cut), x.numel() == 0 ? 1 : times, product(x.shape(), cut)};
   const Any<T, D> repeats = spread(op, reshaped(op, x, without(block, 1)), 1U << 1, block);
   return reshaped(op, copy_any<T>(op, repeats, {}), extents);
 }
