@@ -41,6 +41,7 @@
 #include "weft/ops/math.hpp"
 #include "weft/ops/matmul.hpp"
 #include "weft/ops/matrix.hpp"
+#include "weft/ops/max.hpp"
 #include "weft/ops/pad.hpp"
 #include "weft/ops/pooling.hpp"
 #include "weft/ops/ranges.hpp"

@@ -63,6 +63,7 @@ const Row rows[] = {
     STANDARD(-3, 3, fmod(x, y)),
     STANDARD(0.2, 3, pow(x, y)),
     STANDARD(-3, 3, pow(x, 3)),
+    STANDARD(0.2, 3, pow(x, -0.5)),
     STANDARD(-3, -1, pow(x, -5)),
     STANDARD(-3, 3, pow(2, x)),
     ROW(-3, 3, round(x), std::nearbyint(x)),

@@ -12,6 +12,7 @@ using testing::ElementsAre;
 auto six() { return scattered(tensor<Shape<2, 3>>({1, 2, 3, 4, 5, 6})); }
 
 TEST(Rearrange, Repeats) {
+  EXPECT_EQ(repeat(ones({2, 0}), {1, detail::highest<Index>}).shape(), Extents({2, 0}));
   const auto x = tensor<Shape<2, 1>>({1, 2});
   EXPECT_THAT(values(repeat(x, {2, 1, 2})), ElementsAre(1, 1, 2, 2, 1, 1, 2, 2));
   EXPECT_NE(repeat(x, {1, 1}).data(), x.data());
@@ -65,6 +66,23 @@ TEST(Matrix, MultipliesVectors) {
   EXPECT_THAT(values(outer(a, tensor({3, 4, 5}))), ElementsAre(3, 4, 5, 6, 8, 10));
   EXPECT_EQ(dot(a, a).item(), 5);
   EXPECT_FAILS("dot: [2] and [1]", dot(a, zeros({1})));
+}
+
+TEST(Matrix, DiagGoesBothWays) {
+  const auto square = diag(tensor({1.0F, 2.0F}), -1);
+  EXPECT_THAT(values(square), testing::ElementsAre(0, 0, 0, 1, 0, 0, 0, 2, 0));
+  EXPECT_THAT(values(diag(square, -1)), testing::ElementsAre(1, 2));
+  EXPECT_FAILS("diag: the offset", diag(ones({2}), detail::lowest<Index>));
+  EXPECT_FAILS("diag: [1, 1, 1]", diag(Floats(ones({1, 1, 1}))));
+}
+
+TEST(Matrix, MmAndBmmDoNotBroadcast) {
+  const auto product = bmm(ones<Shape<2, 1, 3>>(), ones<Shape<2, 3, 1>>());
+  static_assert(std::is_same_v<decltype(product), const Tensor<Shape<2, 1, 1>>>);
+  EXPECT_THAT(values(product), testing::ElementsAre(3, 3));
+  EXPECT_THAT(values(mm(ones<float16>({1, 2}), ones<float16>({2, 1}))), testing::ElementsAre(2));
+  EXPECT_FAILS("bmm: [1, 1, 3] x [2, 3, 1]: the batches differ", bmm(ones({1, 1, 3}), ones({2, 3, 1})));
+  EXPECT_FAILS("mm: [3] x [3, 1]", mm(Floats(ones({3})), ones({3, 1})));
 }
 
 TEST(Rearrange, HasGradients) {

@@ -167,6 +167,13 @@ TEST(Reduction, AProductWithZerosHasEveryDerivative) {
   }
 }
 
+TEST(Reduction, ANormOfOrderBelowOneGivesZerosNoGradient) {
+  const auto x = tensor({0.0F, 4.0F, -1.0F});
+  Tape tape;
+  tape.watch(x);
+  EXPECT_THAT(values(tape.backward(vector_norm(x, {}, {.ord = 0.5}))[x]), near({0, 1.5, -3}));
+}
+
 TEST(Reduction, Edges) {
   const Doubles tied = of({1, 2, 2, 1});
   const Doubles flat = of({0, 0});

@@ -16,6 +16,7 @@ Any<T, D> power_of(const Any<T, D>& x, T exponent) {
   if (!usable("pow", x)) return {};
   if constexpr (is_floating<T>) {
     if (exponent == T{0.5}) return elementwise<kernels::Sqrt>(x);
+    if (exponent == T{-0.5}) return elementwise<kernels::Rsqrt>(x);
   } else if constexpr (std::is_signed_v<T>) {
     if (exponent < 0) return fail(ErrorCode::invalid_argument, "pow: integers have no power ", exponent);
   }
@@ -91,6 +92,11 @@ WEFT_BINARY_OP(fmod, Fmod)
 
 /// A bound is a number or a tensor. A value that equals its bound keeps its gradient.
 WEFT_TERNARY_OP(clamp, Clamp, x, low, high)
+// Closer than `std::clamp` for three tensors of one type.
+template <class S, class T, class D>
+Tensor<S, T, D> clamp(const Tensor<S, T, D>& x, const Tensor<S, T, D>& low, const Tensor<S, T, D>& high) {
+  return detail::elementwise<detail::kernels::Clamp>(x, low, high);
+}
 WEFT_BINARY_OP(clamp_min, ClampMin)
 WEFT_BINARY_OP(clamp_max, ClampMax)
 

@@ -1,7 +1,7 @@
-// Triangles and diagonals of matrices, and products of two vectors.
+// Triangles and diagonals of matrices, and the products that do not broadcast.
 #pragma once
 
-#include "weft/ops/primitives.hpp"
+#include "weft/ops/matmul.hpp"
 #include "weft/ops/ranges.hpp"
 
 namespace weft::detail::inline WEFT_CONFIG {
@@ -70,6 +70,37 @@ WEFT_NOINLINE Any<T, D> diagonal_any(const Any<T, D>& x, const Extents& argument
   return y;
 }
 
+template <class T, class D>
+WEFT_NOINLINE Any<T, D> diag_any(const Any<T, D>& x, Index offset) {
+  if (!usable("diag", x)) return {};
+  if (x.rank() == 2) return clone(diagonal_any(x, {offset, 0, 1}));
+  if (x.rank() != 1) return fail(ErrorCode::shape_mismatch, "diag: ", x.shape(), " must have one or two axes");
+  const Index room = highest<Index> - x.numel();
+  if (offset > room || offset < -room)
+    return fail(ErrorCode::invalid_argument, "diag: the offset ", offset, " is too large");
+  return embed_diagonal(x, {offset, 0, 1}, repeated(2, x.numel() + larger(offset, -offset)));
+}
+
+// As `matmul_rule`, for two sides of `rank` axes, which is one integer.
+constexpr Verdict strict_matmul_rule(const Extents& a, const Extents& b, const Extents& rank) {
+  if (a.size() != rank[0] || b.size() != rank[0]) {
+    return {"a side has the wrong number of axes", a.size() != rank[0] ? a.size() : b.size(), rank[0]};
+  }
+  if (rank[0] == 3 && !agree(a[0], b[0])) return {"the batches differ", a[0], b[0]};
+  return matmul_rule(a, b);
+}
+
+template <Index Rank, class A, class B>
+auto strict_matmul(const char* op, const A& a, const B& b) {
+  using Rule = ShapeRule<strict_matmul_rule, ShapeOf<A>, ShapeOf<B>, Integers<Rank>>;
+  static_assert(same_extent<Rule::got, Rule::want>, "mm takes [m, k] and [k, n], and bmm [b, m, k] and [b, k, n]");
+  using Result = Tensor<typename Rule::Result, ElementOf<A>, DeviceOf<A>>;
+  if (!usable(op, a, b)) return Result();
+  const Verdict verdict = strict_matmul_rule(a.shape(), b.shape(), Rank);
+  if (verdict.problem != nullptr) return Result(refuse(op, verdict, a.shape(), " x ", b.shape()));
+  return result<typename Rule::Result, A>(multiply(op, operand<A>(a), operand<A>(b), {}));
+}
+
 constexpr Verdict outer_rule(const Extents& a, const Extents& b) {
   if (a.size() != 1 || b.size() != 1) return {"each side must have one axis", a.size() != 1 ? a.size() : b.size(), 1};
   return joined(a, b);
@@ -130,6 +161,25 @@ auto diagonal(const Tensor<S, T, D>& x) {
 template <class S, class T, class D>
 Tensor<AnyShape, T, D> diagonal(const Tensor<S, T, D>& x, Index offset, Index first = 0, Index second = 1) {
   return detail::diagonal_any(detail::erased(x), {offset, first, second});
+}
+
+/// [n] gives a square matrix with it on a diagonal, and [m, n] gives a copy of that diagonal.
+template <class S, class T, class D>
+Tensor<AnyShape, T, D> diag(const Tensor<S, T, D>& x, Index offset = 0) {
+  static_assert(S::rank == dyn || S::rank == 1 || S::rank == 2, "diag: the input must have one or two axes");
+  return detail::diag_any(detail::erased(x), offset);
+}
+
+/// [m, k] x [k, n] gives [m, n].
+template <detail::IsTensor A, detail::IsTensor B>
+auto mm(const A& a, const B& b) {
+  return detail::strict_matmul<2>("mm", a, b);
+}
+
+/// [b, m, k] x [b, k, n] gives [b, m, n]. Unlike `matmul`, it does not broadcast.
+template <detail::IsTensor A, detail::IsTensor B>
+auto bmm(const A& a, const B& b) {
+  return detail::strict_matmul<3>("bmm", a, b);
 }
 
 /// [m] and [n] give [m, n].

@@ -58,8 +58,8 @@ WEFT_NOINLINE Any<T, D> extreme_any(const Any<T, D>& x, const Extents& axes, boo
 }
 
 template <bool Largest, class T, class D>
-WEFT_NOINLINE Any<std::int64_t, D> position_of_extreme(const Any<T, D>& x, const Extents& axes, bool keep) {
-  const char* op = Largest ? "argmax" : "argmin";
+WEFT_NOINLINE Any<std::int64_t, D> position_of_extreme(const Any<T, D>& x, const Extents& axes, bool keep,
+                                                       const char* op = Largest ? "argmax" : "argmin") {
   if (axes.size() > 1)
     return fail(ErrorCode::invalid_argument, op, ": it takes one axis or none, and was given ", axes);
   const Reduced reduced = check_filled_reduction(op, node_of(x), axes, keep);
@@ -195,6 +195,7 @@ WEFT_NOINLINE Any<T, D> vector_norm_any(const Any<T, D>& x, const Extents& axes,
   if (ord == -infinity<double>) return extreme_any<false>(abs(x), axes, keep);
   if (ord == 0) return total(abs(sign(x)));
   if (ord == 1) return total(abs(x));
+  if (ord < 1) return root_of(total(root_of(abs(x), 1 / ord)), ord);  // `pow` has no finite slope at 0
   return root_of(total(ord == 2 ? square(x) : pow(abs(x), ord)), ord);
 }
 
