@@ -23,7 +23,9 @@ class Arguments {
   explicit Arguments(const std::string& line);
 
   const std::string& op() const { return op_; }
-  bool has(const std::string& key) const { return values_.contains(key); }
+  // An argument of None counts as left out.
+  bool has(const std::string& key) const { return values_.contains(key) && !is_none(key); }
+  bool is_none(const std::string& key) const { return values_.contains(key) && values_.at(key) == "None"; }
 
   std::string text(const std::string& key, const std::string& otherwise = "") const;
   double number(const std::string& key, double otherwise = 0) const;
@@ -88,6 +90,22 @@ class Case : public Arguments {
         model, [&](std::string_view key, const auto& field) { put_gradient(std::string(key), field); });
     weft::nn::for_each_buffer(model,
                               [&](std::string_view key, const auto& field) { put_state(std::string(key), field); });
+  }
+
+  // Loads a module, and answers with its result for the first input.
+  template <class Description>
+  void call(const Description& description) {
+    const auto model = load(description);
+    answer(model(in(0)), model);
+  }
+
+  // Calls `row(x)` with the first input, which is floating-point or int64.
+  void with_numbers(auto row) { is_indices(0) ? row(indices(0)) : row(in(0)); }
+
+  // Calls `row(a, b)` with two inputs of one type, or with one and the number `key`.
+  void with_pair(auto row, const std::string& key = "other") {
+    if (is_indices(0)) return has(key) ? row(indices(0), integer(key)) : row(indices(0), indices(1));
+    has(key) ? row(in(0), number(key)) : row(in(0), in(1));
   }
 
   Tensors answers;

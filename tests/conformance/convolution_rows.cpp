@@ -1,6 +1,7 @@
 // Convolution and transposed convolution.
 #include "case.hpp"
-#include "weft/ops/convolution.hpp"
+#include "pad_mode.hpp"
+#include "weft/nn/convolution.hpp"
 
 namespace conformance {
 namespace {
@@ -18,6 +19,20 @@ ConvTransposeOptions transpose_options(const Arguments& c) {
           c.list("dilation", 1)};
 }
 
+template <class Layer, class T>
+void conv_layer(Case<T>& c) {
+  const auto [stride, padding, dilation, groups] = conv_options(c);
+  c.call(Layer(c.integer("in_channels"), c.integer("out_channels"), c.list("kernel_size"),
+               {stride, padding, dilation, groups, c.flag("bias", true), pad_mode(c.text("padding_mode", "zeros"))}));
+}
+
+template <class Layer, class T>
+void transpose_layer(Case<T>& c) {
+  const auto [stride, padding, output_padding, groups, dilation] = transpose_options(c);
+  c.call(Layer(c.integer("in_channels"), c.integer("out_channels"), c.list("kernel_size"),
+               {stride, padding, output_padding, groups, c.flag("bias", true), dilation}));
+}
+
 #define CONVOLUTION_ROW(name, options)                                                                          \
   rows[#name] = [](Case<T>& c) {                                                                                \
     c.answer(c.count() > 2 ? name(c.in(0), c.in(1), c.in(2), options(c)) : name(c.in(0), c.in(1), options(c))); \
@@ -31,6 +46,12 @@ void convolution_rows(Table<T>& rows) {
   CONVOLUTION_ROW(conv_transpose1d, transpose_options);
   CONVOLUTION_ROW(conv_transpose2d, transpose_options);
   CONVOLUTION_ROW(conv_transpose3d, transpose_options);
+  rows["Conv1d"] = conv_layer<nn::Conv1d<>>;
+  rows["Conv2d"] = conv_layer<nn::Conv2d<>>;
+  rows["Conv3d"] = conv_layer<nn::Conv3d<>>;
+  rows["ConvTranspose1d"] = transpose_layer<nn::ConvTranspose1d<>>;
+  rows["ConvTranspose2d"] = transpose_layer<nn::ConvTranspose2d<>>;
+  rows["ConvTranspose3d"] = transpose_layer<nn::ConvTranspose3d<>>;
 }
 
 CONFORMANCE_ROWS(convolution_rows);

@@ -63,10 +63,12 @@ void running_norm(Case<T>& c) {
   decltype(Layer::options) options;
   options.eps = c.number("eps", options.eps);
   options.momentum = c.number("momentum", 0.1);
+  if constexpr (std::is_same_v<decltype(options), nn::BatchNormLayerOptions>)
+    if (c.is_none("momentum")) options.momentum.reset();
   options.affine = c.flag("affine", options.affine);
   options.track_running_stats = c.flag("track_running_stats", options.track_running_stats);
-  const auto model = c.load(Layer(c.integer("num_features"), options));
-  c.answer(model(c.in(0)), model);
+  options.bias = c.flag("bias", true);
+  c.call(Layer(c.integer("num_features"), options));
 }
 
 template <class T>
@@ -82,6 +84,15 @@ void norm_rows(Table<T>& rows) {
   rows["group_norm"] = [](Case<T>& c) {
     c.answer(group_norm(c.in(0), c.integer("num_groups"), optional_input(c, 1), optional_input(c, 2),
                         {c.number("eps", 1e-5)}));
+  };
+  rows["batch_norm"] = [](Case<T>& c) {
+    c.answer(batch_norm(c.in(0), optional_input(c, 1), optional_input(c, 2), optional_input(c, 3), optional_input(c, 4),
+                        {c.flag("training"), c.number("momentum", 0.1), c.number("eps", 1e-5)}));
+  };
+  rows["instance_norm"] = [](Case<T>& c) {
+    c.answer(instance_norm(c.in(0), optional_input(c, 1), optional_input(c, 2), optional_input(c, 3),
+                           optional_input(c, 4),
+                           {c.flag("use_input_stats", true), c.number("momentum", 0.1), c.number("eps", 1e-5)}));
   };
   rows["BatchNorm1d"] = running_norm<nn::BatchNorm1d<>>;
   rows["BatchNorm2d"] = running_norm<nn::BatchNorm2d<>>;

@@ -41,6 +41,7 @@ void loss_rows(Table<T>& rows) {
   };
   rows["binary_cross_entropy_with_logits"] = [](Case<T>& c) {
     const LossOptions options{reduction_of(c)};
+    if (c.count() > 3) return c.answer(binary_cross_entropy_with_logits(c.in(0), c.in(1), c.in(2), c.in(3), options));
     answer_weighted(
         c, [&](auto... weight) { return binary_cross_entropy_with_logits(c.in(0), c.in(1), weight..., options); });
   };
@@ -92,6 +93,9 @@ void schedule_rows(Table<T>& rows) {
   rows["OneCycleLR"] = [](Case<T>& c) {
     OneCycleLROptions options{c.number("max_lr"), c.integer("total_steps"), c.number("pct_start", 0.3)};
     if (c.text("anneal_strategy") == "linear") options.anneal_strategy = AnnealStrategy::linear;
+    options.cycle_momentum = c.flag("cycle_momentum", true);
+    options.base_momentum = c.number("base_momentum", options.base_momentum);
+    options.max_momentum = c.number("max_momentum", options.max_momentum);
     options.div_factor = c.number("div_factor", options.div_factor);
     options.final_div_factor = c.number("final_div_factor", options.final_div_factor);
     options.three_phase = c.flag("three_phase");

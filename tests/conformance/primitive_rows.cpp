@@ -8,27 +8,30 @@ namespace {
 
 using namespace weft;
 
+#define PAIR(op) rows[#op] = [](Case<T>& c) { c.with_pair([&](const auto& a, const auto& b) { c.answer(op(a, b)); }); }
+
 template <class T>
 void arithmetic_rows(Table<T>& rows) {
-  rows["add"] = [](Case<T>& c) {
-    c.is_indices(0) ? c.answer(c.indices(0) + c.indices(1)) : c.answer(c.in(0) + c.in(1));
-  };
-  rows["sub"] = [](Case<T>& c) { c.answer(c.in(0) - c.in(1)); };
-  rows["mul"] = [](Case<T>& c) { c.answer(c.in(0) * c.in(1)); };
-  rows["div"] = [](Case<T>& c) { c.answer(c.in(0) / c.in(1)); };
-  rows["neg"] = [](Case<T>& c) { c.answer(-c.in(0)); };
-  rows["eq"] = [](Case<T>& c) { c.answer(c.in(0) == c.in(1)); };
-  rows["ne"] = [](Case<T>& c) { c.answer(c.in(0) != c.in(1)); };
-  rows["lt"] = [](Case<T>& c) { c.answer(c.in(0) < c.in(1)); };
-  rows["le"] = [](Case<T>& c) { c.answer(c.in(0) <= c.in(1)); };
-  rows["gt"] = [](Case<T>& c) { c.answer(c.in(0) > c.in(1)); };
-  rows["ge"] = [](Case<T>& c) { c.answer(c.in(0) >= c.in(1)); };
+  PAIR(add);
+  PAIR(sub);
+  PAIR(mul);
+  PAIR(eq);
+  PAIR(ne);
+  PAIR(lt);
+  PAIR(le);
+  PAIR(gt);
+  PAIR(ge);
+  rows["div"] = [](Case<T>& c) { c.answer(c.has("other") ? c.in(0) / c.number("other") : c.in(0) / c.in(1)); };
+  rows["neg"] = [](Case<T>& c) { c.with_numbers([&](const auto& x) { c.answer(-x); }); };
   rows["logical_and"] = [](Case<T>& c) { c.answer(c.mask(0) & c.mask(1)); };
   rows["logical_or"] = [](Case<T>& c) { c.answer(c.mask(0) | c.mask(1)); };
   rows["logical_xor"] = [](Case<T>& c) { c.answer(c.mask(0) ^ c.mask(1)); };
   rows["logical_not"] = [](Case<T>& c) { c.answer(~c.mask(0)); };
   rows["where"] = [](Case<T>& c) { c.answer(where(c.mask(0), c.in(1), c.in(2))); };
-  rows["sum"] = [](Case<T>& c) { c.answer(sum(c.in(0), c.list("dim"), c.flag("keepdim"))); };
+  rows["sum"] = [](Case<T>& c) {
+    const auto row = [&](const auto& x) { c.answer(sum(x, c.list("dim"), c.flag("keepdim"))); };
+    c.is_mask(0) ? row(c.mask(0)) : c.with_numbers(row);
+  };
   rows["mean"] = [](Case<T>& c) { c.answer(mean(c.in(0), c.list("dim"), c.flag("keepdim"))); };
   rows["matmul"] = [](Case<T>& c) { c.answer(matmul(c.in(0), c.in(1))); };
   rows["linear"] = [](Case<T>& c) {
@@ -42,6 +45,16 @@ void view_rows(Table<T>& rows) {
   rows["permute"] = [](Case<T>& c) { c.answer(permute(c.in(0), c.list("dims"))); };
   rows["expand"] = [](Case<T>& c) { c.answer(expand(c.in(0), c.list("size"))); };
   rows["select"] = [](Case<T>& c) { c.answer(select(c.in(0), c.integer("dim"), c.integer("index"))); };
+  rows["transpose"] = [](Case<T>& c) { c.answer(transpose(c.in(0), c.integer("dim0"), c.integer("dim1"))); };
+  rows["flatten"] = [](Case<T>& c) { c.answer(flatten(c.in(0), c.integer("start_dim"), c.integer("end_dim", -1))); };
+  rows["unflatten"] = [](Case<T>& c) { c.answer(unflatten(c.in(0), c.integer("dim"), c.list("sizes"))); };
+  rows["squeeze"] = [](Case<T>& c) { c.answer(squeeze(c.in(0), c.list("dim"))); };
+  rows["unsqueeze"] = [](Case<T>& c) { c.answer(unsqueeze(c.in(0), c.integer("dim"))); };
+  rows["narrow"] = [](Case<T>& c) {
+    c.answer(narrow(c.in(0), c.integer("dim"), c.integer("start"), c.integer("length")));
+  };
+  rows["chunk"] = [](Case<T>& c) { c.answer(chunk(c.in(0), c.integer("chunks"), c.integer("dim"))[0]); };
+  rows["unbind"] = [](Case<T>& c) { c.answer(unbind(c.in(0), c.integer("dim"))[0]); };
   rows["slice"] = [](Case<T>& c) {
     const Index end = c.integer("end", std::numeric_limits<Index>::max());
     c.answer(slice(c.in(0), c.integer("dim"), c.integer("start"), end, c.integer("step", 1)));

@@ -16,7 +16,30 @@ void recurrent(Case<T>& c, Options options) {
   options.dropout = c.number("dropout");
   options.bidirectional = c.flag("bidirectional");
   const auto model = c.load(Layer(c.integer("input_size"), c.integer("hidden_size"), options));
+  if constexpr (!std::is_same_v<Layer, nn::LSTM<>>) {
+    if (c.count() > 1) return c.answer(model(c.in(0), c.in(1)).output, model);
+  }
   c.answer(model(c.in(0)).output, model);
+}
+
+template <class Cell, class Options, class T>
+void cell(Case<T>& c, const Options& options) {
+  const auto model = c.load(Cell(c.integer("input_size"), c.integer("hidden_size"), options));
+  if constexpr (std::is_same_v<Cell, nn::LSTMCell<>>) {
+    c.answer(model(c.in(0)).h, model);
+  } else {
+    c.answer(c.count() > 1 ? model(c.in(0), c.in(1)) : model(c.in(0)), model);
+  }
+}
+
+nn::Nonlinearity nonlinearity_of(const Arguments& c) {
+  return c.text("nonlinearity") == "relu" ? nn::Nonlinearity::relu : nn::Nonlinearity::tanh;
+}
+
+template <class T>
+nn::AttentionMask optional_mask(Case<T>& c, int number) {
+  if (number >= c.count()) return {};
+  return c.is_mask(number) ? nn::AttentionMask(c.mask(number)) : c.in(number);
 }
 
 template <class Layer, class T>
@@ -42,10 +65,12 @@ void sequence_rows(Table<T>& rows) {
     };
     c.count() == 3 ? attend() : c.is_mask(3) ? attend(c.mask(3)) : attend(c.in(3));
   };
-  rows["RNN"] = [](Case<T>& c) {
-    const auto nonlinearity = c.text("nonlinearity") == "relu" ? nn::Nonlinearity::relu : nn::Nonlinearity::tanh;
-    recurrent<nn::RNN<>>(c, nn::RNNOptions{.nonlinearity = nonlinearity});
+  rows["RNN"] = [](Case<T>& c) { recurrent<nn::RNN<>>(c, nn::RNNOptions{.nonlinearity = nonlinearity_of(c)}); };
+  rows["RNNCell"] = [](Case<T>& c) {
+    cell<nn::RNNCell<>>(c, nn::RNNCellOptions{c.flag("bias", true), nonlinearity_of(c)});
   };
+  rows["GRUCell"] = [](Case<T>& c) { cell<nn::GRUCell<>>(c, nn::GRUCellOptions{c.flag("bias", true)}); };
+  rows["LSTMCell"] = [](Case<T>& c) { cell<nn::LSTMCell<>>(c, nn::LSTMCellOptions{c.flag("bias", true)}); };
   rows["GRU"] = [](Case<T>& c) { recurrent<nn::GRU<>>(c, nn::GRUOptions{}); };
   rows["LSTM"] = [](Case<T>& c) { recurrent<nn::LSTM<>>(c, nn::LSTMOptions{}); };
   rows["MultiheadAttention"] = [](Case<T>& c) {
@@ -55,19 +80,17 @@ void sequence_rows(Table<T>& rows) {
                                                       .kdim = c.integer("kdim", dyn),
                                                       .vdim = c.integer("vdim", dyn),
                                                       .batch_first = c.flag("batch_first")}));
-    nn::MultiheadAttentionCallOptions options;
-    if (c.count() > 3) options.key_padding_mask = c.is_mask(3) ? nn::AttentionMask(c.mask(3)) : c.in(3);
-    c.answer(model(c.in(0), c.in(1), c.in(2), options).output, model);
+    c.answer(model(c.in(0), c.in(1), c.in(2), {optional_mask(c, 3)}).output, model);
   };
   rows["TransformerEncoderLayer"] = [](Case<T>& c) {
     const auto model = transformer_layer<nn::TransformerEncoderLayer<>>(c);
-    nn::TransformerEncoderLayerCallOptions options;
-    if (c.count() > 1) options.src_mask = c.is_mask(1) ? nn::AttentionMask(c.mask(1)) : c.in(1);
-    c.answer(model(c.in(0), options), model);
+    c.answer(model(c.in(0), {optional_mask(c, 1), optional_mask(c, 2)}), model);
   };
   rows["TransformerDecoderLayer"] = [](Case<T>& c) {
     const auto model = transformer_layer<nn::TransformerDecoderLayer<>>(c);
-    c.answer(model(c.in(0), c.in(1)), model);
+    c.answer(
+        model(c.in(0), c.in(1), {optional_mask(c, 2), optional_mask(c, 3), optional_mask(c, 4), optional_mask(c, 5)}),
+        model);
   };
 }
 

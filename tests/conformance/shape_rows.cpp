@@ -1,5 +1,6 @@
 // Joining, padding, indexing, rearranging and sorting.
 #include "case.hpp"
+#include "pad_mode.hpp"
 #include "weft/ops/cat.hpp"
 #include "weft/ops/embedding.hpp"
 #include "weft/ops/indexing.hpp"
@@ -25,17 +26,15 @@ void shape_rows(Table<T>& rows) {
   rows["cat"] = [](Case<T>& c) { c.answer(cat(all_inputs(c), c.integer("dim"))); };
   rows["stack"] = [](Case<T>& c) { c.answer(stack(all_inputs(c), c.integer("dim"))); };
   rows["pad"] = [](Case<T>& c) {
-    const std::map<std::string, PadMode> modes{{"constant", PadMode::constant},
-                                               {"reflect", PadMode::reflect},
-                                               {"replicate", PadMode::replicate},
-                                               {"circular", PadMode::circular}};
-    c.answer(pad(c.in(0), c.list("pad"), {modes.at(c.text("mode", "constant")), c.number("value")}));
+    c.answer(pad(c.in(0), c.list("pad"), {pad_mode(c.text("mode", "constant")), c.number("value")}));
   };
   rows["repeat"] = [](Case<T>& c) { c.answer(repeat(c.in(0), c.list("repeats"))); };
   rows["repeat_interleave"] = [](Case<T>& c) {
-    const Index repeats = c.integer("repeats");
-    c.has("dim") ? c.answer(repeat_interleave(c.in(0), repeats, c.integer("dim")))
-                 : c.answer(repeat_interleave(c.in(0), repeats));
+    const auto row = [&](const auto& repeats) {
+      c.has("dim") ? c.answer(repeat_interleave(c.in(0), repeats, c.integer("dim")))
+                   : c.answer(repeat_interleave(c.in(0), repeats));
+    };
+    c.count() > 1 ? row(c.indices(1)) : row(c.integer("repeats"));
   };
   rows["roll"] = [](Case<T>& c) { c.answer(roll(c.in(0), c.list("shifts"), c.list("dims"))); };
   rows["flip"] = [](Case<T>& c) { c.answer(flip(c.in(0), c.list("dims"))); };
@@ -44,6 +43,9 @@ void shape_rows(Table<T>& rows) {
   rows["diagonal"] = [](Case<T>& c) {
     c.answer(diagonal(c.in(0), c.integer("offset"), c.integer("dim1"), c.integer("dim2", 1)));
   };
+  rows["diag"] = [](Case<T>& c) { c.answer(diag(c.in(0), c.integer("diagonal"))); };
+  rows["mm"] = [](Case<T>& c) { c.answer(mm(c.in(0), c.in(1))); };
+  rows["bmm"] = [](Case<T>& c) { c.answer(bmm(c.in(0), c.in(1))); };
   rows["outer"] = [](Case<T>& c) { c.answer(outer(c.in(0), c.in(1))); };
   rows["dot"] = [](Case<T>& c) { c.answer(dot(c.in(0), c.in(1))); };
   rows["pixel_shuffle"] = [](Case<T>& c) { c.answer(pixel_shuffle(c.in(0), c.integer("upscale_factor"))); };
@@ -59,7 +61,10 @@ void indexing_rows(Table<T>& rows) {
   };
   rows["gather"] = [](Case<T>& c) { c.answer(gather(c.in(0), c.integer("dim"), c.indices(1))); };
   rows["index_select"] = [](Case<T>& c) { c.answer(index_select(c.in(0), c.integer("dim"), c.indices(1))); };
-  rows["scatter"] = [](Case<T>& c) { c.answer(scatter(c.in(0), c.integer("dim"), c.indices(1), c.in(2))); };
+  rows["scatter"] = [](Case<T>& c) {
+    const auto row = [&](const auto& source) { c.answer(scatter(c.in(0), c.integer("dim"), c.indices(1), source)); };
+    c.count() > 2 ? row(c.in(2)) : row(c.number("value"));
+  };
   rows["scatter_add"] = [](Case<T>& c) { c.answer(scatter_add(c.in(0), c.integer("dim"), c.indices(1), c.in(2))); };
   rows["index_add"] = [](Case<T>& c) { c.answer(index_add(c.in(0), c.integer("dim"), c.indices(1), c.in(2))); };
   rows["one_hot"] = [](Case<T>& c) { c.answer(one_hot(c.indices(0), c.integer("num_classes"))); };
