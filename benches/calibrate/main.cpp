@@ -19,7 +19,7 @@ double burst(const test::Computation& computation, detail::Gate gate, Forced way
   using Clock = std::chrono::steady_clock;
   detail::force_gate(gate, way);
   std::vector<double> times;
-  for (const auto end = Clock::now() + std::chrono::milliseconds(6); times.size() < 5 || Clock::now() < end;) {
+  for (const auto end = Clock::now() + std::chrono::milliseconds(30); times.size() < 5 || Clock::now() < end;) {
     const auto start = Clock::now();
     computation.run();
     times.push_back(std::chrono::duration<double, std::micro>(Clock::now() - start).count());
@@ -35,7 +35,7 @@ Index crossover(const Cpu& dev, const test::Probe& probe) {
     const test::Computation computation = probe.make(dev, scale);
     double serial = 1e30;
     double parallel = 1e30;
-    for (int round = 0; round < 3; ++round) {
+    for (int round = 0; round < 2; ++round) {
       serial = std::min(serial, burst(computation, probe.gate, Forced::serial));
       parallel = std::min(parallel, burst(computation, probe.gate, Forced::parallel));
     }

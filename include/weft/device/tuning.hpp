@@ -5,22 +5,22 @@
 
 // X(name, work): a kernel with less work than this stays on the caller's thread. Work counts multiply-adds
 // for matmul, convolution, attention and recurrent, and elements for the rest. The figures are the
-// crossovers that `weft_calibrate` prints.
+// crossovers that `weft_calibrate` prints: the median of ten runs on two Zen 3 cores, to the nearest power of two.
 #define WEFT_GATES(X)     \
   X(elementwise, 65536)   \
-  X(reduction, 65536)     \
-  X(softmax, 16384)       \
-  X(scan, 16384)          \
-  X(random, 8192)         \
-  X(indexing, 32768)      \
+  X(reduction, 131072)    \
+  X(softmax, 8192)        \
+  X(scan, 4096)           \
+  X(random, 1024)         \
+  X(indexing, 16384)      \
   X(embedding, 32768)     \
-  X(matmul, 524288)       \
-  X(convolution, 524288)  \
-  X(pooling, 32768)       \
-  X(upsampling, 32768)    \
+  X(matmul, 2097152)      \
+  X(convolution, 1048576) \
+  X(pooling, 131072)      \
+  X(upsampling, 16384)    \
   X(normalization, 32768) \
-  X(attention, 262144)    \
-  X(recurrent, 524288)    \
+  X(attention, 32768)     \
+  X(recurrent, 2097152)   \
   X(optimizer, 32768)
 
 // X(name): a limit on what one task takes. A reduction's block fixes its order of summation, so it has none.
