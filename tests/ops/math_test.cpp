@@ -66,10 +66,12 @@ TEST(Math, DivisionWithARemainder) {
 
   constexpr int least = std::numeric_limits<int>::min();
   const auto a = tensor<int>({7, -7, 7, -7, 7, least});
-  const auto b = tensor<int>({2, 2, -2, -2, 0, -1});
+  const auto b = tensor<int>({2, 2, -2, -2, 8, -1});
   EXPECT_THAT(values(floor_divide(a, b)), ElementsAre(3, -4, -4, 3, 0, least));
-  EXPECT_THAT(values(remainder(a, b)), ElementsAre(1, 1, -1, -1, 0, 0));
-  EXPECT_THAT(values(fmod(a, b)), ElementsAre(1, -1, 1, -1, 0, 0));
+  EXPECT_THAT(values(remainder(a, b)), ElementsAre(1, 1, -1, -1, 7, 0));
+  EXPECT_THAT(values(fmod(a, b)), ElementsAre(1, -1, 1, -1, 7, 0));
+  EXPECT_FAILS("floor_divide: an integer cannot be divided by 0", floor_divide(a, b + 1));
+  EXPECT_FAILS("remainder: an integer cannot be divided by 0", remainder(a, 0));
   EXPECT_THAT(values(floor_divide(tensor<std::uint8_t>({255, 3}), 255)), ElementsAre(1, 0));
 }
 

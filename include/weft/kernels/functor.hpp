@@ -35,6 +35,7 @@ inline constexpr int arity = static_cast<int>(sizeof(F::reads) / sizeof(Reads));
 
 // Bases that say more about a functor. Without one, it takes and gives floating-point numbers only.
 struct AnyNumber {};              // it works on integers too
+struct Division : AnyNumber {};   // on integers, a second operand of 0 is an error
 struct Predicate : AnyNumber {};  // its value is 1 or 0, and the op gives bool
 
 }  // namespace weft::detail::kernels::inline WEFT_RELEASE

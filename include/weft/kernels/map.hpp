@@ -31,6 +31,7 @@ template <class F, class T>
 struct Map {
   static constexpr const char* name = F::name;
   static constexpr bool precompiled = is_real<T>;
+  static constexpr const char* faults[] = {"an integer cannot be divided by "};
 
   MapPlan<T> plan;
 };

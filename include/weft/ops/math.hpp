@@ -85,7 +85,7 @@ WEFT_BINARY_OP(logaddexp, LogAddExp)
 WEFT_BINARY_OP(maximum, Maximum)
 WEFT_BINARY_OP(minimum, Minimum)
 
-/// Python's `//` and `%`, and C's `fmod`. An integer divided by 0 gives 0 in all three.
+/// Python's `//` and `%`, and C's `fmod`. Dividing an integer by 0 is an error.
 WEFT_BINARY_OP(floor_divide, FloorDivide)
 WEFT_BINARY_OP(remainder, Remainder)
 WEFT_BINARY_OP(fmod, Fmod)

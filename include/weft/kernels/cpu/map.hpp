@@ -116,8 +116,24 @@ WEFT_NOINLINE void run_map(const MapPlan<T>& plan, void (*loop)(const MapRun<C>&
   });
 }
 
+template <class T>
+bool divides_by_zero(const MapPlan<T>& plan) {
+  const T* divisors = plan.inputs[1] != nullptr ? static_cast<const T*>(plan.inputs[1]) : &plan.scalars[1];
+  bool found = false;
+  for_each_run(plan.walk, 0, product(plan.walk.extents), [&](const Index* offsets, Index length) {
+    for (Index i = 0; i < length; ++i) found |= divisors[offsets[1] + i * plan.walk.strides[1].back()] == 0;
+  });
+  return found;
+}
+
 template <class F, class T>
 void run(const Map<F, T>& kernel, Context& context) {
+  if constexpr (std::is_base_of_v<Division, F> && std::is_integral_v<T>) {
+    if (product(kernel.plan.walk.extents) > 0 && divides_by_zero(kernel.plan)) {
+      context.fault = {ErrorCode::invalid_argument, 0, 0};
+      return;
+    }
+  }
   using C = std::conditional_t<std::is_same_v<T, bool>, std::uint8_t, T>;
   const auto loop = choose_map_loop<F, C>(kernel.plan.gradient_for, std::make_index_sequence<arity<F>>{});
   run_map<C, T, std::conditional_t<has_condition<F>, bool, T>, MapResult<F, T>>(kernel.plan, loop, context);

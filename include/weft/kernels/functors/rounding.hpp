@@ -55,7 +55,7 @@ struct Sign : Stepwise {
 };
 
 // It has the sign of a.
-struct Fmod : AnyNumber {
+struct Fmod : Division {
   static constexpr const char* name = "fmod";
   static constexpr Reads reads[] = {passes_through, reads_first | reads_second | reads_result};
   template <class V>
@@ -69,7 +69,7 @@ struct Fmod : AnyNumber {
 };
 
 // It has the sign of b.
-struct Remainder : AnyNumber {
+struct Remainder : Division {
   static constexpr const char* name = "remainder";
   static constexpr Reads reads[] = {passes_through, reads_first | reads_second | reads_result};
   template <class V>
@@ -83,8 +83,7 @@ struct Remainder : AnyNumber {
   }
 };
 
-// An integer divided by 0 gives 0.
-struct FloorDivide : AnyNumber {
+struct FloorDivide : Division {
   static constexpr const char* name = "floor_divide";
   static constexpr Reads reads[] = {reads_nothing, reads_nothing};
   template <class V>
@@ -96,9 +95,9 @@ struct FloorDivide : AnyNumber {
       const V quotient = round((a - rest) / b - excess);
       return where(b == 0, a / b, where(quotient == 0, copysign(quotient, a / b), quotient));
     } else {
-      // The lowest integer divided by -1 would trap, as 0 would.
+      // The lowest integer divided by -1 would trap.
       const auto negates = (b < 0) & (b == -V(1));
-      return where(b == 0, 0, where(negates, -a, a / where((b == 0) | negates, 1, b) - excess));
+      return where(negates, -a, a / where(negates, 1, b) - excess);
     }
   }
   template <int, class V>
