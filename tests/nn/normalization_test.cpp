@@ -39,9 +39,9 @@ TEST(NormLayers, BatchNormLearnsItsStatisticsInTrainingOnly) {
   static_assert(std::is_same_v<decltype(layer(x)), Tensor<Shape<2, 2>>>);
   EXPECT_THAT(values(layer(x)), near({-1, -1, 1, 1}));
 
-  detail::thread_tapes.recomputing = true;
+  detail::thread_tapes.recomputing = detail::state_of(device);
   EXPECT_THAT(values(layer(x)), near({-1, -1, 1, 1}));
-  detail::thread_tapes.recomputing = false;
+  detail::thread_tapes.recomputing = nullptr;
 
   layer.eval();
   EXPECT_NEAR(layer(x).at(0, 0), 0.7 / std::sqrt(1.7), 1e-5);
