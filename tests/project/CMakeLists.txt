@@ -32,6 +32,13 @@ weft_program_test(project.out_of_memory out_of_memory.cpp weft::weft)
 weft_program_test(project.out_of_memory.no_exceptions out_of_memory.cpp weft::weft -fno-exceptions)
 weft_program_test(project.out_of_memory.no_heap out_of_memory.cpp weft::headers ${no_heap_flags})
 
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md)
+file(READ ${PROJECT_SOURCE_DIR}/README.md readme)
+string(REGEX MATCH "```cpp\n([^`]*)```" readme "${readme}")
+file(CONFIGURE OUTPUT readme.cpp CONTENT "${CMAKE_MATCH_1}" @ONLY)
+weft_program_test(project.readme ${CMAKE_CURRENT_BINARY_DIR}/readme.cpp weft::weft)
+set_tests_properties(project.readme PROPERTIES PASS_REGULAR_EXPRESSION "step 500: loss 0\\.0")
+
 add_library(project_plugin MODULE plugin.cpp)
 target_link_libraries(project_plugin PRIVATE weft::weft)
 target_compile_options(project_plugin PRIVATE -fvisibility=hidden -fvisibility-inlines-hidden)
@@ -78,6 +85,9 @@ endfunction()
 weft_diagnostic_test(shape "/^using Mlp/s/Linear<32, 1>/Linear<37, 1>/" 32 37)
 weft_diagnostic_test(element_type "s/learns<float>(cpu, Mlp{})/build(cpu, Mlp{})(zeros<Shape<4, 5>, double>(cpu)).rank()/"
   float double)
+# Any type will do as a second kind of device.
+weft_diagnostic_test(device "s/learns<float>(cpu, Mlp{})/build(cpu, Mlp{})(Tensor<Shape<4, 5>, float, Gated>()).rank()/"
+  device Cpu Gated)
 weft_diagnostic_test(broadcast
   "s/learns<float>(cpu, Mlp{})/build(cpu, nn::Residual<nn::Linear<5, 7>>{})(zeros<Shape<4, 5>>(cpu)).rank()/" add 5 7)
 weft_diagnostic_test(cat_element_type "s/learns<float>(cpu, Mlp{})/cat<0>(zeros({2}), zeros<double>({2})).rank()/"
