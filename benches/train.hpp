@@ -3,6 +3,7 @@
 
 #include <benchmark/benchmark.h>
 
+#include <chrono>
 #include <cstdio>
 #include <weft/weft.hpp>
 
@@ -39,7 +40,9 @@ void train(benchmark::State& state, const auto& description, const auto& make_ba
       optimizer.step(tape.backward(mse_loss(model(batch.first), batch.second)));
     }
   };
-  for (int i = 0; i < 3; ++i) step();
+  // The first call also outlasts PyTorch's threads, which spin for 0.2 s after their turn in a comparison.
+  static const auto settled = std::chrono::steady_clock::now() + std::chrono::milliseconds(300);
+  for (int i = 0; i < 3 || std::chrono::steady_clock::now() < settled; ++i) step();
   for ([[maybe_unused]] auto iteration : state) step();
   state.counters["parameters"] = static_cast<double>(nn::parameter_count(model));
   state.counters["peak_rise_bytes"] = peak_resident_bytes() - peak_before;
