@@ -64,7 +64,7 @@ TEST(Arithmetic, WorksOnIntegersAndHalves) {
   const auto bytes = tensor<std::uint8_t>(dev, {200, 3});
   EXPECT_THAT(values(bytes * 2 + 1), ElementsAre(145, 7));
   EXPECT_EQ(sum(bytes + bytes).item(), 150);
-  EXPECT_FAILS("lt: 300 does not fit the tensor's uint8", bytes < 300);
+  EXPECT_FAILS("lt: 300 does not fit the tensor's uint8", lt(bytes, 300));
   EXPECT_THAT(values(where(bytes > 5, 1, -1)), ElementsAre(1, -1));
   const auto halves = tensor<float16>(dev, {1.5, 2048});
   halves += 1;
