@@ -57,6 +57,8 @@ foreach(isa IN LISTS instruction_sets)
   target_compile_definitions(weft_${isa} PRIVATE WEFT_PRECOMPILED WEFT_COMPILING_ISA=${isa})
   target_compile_options(weft_${isa} PRIVATE ${${isa}_flags} -O2 -ffp-contract=off -fno-math-errno)
   if(WEFT_SANITIZE)
+    # Checking a virtual call would define the executor's type information here, as a shared weak symbol.
+    target_compile_options(weft_${isa} PRIVATE -fno-sanitize=vptr)
     # Instrumented code builds twice as fast at -O1. Tracking scopes would keep a register tile's vectors in memory.
     target_compile_options(weft_${isa} PRIVATE -O1 -fno-sanitize-address-use-after-scope
       $<$<CXX_COMPILER_ID:GNU>:--param=asan-instrumentation-with-call-threshold=0>)
