@@ -33,8 +33,8 @@ Any<T, D> arange_any(const D& device, W start, W end, W step) {
   };
   if (!(step > 0 ? start <= end : step < 0 && start >= end)) return wrong("the step does not lead to the end");
   if constexpr (is_floating<W>) {
-    const W steps = (end - start) / step;  // NOLINT(bugprone-integer-division): W is floating-point here
-    if (!(steps < static_cast<W>(highest<Index> / 2)) || step * 0 != 0)
+    const W steps = (end - start) / step;
+    if (!(steps < static_cast<W>(highest<Index>) / 2) || step * 0 != 0)
       return wrong("the numbers must be finite, and few enough");
     const auto whole = static_cast<Index>(steps);
     return progression<T>("arange", device, whole + (static_cast<W>(whole) < steps ? 1 : 0),
