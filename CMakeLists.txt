@@ -9,10 +9,12 @@ option(WEFT_BUILD_EXAMPLES "Build the examples (needs zlib)" ${PROJECT_IS_TOP_LE
 option(WEFT_INSTALL "Install the library and its CMake package" ${PROJECT_IS_TOP_LEVEL})
 option(WEFT_USE_TBB "Run weft::weft on oneTBB's threads, if it is found" ON)
 option(WEFT_USE_OPENBLAS "Let a program that chooses OpenBLAS load it at run time" ${UNIX})
+option(WEFT_USE_CUDA "Build weft::cuda, if the CUDA toolkit and cuDNN are found" ON)
 option(WEFT_SANITIZE "Build Weft's own targets with AddressSanitizer and UBSan" OFF)
 
 include(GNUInstallDirs)
 include(cmake/development.cmake)
+include(cmake/cuda.cmake)
 
 add_library(weft_headers INTERFACE)
 add_library(weft::headers ALIAS weft_headers)

@@ -21,7 +21,7 @@ if(PROJECT_IS_TOP_LEVEL)
   endif()
 
   set(WEFT_WARNINGS -Wall -Wextra -Wpedantic -Wshadow)
-  add_compile_options(${WEFT_WARNINGS})
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${WEFT_WARNINGS}>")
 endif()
 
 set(CMAKE_CXX_STANDARD 20)
@@ -29,7 +29,8 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
 if(WEFT_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${sanitizers}>")
   add_link_options(-fsanitize=address,undefined)
 endif()
 

@@ -65,3 +65,7 @@ foreach(isa IN LISTS instruction_sets)
   endif()
   target_sources(weft PRIVATE $<TARGET_OBJECTS:weft_${isa}>)
 endforeach()
+
+if(WEFT_CUDA_FOUND)
+  add_subdirectory(cuda)
+endif()

@@ -16,6 +16,7 @@ enum class ErrorCode : int {
   io,           ///< a file that cannot be opened, read or written
   bad_format,   ///< a file whose contents are wrong
   unsupported,  ///< something that this build or device cannot do
+  device,       ///< a GPU that is missing, or a call to CUDA, cuBLAS or cuDNN that failed
 };
 
 }  // namespace weft::inline WEFT_RELEASE

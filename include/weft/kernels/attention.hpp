@@ -25,14 +25,14 @@ struct Attention {
   Heads<const T> bias;        // [queries, keys], or null
   Heads<const bool> allowed;  // likewise; at most one of the two is given
   bool causal;                // query i sees the keys up to i
-  T scale;
-  T dropout;
+  Wide<T> scale;
+  Wide<T> dropout;
   const std::int64_t* seed;  // with the weight's place, it decides what is dropped; null for no dropout
   Heads<T> out;
 
   // Dense [batch..., 2, queries], or null: each query's log-sum-exp, as its top score and the reciprocal of its sum.
   // In one number, a mask of -1e9 would swallow the sum.
-  T* statistics;
+  Wide<T>* statistics;
 };
 
 // The gradients have the whole batch's extents, and each may be null.

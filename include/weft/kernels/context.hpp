@@ -2,6 +2,7 @@
 //
 // A kernel is an aggregate of pointers and sizes in `weft::detail::kernels`, declared in this folder. A const
 // pointer is read and any other is written. Its CPU body is an overload of `run(const Kernel&, Context&)` in `cpu/`.
+// Only a GPU runs kernels whose T is a 16-bit float. What is spelled Wide<T> is then float, as all arithmetic is.
 #pragma once
 
 #include "weft/core/dtype.hpp"

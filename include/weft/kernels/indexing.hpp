@@ -40,7 +40,7 @@ struct Scatter {
   const T* block;
   T* table;
   Lookup lookup;
-  bool adds;  // never for 16-bit floats
+  bool adds;  // for 16-bit floats, only on a GPU, which sums them in float
 };
 
 }  // namespace weft::detail::kernels::inline WEFT_RELEASE

@@ -10,11 +10,11 @@ template <class T>
 struct ClassProblem {
   const T* scores;
   const std::int64_t* targets;
-  const T* weights;  // one for each class, or null
+  const Wide<T>* weights;  // one for each class, or null
   Index rows;
   Index classes;
   std::int64_t ignored;  // the target of a row that does not count
-  T smoothing;
+  Wide<T> smoothing;
   bool logits;  // if not, the scores are already logarithms of probabilities
 };
 
@@ -27,8 +27,8 @@ struct ClassLoss {
   static constexpr const char* name = "class_loss";
   static constexpr bool precompiled = is_real<T>;
   ClassProblem<T> problem;
-  T* statistics;
-  T* out;
+  Wide<T>* statistics;
+  Wide<T>* out;
   bool summed;    // into one result; if not, there is one for each row
   bool averaged;  // by the weights of the targets
 };
@@ -38,8 +38,8 @@ struct ClassLossBackward {
   static constexpr const char* name = "class_loss_backward";
   static constexpr bool precompiled = is_real<T>;
   ClassProblem<T> problem;
-  const T* statistics;
-  const T* gradient;
+  const Wide<T>* statistics;
+  const Wide<T>* gradient;
   Index gradient_stride;  // from row to row
   T* out;
 };

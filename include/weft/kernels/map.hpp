@@ -13,7 +13,7 @@ template <class T>
 struct MapPlan {
   void* out;
   const void* inputs[most_map_inputs];  // null for a scalar, and for one that is not read
-  T scalars[most_map_inputs];
+  Wide<T> scalars[most_map_inputs];
   Walk<most_map_inputs + 1> walk;  // the inputs, then the output
   int gradient_for;                // an operand, or -1 for the functor's value
 };

@@ -21,9 +21,9 @@ struct RowNorm {
   const T* weight;
   const T* bias;
   T* output;
-  T* statistics;  // [2, rows]: the means, and the reciprocals of the deviations
+  Wide<T>* statistics;  // [2, rows]: the means, and the reciprocals of the deviations
   NormRows shape;
-  T eps;
+  Wide<T> eps;
 };
 
 template <class T>
@@ -34,7 +34,7 @@ struct RowNormBackward {
   const T* gradient;
   const T* input;
   const T* weight;
-  const T* statistics;
+  const Wide<T>* statistics;
   T* input_gradient;
   T* weight_gradient;
   T* bias_gradient;
@@ -55,22 +55,22 @@ template <class T>
 struct ChannelNorm {
   static constexpr const char* name = "channel_norm";
   static constexpr bool precompiled = is_real<T>;
-  static constexpr T cumulative = -1;
+  static constexpr Wide<T> cumulative = -1;
 
   const T* input;
   const T* weight;
   const T* bias;
   T* output;
-  T* statistics;  // [2, sets, channels]: the means, and the reciprocals of the deviations
+  Wide<T>* statistics;  // [2, sets, channels]: the means, and the reciprocals of the deviations
 
   // Where the statistics are measured, these move towards their average over the sets, and may be null.
-  T* running_mean;
-  T* running_variance;    // unbiased
-  std::int64_t* batches;  // counts the measurements; may be null
+  Wide<T>* running_mean;
+  Wide<T>* running_variance;  // unbiased
+  std::int64_t* batches;      // counts the measurements; may be null
 
   NormChannels shape;
-  T eps;
-  T momentum;  // or `cumulative`, for 1 / batches
+  Wide<T> eps;
+  Wide<T> momentum;  // or `cumulative`, for 1 / batches
 };
 
 template <class T>
@@ -81,7 +81,7 @@ struct ChannelNormBackward {
   const T* gradient;
   const T* input;
   const T* weight;
-  const T* statistics;
+  const Wide<T>* statistics;
   T* input_gradient;
   T* weight_gradient;
   T* bias_gradient;

@@ -57,7 +57,7 @@ struct Sum {
   const T* x;
   T* out;
   Reduction over;
-  T divisor;
+  Wide<T> divisor;
 };
 
 // out = sum((x - center)^2) / divisor. `center` lies as `out` does.

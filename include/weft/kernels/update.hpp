@@ -30,6 +30,7 @@ struct Update {
   const T* settings;
   int item_count;
   UpdateItem<T> items[Batch];
+  const bool* skip = nullptr;  // if it is there and true, nothing changes
 };
 
 // A running average of zeros decays into subnormal numbers and stays there, which some processors take a hundred

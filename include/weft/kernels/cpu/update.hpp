@@ -34,6 +34,7 @@ void update_range(const Step step, const UpdateItem<T> item, Index first, Index 
 template <class Rule, class T, int Batch>
 void run(const Update<Rule, T, Batch>& kernel, Context& context) {
   using Step = typename Rule::template Step<Pack<T>>;
+  if (kernel.skip != nullptr && *kernel.skip) return;
   constexpr Index unit = 16;  // each parameter starts on a multiple, so that the tasks' vectors stay aligned
   Index total = 0;
   for (int i = 0; i < kernel.item_count; ++i) {

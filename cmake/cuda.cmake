@@ -1,0 +1,50 @@
+# Sets WEFT_CUDA_FOUND, and enables the language, if all that weft::cuda needs is there.
+
+set(WEFT_CUDA_FOUND FALSE)
+if(NOT WEFT_USE_CUDA OR CMAKE_CROSSCOMPILING AND NOT CMAKE_CUDA_COMPILER)
+  return()
+endif()
+
+find_package(CUDAToolkit 12 QUIET)
+if(NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE OR NOT TARGET CUDA::cublasLt)
+  message(STATUS "The CUDA toolkit (12 or later, with cuBLAS) was not found, so there is no weft::cuda")
+  return()
+endif()
+list(APPEND CMAKE_MODULE_PATH ${CMAKE_CURRENT_LIST_DIR})
+find_package(WeftCudnn QUIET)
+if(NOT WeftCudnn_FOUND)
+  message(STATUS "cuDNN 9 was not found, so there is no weft::cuda. CUDNN_ROOT names its folder")
+  return()
+endif()
+
+if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
+  set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
+endif()
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  set(weft_chooses_architectures TRUE)
+endif()
+if(CMAKE_CXX_COMPILER_LAUNCHER AND NOT DEFINED CMAKE_CUDA_COMPILER_LAUNCHER)
+  set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
+endif()
+enable_language(CUDA)
+
+# Each architecture takes minutes to compile, so the default is this machine's cards, or else Ampere. A number with no
+# suffix also brings PTX, which the driver compiles for any later card.
+if(weft_chooses_architectures)
+  string(REGEX MATCHALL "[0-9]+" weft_architectures "${CMAKE_CUDA_ARCHITECTURES_NATIVE}")
+  if(NOT CMAKE_CUDA_ARCHITECTURES_NATIVE MATCHES "^[0-9]+-real")
+    set(weft_architectures 80)
+  endif()
+  if(PROJECT_IS_TOP_LEVEL)
+    set(CMAKE_CUDA_ARCHITECTURES "${weft_architectures}" CACHE STRING "The GPUs to compile for" FORCE)
+  else()
+    set(WEFT_CUDA_ARCHITECTURES "${weft_architectures}" CACHE INTERNAL "")
+  endif()
+endif()
+
+# CMake learnt nvcc's flag for C++20 in 3.25.2.
+if(NOT CMAKE_CUDA20_STANDARD_COMPILE_OPTION)
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+  set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+endif()
+set(WEFT_CUDA_FOUND TRUE)

@@ -1,0 +1,30 @@
+// Turns overloads of `run` into compiled entry points. A file includes this after the bodies that it lists.
+#pragma once
+
+#include "cuda/context.hpp"
+#include "weft/core/float16.hpp"
+
+namespace weft::detail::gpu::inline WEFT_RELEASE {
+
+template <class Kernel>
+Outcome run_compiled(const Kernel& kernel, Context& context) {
+  return run(kernel, context);
+}
+
+}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+
+// Use these inside namespace weft::detail::gpu::WEFT_RELEASE.
+#define WEFT_COMPILE_CUDA(...) template Outcome run_compiled(const __VA_ARGS__&, Context&);
+#define WEFT_COMPILE_CUDA_REAL(Kernel) \
+  WEFT_COMPILE_CUDA(Kernel<float>)     \
+  WEFT_COMPILE_CUDA(Kernel<double>)
+#define WEFT_COMPILE_CUDA_FLOATING(Kernel) \
+  WEFT_COMPILE_CUDA_REAL(Kernel)           \
+  WEFT_COMPILE_CUDA(Kernel<float16>)       \
+  WEFT_COMPILE_CUDA(Kernel<bfloat16>)
+#define WEFT_COMPILE_CUDA_ELEMENTS(Kernel) \
+  WEFT_COMPILE_CUDA_FLOATING(Kernel)       \
+  WEFT_COMPILE_CUDA(Kernel<std::int64_t>)  \
+  WEFT_COMPILE_CUDA(Kernel<std::int32_t>)  \
+  WEFT_COMPILE_CUDA(Kernel<std::uint8_t>)  \
+  WEFT_COMPILE_CUDA(Kernel<bool>)
