@@ -15,6 +15,7 @@ struct Fault {
 };
 
 struct Blas;
+struct Fusion;
 
 struct Context {
   Executor* executor;  // null where threads is 1
@@ -28,6 +29,10 @@ struct Context {
   void* owner;
 
   Fault fault;
+
+#ifndef WEFT_FREESTANDING
+  Fusion* fusion = nullptr;  // what a replay asks of the kernel besides its own work
+#endif
 };
 
 enum class Isa { baseline, avx2, avx512 };
