@@ -69,6 +69,22 @@ class Piece {
     text.append(words.data(), words.size());
   }
 
+  template <class Unsigned>
+  static char take_digit(Unsigned& number) {
+    unsigned digit = 0;
+    if constexpr (sizeof(Unsigned) > sizeof(std::size_t)) {  // long division, since the library's takes 700 bytes
+      for (std::size_t bit = 0; bit < 8 * sizeof number; ++bit) {
+        digit = 2 * digit + static_cast<unsigned>(number >> (8 * sizeof number - 1));
+        number = 2 * number + (digit >= 10 ? 1 : 0);
+        if (digit >= 10) digit -= 10;
+      }
+    } else {
+      digit = static_cast<unsigned>(number % 10);
+      number /= 10;
+    }
+    return static_cast<char>('0' + digit);
+  }
+
   template <class T>
   WEFT_COLD static void write_integer(Text& text, const void* value) {
     const auto number = +*static_cast<const T*>(value);
@@ -78,8 +94,7 @@ class Piece {
     char digits[21];
     std::size_t first = sizeof digits;
     do {
-      digits[--first] = static_cast<char>('0' + rest % 10);
-      rest /= 10;
+      digits[--first] = take_digit(rest);
     } while (rest != 0);
     if (negative) digits[--first] = '-';
     text.append(digits + first, sizeof digits - first);

@@ -20,11 +20,13 @@ class Arena {
 
   Arena() = default;
 
-  Arena(std::byte* first, std::size_t bytes) {
-    const std::size_t skipped = padding(first);
-    if (bytes < skipped + grain) return;
-    stats_.cached_bytes = (bytes - skipped) / grain * grain;
-    holes_ = new (first + skipped) Hole{nullptr, stats_.cached_bytes};
+  // The first `taken` of the bytes are not the arena's to give.
+  Arena(std::byte* first, std::size_t bytes, std::size_t taken = 0) : first_(first) {
+    taken += padding(first + taken);
+    stats_.needed_bytes = taken + grain;
+    if (bytes < taken + grain) return;
+    stats_.cached_bytes = (bytes - taken) / grain * grain;
+    holes_ = new (first + taken) Hole{nullptr, stats_.cached_bytes};
   }
 
   // The bytes between `address` and the next place where a block can start.
@@ -40,6 +42,9 @@ class Arena {
       stats_.cached_bytes -= bytes;
       stats_.used_bytes += bytes;
       stats_.peak_bytes = larger(stats_.peak_bytes, stats_.used_bytes);
+      // First fit never looks past the hole that it takes, so a shorter arena would have chosen the same.
+      const auto start = static_cast<std::size_t>(reinterpret_cast<std::byte*>(hole) - first_);
+      stats_.needed_bytes = larger(stats_.needed_bytes, start + bytes);
       return hole;
     }
     return nullptr;
@@ -68,6 +73,7 @@ class Arena {
     if (after(hole, hole->bytes) == hole->next) *hole = {hole->next->next, hole->bytes + hole->next->bytes};
   }
 
+  std::byte* first_ = nullptr;
   Hole* holes_ = nullptr;
   MemoryStats stats_;
 };

@@ -118,7 +118,7 @@ struct CpuState : DeviceState {
       return fail(ErrorCode::out_of_memory, "Cpu: the arena has ", options.arena.size(),
                   " bytes, and the device needs ", own);
     }
-    return new (options.arena.data() + skipped) CpuState(Arena(options.arena.data() + own, options.arena.size() - own));
+    return new (options.arena.data() + skipped) CpuState(Arena(options.arena.data(), options.arena.size(), own));
   }
 
   static void destroy(DeviceState& device) {

@@ -20,6 +20,9 @@ struct MemoryStats {
   std::size_t peak_bytes = 0;          ///< the most that has been in use at once
   std::size_t cached_bytes = 0;        ///< free, and kept for reuse; in an arena, all that is free
   std::size_t system_allocations = 0;  ///< how often the system has been asked for memory
+
+  /// In an arena: the smallest that would have served so far, with the device itself and the gaps between blocks.
+  std::size_t needed_bytes = 0;
 };
 
 }  // namespace weft::inline WEFT_RELEASE

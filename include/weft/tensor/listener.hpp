@@ -60,6 +60,7 @@ inline bool check_not_followed(const char* op, const Node& node) {
 
 inline bool check_writable(const char* op, const Node& node) {
   const Layout& layout = node.layout;
+  if (node.owner->storage == Storage::settled) return false;
   if (node.owner->storage == Storage::read_only) {
     return fail(ErrorCode::invalid_argument, op, ": the tensor ", layout.extents, " wraps const memory");
   }

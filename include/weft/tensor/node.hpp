@@ -10,6 +10,7 @@ enum class Storage : unsigned char {
   versioned,  // every write goes through Weft, and is counted
   exposed,    // the program can write it unseen, so a tape copies what it saves
   read_only,
+  settled,  // read-only too, but a write is skipped with no error: a file's weights, while `initialize` runs
 };
 
 // One variable. Copies of a tensor share a node, and a view has its own.

@@ -26,3 +26,9 @@
 #include "weft/kernels/cpu/update.hpp"
 #include "weft/kernels/cpu/upsampling.hpp"
 #endif
+
+#ifdef WEFT_FREESTANDING
+#include "weft/kernels/cpu/scalar/convolution.hpp"
+#include "weft/kernels/cpu/scalar/elementwise.hpp"
+#include "weft/kernels/cpu/scalar/matmul.hpp"
+#endif

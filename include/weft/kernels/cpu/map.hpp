@@ -126,14 +126,21 @@ bool divides_by_zero(const MapPlan<T>& plan) {
   return found;
 }
 
+// False after a fault.
 template <class F, class T>
-void run(const Map<F, T>& kernel, Context& context) {
+WEFT_INLINE bool check_divisors([[maybe_unused]] const MapPlan<T>& plan, [[maybe_unused]] Context& context) {
   if constexpr (std::is_base_of_v<Division, F> && std::is_integral_v<T>) {
-    if (product(kernel.plan.walk.extents) > 0 && divides_by_zero(kernel.plan)) {
+    if (product(plan.walk.extents) > 0 && divides_by_zero(plan)) {
       context.fault = {ErrorCode::invalid_argument, 0, 0};
-      return;
+      return false;
     }
   }
+  return true;
+}
+
+template <class F, class T>
+void run(const Map<F, T>& kernel, Context& context) {
+  if (!check_divisors<F>(kernel.plan, context)) return;
   using C = std::conditional_t<std::is_same_v<T, bool>, std::uint8_t, T>;
   const auto loop = choose_map_loop<F, C>(kernel.plan.gradient_for, std::make_index_sequence<arity<F>>{});
   run_map<C, T, std::conditional_t<has_condition<F>, bool, T>, MapResult<F, T>>(kernel.plan, loop, context);

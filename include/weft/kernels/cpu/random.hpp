@@ -59,8 +59,13 @@ struct DrawBlock {
     if (kernel.distribution == Distribution::normal) {  // Box and Muller's transform
       const Pack<T> radius = sqrt(-2 * log(1 - u)) * second;
       const Pack<T> angle = v * static_cast<T>(6.283185307179586);
-      u = fma(radius, cos(angle), first);
-      v = fma(radius, sin(angle), first);
+      if constexpr (sizeof(T) == 4) {  // the same bits as below, without 4 KB of code for huge angles
+        u = fma(radius, near_turned_sine(angle, 1), first);
+        v = fma(radius, near_turned_sine(angle, 0), first);
+      } else {
+        u = fma(radius, cos(angle), first);
+        v = fma(radius, sin(angle), first);
+      }
     } else if (kernel.distribution == Distribution::uniform) {
       u = fma(u, second - first, first);
       v = fma(v, second - first, first);

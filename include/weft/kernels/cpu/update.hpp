@@ -30,6 +30,12 @@ void update_range(const Step step, const UpdateItem<T> item, Index first, Index 
       });
 }
 
+// Through Index, since a 32-bit core converts 64 bits in software.
+template <class T>
+WEFT_INLINE T step_number(std::int64_t steps) {
+  return static_cast<T>(static_cast<Index>(smaller<std::int64_t>(steps, highest<Index>)));
+}
+
 // The parameters are laid end to end, and that whole is split.
 template <class Rule, class T, int Batch>
 void run(const Update<Rule, T, Batch>& kernel, Context& context) {
@@ -44,12 +50,12 @@ void run(const Update<Rule, T, Batch>& kernel, Context& context) {
   const Team team = team_for(context, Gate::optimizer, total);
   for_each_range(context, team, Cap::optimizer_elements, total, unit, [&](Index begin, Index end, int) {
     std::int64_t steps = *kernel.items[0].steps;
-    Step step(kernel.settings, static_cast<T>(steps));
+    Step step(kernel.settings, step_number<T>(steps));
     for (int i = 0; i < kernel.item_count && end > 0; ++i) {
       const UpdateItem<T>& item = kernel.items[i];
       const Index first = larger<Index>(begin, 0);
       if (first < item.count) {
-        if (*item.steps != steps) step = Step(kernel.settings, static_cast<T>(steps = *item.steps));
+        if (*item.steps != steps) step = Step(kernel.settings, step_number<T>(steps = *item.steps));
         update_range(step, item, first, smaller(end, item.count) - first);
       }
       begin -= round_up(item.count, unit);

@@ -85,7 +85,9 @@ WEFT_INLINE Pack<T, N> zeros_like(Pack<T, N> /*x*/) {
 
 template <class T, int N>
 WEFT_INLINE Pack<T, N> abs(Pack<T, N> x) {
-  if constexpr (is_real<T>) {
+  if constexpr (std::is_same_v<T, float> && N == 1) {  // one instruction, where a mask would move between registers
+    return Pack<T, N>::from(__builtin_fabsf(x.raw));
+  } else if constexpr (is_real<T>) {
     return from_bits<T, N>(bits_of(x) & ~bits_of(Pack<T, N>(-T{0})));
   } else {
     return where(x < 0, -x, x);
@@ -186,6 +188,11 @@ WEFT_INLINE Pack<T, N> sqrt(Pack<T, N> x) {
 #elif WEFT_VECTOR_BYTES > 0 && defined(__aarch64__)
   if constexpr (bytes == 16 && single) return Pack<T, N>::from(vsqrtq_f32(x.raw));
   if constexpr (bytes == 16 && !single) return Pack<T, N>::from(vsqrtq_f64(x.raw));
+#elif defined(__arm__) && defined(__ARM_FP)
+  if constexpr (bytes == 4) {  // the builtin would also test for a NaN, to set errno
+    asm("vsqrt.f32 %0, %1" : "=t"(x.raw) : "t"(x.raw));
+    return x;
+  }
 #endif
   if constexpr (single) {
     return each_lane<T, N>([&](int lane) { return __builtin_sqrtf(x[lane]); });

@@ -5,12 +5,11 @@
 
 namespace weft::detail::kernels::inline WEFT_ISA {
 
-// sin(x + quarters pi / 2), for quarters of 0 or 1.
+// sin(x + quarters pi / 2), for quarters of 0 or 1, and x within 25,000 of 0. pi / 2 comes in parts of 10 bits, whose
+// products with n are exact that far.
 template <int N>
-WEFT_HOST_DEVICE Pack<float, N> turned_sine(Pack<float, N> x, unsigned quarters) {
+WEFT_HOST_DEVICE inline Pack<float, N> near_turned_sine(Pack<float, N> x, unsigned quarters) {
   using V = Pack<float, N>;
-  // pi / 2 comes in parts of 10 bits, whose products with n are exact up to this argument.
-  const auto huge = abs(x) > 25000;
   const V shifted = as_rounded(fma(x, 0.63661977F, rounding_shift<float>));
   const V n = as_rounded(shifted - rounding_shift<float>);
   constexpr float parts[] = {0x1.92p0F, 0x1.fb8p-12F, -0x1.5ep-23F, 0x1.0b8p-34F, -0x1.cf72cep-45F};
@@ -23,7 +22,13 @@ WEFT_HOST_DEVICE Pack<float, N> turned_sine(Pack<float, N> x, unsigned quarters)
   const V cosine = polynomial(z, 1, -0.5F, 0.041666623F, -0.0013886743F, 2.4388366e-05F);
   const auto quadrant = bits_of(shifted) + quarters;
   const auto even = from_bits<float, N>((quadrant & 1U) << 30) == 0;
-  const V result = times_sign(where(even, sine, cosine), from_bits<float, N>(quadrant << 30));
+  return times_sign(where(even, sine, cosine), from_bits<float, N>(quadrant << 30));
+}
+
+template <int N>
+WEFT_HOST_DEVICE Pack<float, N> turned_sine(Pack<float, N> x, unsigned quarters) {
+  const auto huge = abs(x) > 25000;
+  const Pack<float, N> result = near_turned_sine(x, quarters);
   if (!any_lane(huge)) return result;
   const auto reduced_exactly = [&](int lane) {
     return quarters == 0 ? __builtin_sinf(x[lane]) : __builtin_cosf(x[lane]);
