@@ -4,6 +4,7 @@
 #include <span>
 
 #include "weft/device/context.hpp"
+#include "weft/device/observer.hpp"
 #include "weft/device/runtime.hpp"
 #include "weft/device/state.hpp"
 
@@ -72,7 +73,7 @@ class Cpu {
 
   /// Starts the random stream again.
   void manual_seed(std::uint64_t seed) const {
-    if (state_.get() != nullptr) *state_->random = {seed, 0};
+    if (state_.get() != nullptr && detail::check_not_capturing("manual_seed")) *state_->random = {seed, 0};
   }
 
   /// Whether both are handles to one device.

@@ -15,37 +15,56 @@ WEFT_COLD inline bool report_fault(const char* op, DeviceState& device, const ke
   return fail(fault.code, op, ": an element is outside the values that the op takes");
 }
 
-// False after an error that names `op`. The body is found by argument-dependent lookup, so only what a
-// program launches is compiled and linked.
+// For a kernel that lists its reasons for refusing a value.
+inline bool report_fault(const char* op, DeviceState& device, const kernels::Fault& fault, const char* const* reasons) {
+  if (fault.code != ErrorCode::invalid_argument || reasons == nullptr) return report_fault(op, device, fault);
+  return fail(fault.code, op, ": ", reasons[fault.bound], fault.value);
+}
+
+// The body is found by argument-dependent lookup, so only what a program launches is compiled and linked.
 template <class Kernel>
-bool launch(CpuState& device, const char* op, const Kernel& kernel) {
-  static_assert(std::is_trivially_copyable_v<Kernel>, "a kernel's arguments are plain data");
-  kernels::Context context = device.context;
+inline void run_on_cpu(const void* arguments, [[maybe_unused]] DeviceState& device, kernels::Context& context) {
+  const Kernel& kernel = *static_cast<const Kernel*>(arguments);
 #ifdef WEFT_PRECOMPILED
   if constexpr (Kernel::precompiled) {
     using kernels::Isa;
-    auto* entry = kernels::run_compiled<Isa::baseline, Kernel>;
 #ifdef __x86_64__
-    if (device.isa == Isa::avx2) entry = kernels::run_compiled<Isa::avx2, Kernel>;
-    if (device.isa == Isa::avx512) entry = kernels::run_compiled<Isa::avx512, Kernel>;
+    const Isa isa = static_cast<CpuState&>(device).isa;
+    if (isa == Isa::avx2) return kernels::run_compiled<Isa::avx2>(kernel, context);
+    if (isa == Isa::avx512) return kernels::run_compiled<Isa::avx512>(kernel, context);
 #endif
-    entry(kernel, context);
+    kernels::run_compiled<Isa::baseline>(kernel, context);
   } else
 #endif
   {
     run(kernel, context);
   }
-  if constexpr (requires { Kernel::faults; }) {
-    const kernels::Fault& fault = context.fault;
-    if (fault.code == ErrorCode::invalid_argument)
-      return fail(fault.code, op, ": ", Kernel::faults[fault.bound], fault.value);
+}
+
+// False after an error that names `op`.
+template <class Kernel>
+bool launch(CpuState& device, const char* op, const Kernel& kernel) {
+  static_assert(std::is_trivially_copyable_v<Kernel>, "a kernel's arguments are plain data");
+  kernels::Context context = device.context;
+#ifndef WEFT_FREESTANDING
+  if (is_observed()) {
+    if (!run_observed({&kernel_type<Kernel>, run_on_cpu<Kernel>, op, &kernel, &device}, context)) return false;
+  } else
+#endif
+  {
+    run_on_cpu<Kernel>(&kernel, device, context);
   }
-  return context.fault.code == ErrorCode::ok || report_fault(op, device, context.fault);
+  if (context.fault.code == ErrorCode::ok) return true;
+  if constexpr (requires { Kernel::faults; }) {
+    if constexpr (Kernel::checks) return report_fault(op, device, context.fault, Kernel::faults);
+  }
+  return report_fault(op, device, context.fault);
 }
 
 // Calls `reader(elements)` with `bytes` of the device's elements where the host can read them.
 template <class T, class Reader>
 bool read_on_host(CpuState& /*device*/, const T* elements, std::size_t /*bytes*/, Reader reader) {
+  if (!check_not_capturing("a read on the host")) return false;
   reader(elements);
   return true;
 }
@@ -53,12 +72,17 @@ bool read_on_host(CpuState& /*device*/, const T* elements, std::size_t /*bytes*/
 // Calls `writer(elements)` with host memory whose `bytes`, all of which it must set, become the device's.
 template <class T, class Writer>
 bool write_from_host(CpuState& /*device*/, T* elements, std::size_t /*bytes*/, Writer writer) {
+  if (!check_not_capturing("a write from the host")) return false;
   writer(elements);
   return true;
 }
 
-inline RandomStream read_stream(const CpuState& device) { return device.stream; }
+inline RandomStream read_stream(const CpuState& device) {
+  return check_not_capturing("a read of the random stream") ? device.stream : RandomStream{};
+}
 
-inline void write_stream(CpuState& device, const RandomStream& stream) { device.stream = stream; }
+inline void write_stream(CpuState& device, const RandomStream& stream) {
+  if (check_not_capturing("a write to the random stream")) device.stream = stream;
+}
 
 }  // namespace weft::detail::inline WEFT_CONFIG

@@ -33,6 +33,22 @@ struct Attention {
   // Dense [batch..., 2, queries], or null: each query's log-sum-exp, as its top score and the reciprocal of its sum.
   // In one number, a mask of -1e9 would swallow the sum.
   Wide<T>* statistics;
+
+  constexpr Index operations() const {
+    return 2 * product(batch) * queries * keys * (depth + value_depth) / (causal ? 2 : 1);
+  }
+
+  void buffers(BufferVisitor& visit, bool writes = true) const {
+    const Index heads = product(batch);
+    visit(query.data, heads * queries * depth);
+    visit(key.data, heads * keys * depth);
+    visit(value.data, heads * keys * value_depth);
+    visit(bias.data, heads * queries * keys);
+    visit(allowed.data, heads * queries * keys);
+    visit(seed, 1);
+    visit.writes_if(writes, out.data, heads * queries * value_depth);
+    visit.writes_if(writes, statistics, 2 * heads * queries);
+  }
 };
 
 // The gradients have the whole batch's extents, and each may be null.
@@ -45,6 +61,18 @@ struct AttentionGradient {
   Heads<const T> out;
   Heads<T> query, key, value;
   Heads<T> bias;  // all zeros on entry
+
+  constexpr Index operations() const { return forward.operations() * 5 / 2; }
+
+  void buffers(BufferVisitor& visit) const {
+    const Index heads = product(forward.batch);
+    forward.buffers(visit, false);
+    visit(out.data, heads * forward.queries * forward.value_depth);
+    visit(query.data, heads * forward.queries * forward.depth);
+    visit(key.data, heads * forward.keys * forward.depth);
+    visit(value.data, heads * forward.keys * forward.value_depth);
+    visit(bias.data, heads * forward.queries * forward.keys);
+  }
 };
 
 }  // namespace weft::detail::kernels::inline WEFT_RELEASE

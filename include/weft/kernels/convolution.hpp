@@ -17,6 +17,15 @@ struct ConvolutionShape {
   Index batch, groups;
   Index in_channels, out_channels;  // of one group
   ConvolutionAxis axes[3];
+
+  constexpr Index inputs() const {
+    return batch * groups * in_channels * axes[0].input * axes[1].input * axes[2].input;
+  }
+  constexpr Index places() const { return batch * axes[0].output * axes[1].output * axes[2].output; }
+  constexpr Index outputs() const { return places() * groups * out_channels; }
+  constexpr Index weights() const {
+    return groups * out_channels * in_channels * axes[0].kernel * axes[1].kernel * axes[2].kernel;
+  }
 };
 
 struct ImageStrides {
@@ -35,6 +44,15 @@ struct Convolution {
   T* output;
   ConvolutionShape shape;
   ImageStrides input_strides;
+
+  constexpr Index operations() const { return 2 * shape.places() * shape.weights(); }
+
+  void buffers(BufferVisitor& visit) const {
+    visit(input, shape.inputs());
+    visit(weight, shape.weights());
+    visit(bias, shape.groups * shape.out_channels);
+    visit(output, shape.outputs());
+  }
 };
 
 // The gradient for the input, given the output's. With a bias, it is the transposed convolution.
@@ -49,6 +67,15 @@ struct ConvolutionInputGradient {
   T* input;
   ConvolutionShape shape;
   ImageStrides output_strides;
+
+  constexpr Index operations() const { return 2 * shape.places() * shape.weights(); }
+
+  void buffers(BufferVisitor& visit) const {
+    visit(input, shape.inputs());
+    visit(weight, shape.weights());
+    visit(bias, shape.groups * shape.in_channels);
+    visit(output, shape.outputs());
+  }
 };
 
 // The gradients for the weight and the bias, given the output's.
@@ -63,6 +90,15 @@ struct ConvolutionWeightGradient {
   T* bias;  // or null
   ConvolutionShape shape;
   ImageStrides input_strides, output_strides;
+
+  constexpr Index operations() const { return 2 * shape.places() * shape.weights(); }
+
+  void buffers(BufferVisitor& visit) const {
+    visit(input, shape.inputs());
+    visit(weight, shape.weights());
+    visit(bias, shape.groups * shape.out_channels);
+    visit(output, shape.outputs());
+  }
 };
 
 }  // namespace weft::detail::kernels::inline WEFT_RELEASE

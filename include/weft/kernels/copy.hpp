@@ -30,6 +30,13 @@ struct Copy {
   const From* from;  // null to fill with `value`
   From value;
   Walk<2> walk;  // to, from
+
+  constexpr Index operations() const { return 0; }
+
+  void buffers(BufferVisitor& visit) const {
+    visit(to, walk.count(0));
+    visit(from, walk.count(1));
+  }
 };
 
 }  // namespace weft::detail::kernels::inline WEFT_RELEASE

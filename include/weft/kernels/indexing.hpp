@@ -25,10 +25,19 @@ template <class T>
 struct Gather {
   static constexpr const char* name = "gather";
   static constexpr bool precompiled = is_real<T>;
+  static constexpr bool checks = true;
 
   T* block;
   const T* table;
   Lookup lookup;
+
+  constexpr Index operations() const { return 0; }
+
+  void buffers(BufferVisitor& visit) const {
+    visit(block, product(lookup.walk.extents));
+    visit(table, product(lookup.walk.extents));
+    visit(lookup.indices, lookup.listed.count(0));
+  }
 };
 
 // Elements that meet at one place arrive in the order of their indices. The table has no stride of 0.
@@ -36,11 +45,20 @@ template <class T>
 struct Scatter {
   static constexpr const char* name = "scatter";
   static constexpr bool precompiled = is_real<T>;
+  static constexpr bool checks = true;
 
   const T* block;
   T* table;
   Lookup lookup;
   bool adds;  // for 16-bit floats, only on a GPU, which sums them in float
+
+  constexpr Index operations() const { return adds ? product(lookup.walk.extents) : 0; }
+
+  void buffers(BufferVisitor& visit) const {
+    visit(block, product(lookup.walk.extents));
+    visit(table, product(lookup.walk.extents));
+    visit(lookup.indices, lookup.listed.count(0));
+  }
 };
 
 }  // namespace weft::detail::kernels::inline WEFT_RELEASE

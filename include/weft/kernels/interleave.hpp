@@ -18,6 +18,13 @@ struct Interleave {
   int count;
   const T* parts[most_parts];
   Index widths[most_parts];
+
+  constexpr Index operations() const { return 0; }
+
+  void buffers(BufferVisitor& visit) const {
+    visit(out, rows * width);
+    for (int i = 0; i < count; ++i) visit(parts[i], rows * widths[i]);
+  }
 };
 
 }  // namespace weft::detail::kernels::inline WEFT_RELEASE

@@ -10,6 +10,8 @@ struct Lines {
   Index outer;
   Index size;
   Index inner;
+
+  constexpr Index count() const { return outer * size * inner; }
 };
 
 template <class T>
@@ -20,6 +22,13 @@ struct Softmax {
   T* out;
   Lines lines;
   bool logarithm;
+
+  constexpr Index operations() const { return 4 * lines.count(); }
+
+  void buffers(BufferVisitor& visit) const {
+    visit(x, lines.count());
+    visit(out, lines.count());
+  }
 };
 
 template <class T>
@@ -31,6 +40,14 @@ struct SoftmaxBackward {
   T* out;
   Lines lines;
   bool logarithm;
+
+  constexpr Index operations() const { return 4 * lines.count(); }
+
+  void buffers(BufferVisitor& visit) const {
+    visit(gradient, lines.count());
+    visit(result, lines.count());
+    visit(out, lines.count());
+  }
 };
 
 template <class T>
@@ -41,6 +58,13 @@ struct CumulativeSum {
   T* out;
   Lines lines;
   bool reversed;  // from the end of each line
+
+  constexpr Index operations() const { return lines.count(); }
+
+  void buffers(BufferVisitor& visit) const {
+    visit(x, lines.count());
+    visit(out, lines.count());
+  }
 };
 
 }  // namespace weft::detail::kernels::inline WEFT_RELEASE

@@ -16,6 +16,12 @@ struct ClassProblem {
   std::int64_t ignored;  // the target of a row that does not count
   Wide<T> smoothing;
   bool logits;  // if not, the scores are already logarithms of probabilities
+
+  void buffers(BufferVisitor& visit) const {
+    visit(scores, rows * classes);
+    visit(targets, rows);
+    visit(weights, classes);
+  }
 };
 
 // What the backward kernel reads of the forward one's work: the divisor of the total and, for logits, each row's
@@ -26,11 +32,20 @@ template <class T>
 struct ClassLoss {
   static constexpr const char* name = "class_loss";
   static constexpr bool precompiled = is_real<T>;
+  static constexpr bool checks = true;
   ClassProblem<T> problem;
   Wide<T>* statistics;
   Wide<T>* out;
   bool summed;    // into one result; if not, there is one for each row
   bool averaged;  // by the weights of the targets
+
+  constexpr Index operations() const { return 4 * problem.rows * problem.classes; }
+
+  void buffers(BufferVisitor& visit) const {
+    problem.buffers(visit);
+    visit(statistics, class_statistics_size(problem.rows, problem.logits));
+    visit(out, summed ? 1 : problem.rows);
+  }
 };
 
 template <class T>
@@ -42,6 +57,15 @@ struct ClassLossBackward {
   const Wide<T>* gradient;
   Index gradient_stride;  // from row to row
   T* out;
+
+  constexpr Index operations() const { return 4 * problem.rows * problem.classes; }
+
+  void buffers(BufferVisitor& visit) const {
+    problem.buffers(visit);
+    visit(statistics, class_statistics_size(problem.rows, problem.logits));
+    visit(gradient, gradient_stride == 0 ? 1 : problem.rows);
+    visit(out, problem.rows * problem.classes);
+  }
 };
 
 // Fails unless every element is from 0 to 1.
@@ -49,8 +73,13 @@ template <class T>
 struct CheckProbabilities {
   static constexpr const char* name = "check_probabilities";
   static constexpr bool precompiled = is_real<T>;
+  static constexpr bool checks = true;
   const T* x;
   Index count;
+
+  constexpr Index operations() const { return count; }
+
+  void buffers(BufferVisitor& visit) const { visit(x, count); }
 };
 
 }  // namespace weft::detail::kernels::inline WEFT_RELEASE

@@ -16,6 +16,11 @@ struct MapPlan {
   Wide<T> scalars[most_map_inputs];
   Walk<most_map_inputs + 1> walk;  // the inputs, then the output
   int gradient_for;                // an operand, or -1 for the functor's value
+
+  void buffers(BufferVisitor& visit, Index result_size) const {
+    for (int i = 0; i < most_map_inputs; ++i) visit.visit(&inputs[i], walk.count(i) * Index{sizeof(T)}, false);
+    visit.visit(&out, walk.count(most_map_inputs) * result_size, true);
+  }
 };
 
 template <class F, class T>
@@ -29,11 +34,17 @@ inline constexpr bool has_condition = requires {
 
 template <class F, class T>
 struct Map {
+  using Family = MapPlan<T>;
   static constexpr const char* name = F::name;
   static constexpr bool precompiled = is_real<T>;
+  static constexpr bool checks = std::is_base_of_v<Division, F> && std::is_integral_v<T>;
   static constexpr const char* faults[] = {"an integer cannot be divided by "};
 
   MapPlan<T> plan;
+
+  constexpr Index operations() const { return product(plan.walk.extents); }
+
+  void buffers(BufferVisitor& visit) const { plan.buffers(visit, sizeof(MapResult<F, T>)); }
 };
 
 }  // namespace weft::detail::kernels::inline WEFT_RELEASE

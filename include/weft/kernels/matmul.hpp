@@ -18,6 +18,15 @@ struct Matmul {
   Index m, n, k;
   Index a_row, a_column, b_row, b_column;  // any strides, 0 too
   Extents batch, a_batch, b_batch;         // extents and strides
+
+  constexpr Index operations() const { return 2 * product(batch) * m * n * k; }
+
+  void buffers(BufferVisitor& visit) const {
+    visit(a, distinct_count(batch, a_batch) * m * k);
+    visit(b, distinct_count(batch, b_batch) * k * n);
+    visit(bias, n);
+    visit(c, product(batch) * m * n);
+  }
 };
 
 // Another library's matrix product. Each returns false, with nothing written, for a product that it cannot take.

@@ -24,6 +24,16 @@ struct RowNorm {
   Wide<T>* statistics;  // [2, rows]: the means, and the reciprocals of the deviations
   NormRows shape;
   Wide<T> eps;
+
+  constexpr Index operations() const { return 6 * shape.rows * shape.width; }
+
+  void buffers(BufferVisitor& visit) const {
+    visit(input, shape.rows * shape.width);
+    visit(output, shape.rows * shape.width);
+    visit(weight, shape.width);
+    visit(bias, shape.width);
+    visit(statistics, 2 * shape.rows);
+  }
 };
 
 template <class T>
@@ -39,6 +49,18 @@ struct RowNormBackward {
   T* weight_gradient;
   T* bias_gradient;
   NormRows shape;
+
+  constexpr Index operations() const { return 10 * shape.rows * shape.width; }
+
+  void buffers(BufferVisitor& visit) const {
+    visit(gradient, shape.rows * shape.width);
+    visit(input, shape.rows * shape.width);
+    visit(input_gradient, shape.rows * shape.width);
+    visit(weight, shape.width);
+    visit(weight_gradient, shape.width);
+    visit(bias_gradient, shape.width);
+    visit(statistics, 2 * shape.rows);
+  }
 };
 
 // Batch, instance and group norm: a dense [sets, rows, channels], with a weight for each channel, and statistics over
@@ -49,6 +71,8 @@ struct NormChannels {
   Index channels;
   Index group;
   bool measured;  // whether the statistics are the input's own, and not the running ones
+
+  constexpr Index count() const { return sets * rows * channels; }
 };
 
 template <class T>
@@ -71,6 +95,19 @@ struct ChannelNorm {
   NormChannels shape;
   Wide<T> eps;
   Wide<T> momentum;  // or `cumulative`, for 1 / batches
+
+  constexpr Index operations() const { return (shape.measured ? 6 : 2) * shape.count(); }
+
+  void buffers(BufferVisitor& visit) const {
+    visit(input, shape.count());
+    visit(output, shape.count());
+    visit(weight, shape.channels);
+    visit(bias, shape.channels);
+    visit(statistics, 2 * shape.sets * shape.channels);
+    visit.writes_if(shape.measured, running_mean, shape.channels);
+    visit.writes_if(shape.measured, running_variance, shape.channels);
+    visit.writes_if(shape.measured, batches, 1);
+  }
 };
 
 template <class T>
@@ -86,6 +123,18 @@ struct ChannelNormBackward {
   T* weight_gradient;
   T* bias_gradient;
   NormChannels shape;
+
+  constexpr Index operations() const { return 10 * shape.count(); }
+
+  void buffers(BufferVisitor& visit) const {
+    visit(gradient, shape.count());
+    visit(input, shape.count());
+    visit(input_gradient, shape.count());
+    visit(weight, shape.channels);
+    visit(weight_gradient, shape.channels);
+    visit(bias_gradient, shape.channels);
+    visit(statistics, 2 * shape.sets * shape.channels);
+  }
 };
 
 }  // namespace weft::detail::kernels::inline WEFT_RELEASE

@@ -76,6 +76,9 @@ struct Pooling {
 
   // A tap is an input's row-major number in its window, of which padding is no part. This many bytes hold one.
   WEFT_INLINE constexpr Index tap_bytes() const { return most_taps() <= 256 ? 1 : 4; }
+
+  constexpr Index inputs() const { return batch * channels * depth.input * height.input * width.input; }
+  constexpr Index outputs() const { return batch * channels * depth.output * height.output * width.output; }
 };
 
 // A tie goes to the first input, and a NaN wins.
@@ -88,6 +91,14 @@ struct MaxPool {
   T* output;
   std::uint8_t* taps;  // the tap that each output took, or null
   Pooling pooling;
+
+  constexpr Index operations() const { return pooling.outputs() * pooling.most_taps(); }
+
+  void buffers(BufferVisitor& visit) const {
+    visit(input, pooling.inputs());
+    visit(output, pooling.outputs());
+    visit(taps, pooling.outputs() * pooling.tap_bytes());
+  }
 };
 
 enum class PoolBy { average, tap };
@@ -104,6 +115,14 @@ struct LinearPool {
   T* target;
   const std::uint8_t* taps;
   Pooling pooling;
+
+  constexpr Index operations() const { return pooling.outputs() * (By == PoolBy::average ? pooling.most_taps() : 1); }
+
+  void buffers(BufferVisitor& visit) const {
+    visit(source, Transposed ? pooling.outputs() : pooling.inputs());
+    visit(target, Transposed ? pooling.inputs() : pooling.outputs());
+    visit(taps, pooling.outputs() * pooling.tap_bytes());
+  }
 };
 
 }  // namespace weft::detail::kernels::inline WEFT_RELEASE

@@ -17,6 +17,10 @@ struct Progression {
   T step;
   Index turn;  // elements from this one on are counted back from `last`, so that both ends are exact
   T last;
+
+  constexpr Index operations() const { return count; }
+
+  void buffers(BufferVisitor& visit) const { visit(out, count); }
 };
 
 // How a place outside an axis is brought into it.
@@ -33,6 +37,10 @@ struct FoldedPlaces {
   Index first;
   Index extent;
   Border border;
+
+  constexpr Index operations() const { return count; }
+
+  void buffers(BufferVisitor& visit) const { visit(out, count); }
 };
 
 }  // namespace weft::detail::kernels::inline WEFT_RELEASE

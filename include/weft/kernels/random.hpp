@@ -25,6 +25,13 @@ struct Draw {
   Distribution distribution;
   T first;
   T second;
+
+  constexpr Index operations() const { return count; }
+
+  void buffers(BufferVisitor& visit) const {
+    visit(out, count);
+    visit(stream, 1);
+  }
 };
 
 }  // namespace weft::detail::kernels::inline WEFT_RELEASE

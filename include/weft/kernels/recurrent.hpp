@@ -25,6 +25,9 @@ struct Sequence {
   WEFT_INLINE constexpr Index slot_after(Index step) const { return reverse ? step : step + 1; }
   WEFT_INLINE constexpr Index first_slot() const { return reverse ? steps : 0; }
   WEFT_INLINE constexpr Index last_slot() const { return reverse ? 0 : steps; }
+
+  constexpr Index states() const { return steps * batch * hidden; }
+  constexpr Index gates() const { return steps * batch * width(); }
 };
 
 template <class T>
@@ -39,6 +42,16 @@ struct Recurrence {
   T* states;        // [steps + 1, batch, hidden], with the first slot set
   T* memory;        // an LSTM's cell states, with the first slot set, or the hidden share of a GRU's new gate
   bool keeps;       // whether a backward pass follows; if not, `memory` has one slot, and `gates` is left undefined
+
+  constexpr Index operations() const { return 2 * sequence.gates() * sequence.hidden; }
+
+  void buffers(BufferVisitor& visit) const {
+    visit(weight, sequence.width() * sequence.hidden);
+    visit(bias, sequence.width());
+    visit(gates, sequence.gates());
+    visit(states, sequence.states());
+    visit(memory, keeps ? sequence.states() : sequence.batch * sequence.hidden);
+  }
 };
 
 template <class T>
@@ -53,6 +66,20 @@ struct RecurrenceGradient {
   T* cell_gradient;                           // likewise, for an LSTM
   T* projection_gradient;                     // [steps, batch, width]
   T* product_gradient;                        // that of state x weight; the same array but for a GRU
+
+  constexpr Index operations() const { return 2 * sequence.gates() * sequence.hidden; }
+
+  void buffers(BufferVisitor& visit) const {
+    visit(weight, sequence.width() * sequence.hidden);
+    visit(gates, sequence.gates());
+    visit(projection_gradient, sequence.gates());
+    visit(states, sequence.states());
+    visit(memory, sequence.states());
+    visit(output_gradient, sequence.states());
+    visit(state_gradient, sequence.batch * sequence.hidden);
+    visit(cell_gradient, sequence.batch * sequence.hidden);
+    visit(product_gradient, sequence.kind == CellKind::gru ? sequence.gates() : 0);
+  }
 };
 
 }  // namespace weft::detail::kernels::inline WEFT_RELEASE

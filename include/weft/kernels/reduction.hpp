@@ -10,6 +10,9 @@ struct Reduction {
   Layout kept;          // where each output's elements start
   Extents out_strides;  // one for each kept axis
   Layout reduced;       // the elements of one output
+
+  constexpr Index inputs() const { return kept.count() * reduced.count(); }
+  constexpr Index outputs() const { return kept.count(); }
 };
 
 // Bit i of `axes_mask` says that axis i is reduced. `out_strides` has an entry for each of the input's axes,
@@ -58,6 +61,13 @@ struct Sum {
   T* out;
   Reduction over;
   Wide<T> divisor;
+
+  constexpr Index operations() const { return over.inputs(); }
+
+  void buffers(BufferVisitor& visit) const {
+    visit(x, over.inputs());
+    visit(out, over.outputs());
+  }
 };
 
 // out = sum((x - center)^2) / divisor. `center` lies as `out` does.
@@ -70,6 +80,14 @@ struct SquaredDeviation {
   T* out;
   Reduction over;
   T divisor;
+
+  constexpr Index operations() const { return 3 * over.inputs(); }
+
+  void buffers(BufferVisitor& visit) const {
+    visit(x, over.inputs());
+    visit(center, over.outputs());
+    visit(out, over.outputs());
+  }
 };
 
 template <class T>
@@ -79,6 +97,13 @@ struct Prod {
   const T* x;
   T* out;
   Reduction over;
+
+  constexpr Index operations() const { return over.inputs(); }
+
+  void buffers(BufferVisitor& visit) const {
+    visit(x, over.inputs());
+    visit(out, over.outputs());
+  }
 };
 
 // The largest or the smallest element, or NaN if there is one. On bool these are `any` and `all`.
@@ -89,6 +114,13 @@ struct Extreme {
   const T* x;
   T* out;
   Reduction over;
+
+  constexpr Index operations() const { return over.inputs(); }
+
+  void buffers(BufferVisitor& visit) const {
+    visit(x, over.inputs());
+    visit(out, over.outputs());
+  }
 };
 
 // The first position along the one reduced axis at which x is `wanted` or NaN. `wanted` lies as `out` does.
@@ -100,6 +132,14 @@ struct FirstMatch {
   const T* wanted;
   std::int64_t* out;
   Reduction over;
+
+  constexpr Index operations() const { return over.inputs(); }
+
+  void buffers(BufferVisitor& visit) const {
+    visit(x, over.inputs());
+    visit(wanted, over.outputs());
+    visit(out, over.outputs());
+  }
 };
 
 }  // namespace weft::detail::kernels::inline WEFT_RELEASE

@@ -20,6 +20,13 @@ struct Sort {
   Index size;
   Index kept;
   bool descending;
+
+  constexpr Index operations() const { return product(lines.extents) * size; }
+
+  void buffers(BufferVisitor& visit) const {
+    visit(x, product(lines.extents) * size);
+    visit(places, product(lines.extents) * kept);
+  }
 };
 
 }  // namespace weft::detail::kernels::inline WEFT_RELEASE

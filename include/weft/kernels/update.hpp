@@ -31,6 +31,24 @@ struct Update {
   int item_count;
   UpdateItem<T> items[Batch];
   const bool* skip = nullptr;  // if it is there and true, nothing changes
+
+  constexpr Index operations() const {
+    constexpr Index for_each_element = 10;  // roughly, whatever the rule
+    Index count = 0;
+    for (int i = 0; i < item_count; ++i) count += items[i].count;
+    return for_each_element * count;
+  }
+
+  void buffers(BufferVisitor& visit) const {
+    visit(settings, Rule::settings);
+    for (int i = 0; i < item_count; ++i) {
+      const UpdateItem<T>& item = items[i];
+      visit(item.parameter, item.count);
+      visit(item.gradient, item.count);
+      for (T* const& state : item.states) visit(state, item.count);
+      visit(item.steps, 1);
+    }
+  }
 };
 
 // A running average of zeros decays into subnormal numbers and stays there, which some processors take a hundred

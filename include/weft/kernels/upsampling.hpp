@@ -78,6 +78,9 @@ struct Resampling {
   SampledAxis<T> depth;
   SampledAxis<T> height;
   SampledAxis<T> width;
+
+  constexpr Index inputs() const { return batch * channels * depth.input * height.input * width.input; }
+  constexpr Index outputs() const { return batch * channels * depth.output * height.output * width.output; }
 };
 
 // A linear map. Transposed, it reads an image of the outputs' extents and writes one of the inputs'.
@@ -91,6 +94,16 @@ struct Interpolate {
   Index pitch;  // from one source pixel to the next, so that some channels of a wider image need no copy
   Resampling<T> resampling;
   bool transposed;
+
+  constexpr Index operations() const {
+    return 2 * resampling.outputs() * resampling.depth.samples() * resampling.height.samples() *
+           resampling.width.samples();
+  }
+
+  void buffers(BufferVisitor& visit) const {
+    visit(source, transposed ? resampling.outputs() : resampling.inputs());
+    visit(target, transposed ? resampling.inputs() : resampling.outputs());
+  }
 };
 
 }  // namespace weft::detail::kernels::inline WEFT_RELEASE

@@ -21,6 +21,8 @@ struct Walk {
     swap(extents);
     for (Extents& each : strides) swap(each);
   }
+
+  constexpr Index count(int operand) const { return distinct_count(extents, strides[operand]); }
 };
 
 }  // namespace weft::detail::kernels::inline WEFT_RELEASE

@@ -46,7 +46,7 @@ WEFT_NOINLINE inline bool resolve(const char* op, const Extents& extents, Recipe
 template <class T, class D>
 WEFT_COLD bool finish_on_host(const char* op, const Any<T, D>& x, const Recipe& recipe) {
   List<double> values;
-  if (!values.make_room(op, node_of(x)->device, x.numel() + 1)) return false;
+  if (!check_not_capturing(op) || !values.make_room(op, node_of(x)->device, x.numel() + 1)) return false;
   auto& device = device_of<D>(*node_of(x));
   const std::size_t bytes = static_cast<std::size_t>(x.numel()) * sizeof(T);
   read_on_host(device, x.data(), bytes, [&](const T* drawn) {

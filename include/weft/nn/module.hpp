@@ -15,6 +15,7 @@
 
 #include "weft/autodiff/no_grad.hpp"
 #include "weft/nn/fields.hpp"
+#include "weft/nn/mode.hpp"
 
 namespace weft::detail::inline WEFT_CONFIG {
 
@@ -134,10 +135,13 @@ class Module {
     visit_modules(HandleVisitor{{"visit"}, visitor}, path, twin());
   }
 
-  bool weft_training = true;
+  Mode weft_training = true;
 
  private:
-  const Twin& twin() const { return static_cast<const Twin&>(*this); }
+  const Twin& twin() const {
+    note_use(weft_training);
+    return static_cast<const Twin&>(*this);
+  }
 };
 
 }  // namespace weft::detail::twin::inline WEFT_CONFIG

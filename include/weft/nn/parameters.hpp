@@ -64,6 +64,7 @@ void for_each_variable(const char* op, const Holder& holder, const Action& actio
 template <HoldsTensors Holder>
 void set_frozen(const char* op, const Holder& holder, bool frozen) {
   for_each_variable(op, holder, [&](const Path*, const Handle& node) {
+    note_dependence(*node);
     node->frozen = frozen;
     node->trainable = !frozen;
   });
@@ -127,6 +128,7 @@ void unfreeze(const Holder& holder) {
 /// Whether every tape follows `x`: it is a parameter, and is not frozen.
 template <detail::IsTensor X>
 bool is_trainable(const X& x) {
+  if (x.valid()) detail::note_dependence(*detail::node_of(x));
   return x.valid() && detail::node_of(x)->trainable;
 }
 
@@ -138,6 +140,7 @@ void tie(To& to, const From& from) {
   static_assert(detail::same_extent<Rule::got, Rule::want>, "tie: the shapes differ");
   if (!detail::same_kind<To, From> || !detail::usable("tie", to, from)) return;
   if (detail::Handle node = detail::with_extents("tie", detail::handle_of(from), to.shape())) {
+    detail::note_changed(detail::node_of(to));
     detail::handle_of(to) = std::move(node);
   }
 }

@@ -37,7 +37,7 @@ struct Route {
 WEFT_NOINLINE inline kernels::Lookup plan_lookup(const Route& route, const Layout& block, const Layout& table,
                                                  const Node& index) {
   kernels::Lookup lookup{
-      static_cast<const std::int64_t*>(index.data),
+      elements_of<const std::int64_t>(index),
       {index.layout.extents, {index.layout.strides}},
       {block.extents,
        {block.strides, replaced(table.strides, route.axis, 0), broadcast_strides(index.layout, block.extents)}},

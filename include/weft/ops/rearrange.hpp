@@ -50,7 +50,7 @@ template <class T, class D>
 WEFT_NOINLINE Any<T, D> repeat_interleave_any(const Any<T, D>& x, const Places<D>& repeats, Index axis) {
   const char* op = "repeat_interleave";
   const int at = find_axis(op, node_of(x), axis);
-  if (at < 0 || !usable(op, repeats)) return {};
+  if (at < 0 || !usable(op, repeats) || !check_not_capturing(op, "give the count as a number")) return {};
   const Index extent = x.shape()[at];
   if (repeats.rank() <= 1 && repeats.numel() == 1) return lengthen(op, x, at, Integer(repeats.item()).value, true);
   if (repeats.shape() != Extents(extent)) {

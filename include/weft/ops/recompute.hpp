@@ -58,27 +58,57 @@ class HollowBlock {
   List<Mark> marks_;
 };
 
-// While it lives, the device repeats the random numbers of a block's first run.
-template <class State>
+// A kernel does this, so that a captured step repeats it, and a GPU is not waited for.
+template <class D>
+bool copy_stream(const Node& beside, void* to, const void* from) {
+  using Word = std::int64_t;
+  const kernels::Walk<2> walk{sizeof(RandomStream) / sizeof(Word), {1, 1}};
+  return launch(device_of<D>(beside), "recompute",
+                kernels::Copy<Word, Word>{static_cast<Word*>(to), static_cast<const Word*>(from), 0, walk});
+}
+
+// Where the random stream of the node's device stands. Invalid after an error.
+template <class D>
+Handle saved_stream(const Node& beside) {
+  Handle saved = allocate_node("recompute", beside.device, {}, {}, sizeof(RandomStream));
+  if (!saved || !copy_stream<D>(beside, elements_of<RandomStream>(*saved), beside.device->random)) return {};
+  return saved;
+}
+
+template <class D>
+bool restore_stream(const Node& saved) {
+  return copy_stream<D>(saved, saved.device->random, elements_of<RandomStream>(saved));
+}
+
+// While it lives, the device repeats the random numbers of a block's first run. False after an error.
+template <class D>
 class SecondRun {
  public:
-  SecondRun(State& device, const RandomStream& first)
-      : device_(device), stream_(read_stream(device)), nested_(std::exchange(thread_tapes.recomputing, &device)) {
-    write_stream(device, first);
+  explicit SecondRun(const Node& first) : stream_(saved_stream<D>(first)) {
+    if (stream_ && !restore_stream<D>(first)) stream_ = {};
+    nested_ = std::exchange(thread_tapes.recomputing, first.device);
   }
 
   SecondRun(const SecondRun&) = delete;
   SecondRun& operator=(const SecondRun&) = delete;
 
   ~SecondRun() {
-    write_stream(device_, stream_);
     thread_tapes.recomputing = nested_;
+#if WEFT_EXCEPTIONS
+    try {
+      if (stream_) restore_stream<D>(*stream_);
+    } catch (const Error&) {  // only a device that is lost fails here, and its next launch says so
+    }
+#else
+    if (stream_) restore_stream<D>(*stream_);
+#endif
   }
 
+  explicit operator bool() const { return static_cast<bool>(stream_); }
+
  private:
-  State& device_;
-  RandomStream stream_;
-  const DeviceState* nested_;
+  Handle stream_;
+  const DeviceState* nested_ = nullptr;
 };
 
 // Has `tape` follow the variables whose gradients `step` wants. False if the block's weights have changed since.
@@ -109,7 +139,7 @@ WEFT_NOINLINE inline void give_all(Step& step, Gradients gradients) {
 template <class Block, class Y, class... Inputs>
 struct RecomputeBackward {
   Block block;
-  RandomStream stream;
+  Handle stream;
 
   void operator()(Pass<ElementOf<Y>, DeviceOf<Y>>& pass) const { run(pass, std::index_sequence_for<Inputs...>{}); }
 
@@ -120,7 +150,8 @@ struct RecomputeBackward {
     if (!prepare_second_run(pass.step(), Access::state(tape), selection)) return;
     Y y;
     {
-      const SecondRun again(device_of<DeviceOf<Y>>(*pass.saved_handle(0)), stream);
+      const SecondRun<DeviceOf<Y>> again(*stream);
+      if (!again) return;
       if constexpr (std::is_pointer_v<Block>) {
         y = (*block)(restored<Inputs>(pass, I)...);
       } else {
@@ -154,7 +185,8 @@ auto recompute(const Block& block, const First& first, const Rest&... rest) {
     }
   };
   using Recorded = detail::RecomputeBackward<decltype(held()), Y, First, Rest...>;
-  const Recorded recorded{held(), detail::read_stream(detail::device_of<D>(*detail::node_of(first)))};
+  const Recorded recorded{held(), detail::saved_stream<D>(*detail::node_of(first))};
+  if (!recorded.stream) return Y();
   detail::HollowBlock hollow(detail::node_of(first)->device);
   const Y made = block(first, rest...);
   Y y = detach(made);

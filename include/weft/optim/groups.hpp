@@ -30,6 +30,10 @@ inline bool check_option(const char* op, const char* name, double value, bool be
               below_one ? "below 1" : "finite");
 }
 
+inline bool check_between_steps(const char* op) {
+  return check_not_capturing(op, "read and set an optimizer's rate and options, and step its schedule, between calls");
+}
+
 // What a schedule may change in one group.
 struct Dials {
   double lr = 0;
@@ -102,7 +106,7 @@ struct Group {
 
   // False after an error, and then nothing has changed.
   bool set(const Options& changed) {
-    if (!check_option(rule_name<Rule>(), "lr", changed.lr)) return false;
+    if (!check_between_steps(rule_name<Rule>()) || !check_option(rule_name<Rule>(), "lr", changed.lr)) return false;
     if constexpr (requires { Rule::check(changed); }) {
       if (!Rule::check(changed)) return false;
     }
@@ -114,8 +118,23 @@ struct Group {
     if (!write_from_host(device_of<D>(*node_of(settings)), data_of(settings), numbers.size() * sizeof(W), store)) {
       return false;
     }
+    if (!freestanding && changes_kernels(changed)) note_changed(node_of(settings));
     options = changed;
     return true;
+  }
+
+  // A replay reads the settings, but not which states they need, nor the other options of a user's rule.
+  bool changes_kernels(const Options& changed) const {
+    if constexpr (IsFused<Rule>) {
+      return Rule::needs(options) != Rule::needs(changed);
+    } else if constexpr (std::is_trivially_copyable_v<Options>) {
+      Options alike = options;
+      __builtin_memcpy(&alike, &options, sizeof alike);  // with its padding
+      alike.lr = changed.lr;
+      return __builtin_memcmp(&alike, &changed, sizeof alike) != 0;
+    } else {
+      return true;
+    }
   }
 };
 

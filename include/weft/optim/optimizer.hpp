@@ -58,7 +58,9 @@ class Optimizer {
     const NoGrad pause;
     detail::OptimizerStep<Rule, T, D> pending(groups());
     if (!pending.make_room(members_.size())) return;
+    detail::note_dependence(*detail::node_of(groups()[0].settings));
     for (Member& member : members_) {
+      detail::note_dependence(*member.parameter);
       if (!member.parameter->trainable) continue;
       const detail::Gradient* gradient = detail::Access::state(gradients).find(member.parameter.get());
       if (gradient == nullptr && allow_missing_) continue;
@@ -69,11 +71,16 @@ class Optimizer {
   }
 
   /// By default, a trainable parameter with no gradient is an error. With this, a step leaves it as it is.
-  void allow_missing_gradients(bool allow = true) { allow_missing_ = allow; }
+  void allow_missing_gradients(bool allow = true) {
+    if (allow != allow_missing_) note_changed();
+    allow_missing_ = allow;
+  }
 
   Index group_count() const { return state_ ? groups().size() : 0; }
 
-  Options options(Index group = 0) const { return has_group(group) ? groups()[group].options : Options{}; }
+  Options options(Index group = 0) const {
+    return detail::check_between_steps(name) && has_group(group) ? groups()[group].options : Options{};
+  }
 
   void set_options(const Options& options, Index group = 0) {
     if (has_group(group)) groups()[group].set(options);
@@ -98,6 +105,11 @@ class Optimizer {
   friend struct detail::Access;
 
   detail::List<Group>& groups() const { return static_cast<Groups*>(state_.get())->list; }
+
+  // Makes captured steps record again.
+  void note_changed() const {
+    if (!detail::freestanding && group_count() > 0) detail::note_changed(detail::node_of(groups()[0].settings));
+  }
 
   bool has_group(Index group) const {
     return (group >= 0 && group < group_count()) ||
@@ -157,6 +169,7 @@ class Optimizer {
         !members_.make_room(name, added.device(), added.size())) {
       return false;
     }
+    note_changed();
     groups().push(std::move(group));
     for (Member& member : added) members_.push(std::move(member));
     return true;

@@ -51,6 +51,7 @@ struct Member {
 #endif
 
   bool make_state(const typename Rule::Options& options) {
+    const Uncaptured once;
     const Layout& layout = parameter->layout;
     for (int i = 0; auto& values : state) {
       if (!needs_state<Rule>(options, i++) || values.valid()) continue;

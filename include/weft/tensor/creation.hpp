@@ -99,6 +99,26 @@ WEFT_NOINLINE Any<T, D> tensor_any(const D& device, const From* values, std::siz
   return x;
 }
 
+#ifndef WEFT_FREESTANDING
+// A captured step keeps a braced list as it keeps any number. A container is likely to hold each call's own data.
+template <class T, class D, class From>
+WEFT_COLD Any<T, D> tensor_in_capture(const D& device, std::initializer_list<From> values, const Extents& wanted) {
+  Any<T, D> fixed;
+  {
+    const Uncaptured pause;
+    fixed = tensor_any<T>(device, values.begin(), values.size(), wanted);
+  }
+  if (!fixed.valid()) return {};
+  current_recorder()->watch(*node_of(fixed), true);
+  return from_handle<T, D>(copied_node<T, T, D>("tensor", *node_of(fixed), {}));
+}
+
+template <class T, class D, class Values>
+Any<T, D> tensor_in_capture(const D& /*device*/, const Values& /*values*/, const Extents& /*wanted*/) {
+  return refuse_in_capture("tensor", nullptr);
+}
+#endif
+
 template <class Values>
 using ValueOf = std::remove_cvref_t<decltype(*std::data(std::declval<Values&>()))>;
 
@@ -109,6 +129,10 @@ concept Contiguous = !is_tensor<std::remove_cvref_t<Values>> && is_element<Value
 template <class A, class B, class DefaultShape, class Values, class D>
 auto tensor_from(const D& device, const Values& values, const Extents& extents) {
   using Wanted = Request<A, B, DefaultShape, ValueOf<const Values>>;
+#ifndef WEFT_FREESTANDING
+  if (is_capturing())
+    return checked<typename Wanted::S>("tensor", tensor_in_capture<typename Wanted::T>(device, values, extents));
+#endif
   auto x = tensor_any<typename Wanted::T>(device, std::data(values), std::size(values), extents);
   return checked<typename Wanted::S>("tensor", std::move(x));
 }

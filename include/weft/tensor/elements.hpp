@@ -23,13 +23,13 @@ WEFT_NOINLINE inline kernels::Walk<2> plan_copy(const Layout& to, const Layout& 
 template <class To, class From, class D>
 WEFT_NOINLINE bool copy_node(const char* op, const Node& to, const Node& from) {
   const kernels::Copy<To, From> kernel{
-      static_cast<To*>(to.data), static_cast<const From*>(from.data), {}, plan_copy(to.layout, from.layout)};
+      elements_of<To>(to), elements_of<const From>(from), {}, plan_copy(to.layout, from.layout)};
   return launch(device_of<D>(to), op, kernel);
 }
 
 template <class T, class D>
 WEFT_NOINLINE bool fill_node(const char* op, const Node& to, T value) {
-  const kernels::Copy<T, T> kernel{static_cast<T*>(to.data), nullptr, value, plan_copy(to.layout, {})};
+  const kernels::Copy<T, T> kernel{elements_of<T>(to), nullptr, value, plan_copy(to.layout, {})};
   return launch(device_of<D>(to), op, kernel);
 }
 
@@ -74,8 +74,8 @@ WEFT_NOINLINE inline Index find_element(const char* op, const Node* node, const 
 template <class T, class D>
 T read_element(const char* op, const Node* node, const Extents* position) {
   T value = convert<T>(is_floating<T> ? not_a_number<float> : 0.0F);
-  if (const Index offset = find_element(op, node, position); offset >= 0) {
-    const T* element = static_cast<const T*>(node->data) + offset;
+  if (const Index offset = find_element(op, node, position); offset >= 0 && check_not_capturing(op)) {
+    const T* element = elements_of<const T>(*node) + offset;
     read_on_host(device_of<D>(*node), element, sizeof(T), [&](const T* on_host) { value = *on_host; });
   }
   return value;
@@ -108,18 +108,19 @@ bool copy_from_host(CpuState& /*device*/, const char* op, const Node& node, cons
 
 template <class T, class D>
 WEFT_NOINLINE bool read_elements(const char* op, const Node* node, T* values, std::size_t count) {
-  return check_count(op, node, count) && copy_to_host(device_of<D>(*node), op, values, *node);
+  return check_count(op, node, count) && check_not_capturing(op) &&
+         copy_to_host(device_of<D>(*node), op, values, *node);
 }
 
 template <class T, class D>
 WEFT_NOINLINE bool write_elements(const char* op, Node* node, const T* values, std::size_t count) {
-  return check_count(op, node, count) && begin_write(op, node) &&
+  return check_count(op, node, count) && check_not_capturing(op) && begin_write(op, node) &&
          copy_from_host(device_of<D>(*node), op, *node, values);
 }
 
 // Hands the elements out for writing, for good. Null after an error.
 inline void* expose(const char* op, Node* node) {
-  if (!begin_write(op, node)) return nullptr;
+  if (!check_not_capturing(op) || !begin_write(op, node)) return nullptr;
   node->owner->storage = Storage::exposed;
   return node->data;
 }

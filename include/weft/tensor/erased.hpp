@@ -79,7 +79,7 @@ const Layout& layout_of(const X& x) {
 // For a kernel's arguments. Null for an absent tensor.
 template <IsTensor X>
 ElementOf<X>* data_of(const X& x) {
-  return const_cast<ElementOf<X>*>(x.data());
+  return x.valid() ? elements_of<ElementOf<X>>(*handle_of(x)) : nullptr;
 }
 
 // An op's first line: `if (!usable("matmul", a, b)) return {};`

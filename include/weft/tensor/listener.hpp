@@ -2,7 +2,7 @@
 #pragma once
 
 #include "weft/device/list.hpp"
-#include "weft/tensor/node.hpp"
+#include "weft/tensor/watch.hpp"
 
 namespace weft::detail::inline WEFT_CONFIG {
 

@@ -74,12 +74,23 @@ WEFT_NOINLINE bool fill_map_plan(const char* op, const MapInputs<T>& inputs, std
 
 WEFT_PRECOMPILE(fill_map_plan)
 
+WEFT_COLD inline void note_map(Node* const* inputs, std::size_t first_size, std::size_t size, const Node& out,
+                               std::size_t result_size) {
+  for (int i = 0; i < kernels::most_map_inputs; ++i) {
+    if (inputs[i] != nullptr) note_elements(*inputs[i], i == 0 ? first_size : size);
+  }
+  note_elements(out, result_size);
+}
+
 // Computes F's value, or its gradient for one operand, into a new tensor or into `out`, which may be an input.
 template <class F, class T, class D>
 WEFT_NOINLINE Handle launch_map(const char* op, const MapInputs<T>& inputs, Handle out = {}, int gradient_for = -1) {
   kernels::Map<F, T> kernel;
   kernel.plan.gradient_for = gradient_for;
   if (!fill_map_plan<T, D>(op, inputs, sizeof(kernels::MapResult<F, T>), out, kernel.plan)) return {};
+  if (is_observed())
+    note_map(inputs.nodes, kernels::has_condition<F> ? 1 : sizeof(T), sizeof(T), *out,
+             sizeof(kernels::MapResult<F, T>));
   if (!launch(device_of<D>(*out), op, kernel)) return {};
   return out;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "weft/core/layout.hpp"
-#include "weft/device/state.hpp"
+#include "weft/device/observer.hpp"
 
 namespace weft::detail::inline WEFT_CONFIG {
 
@@ -12,6 +12,17 @@ enum class Storage : unsigned char {
   read_only,
   settled,  // read-only too, but a write is skipped with no error: a file's weights, while `initialize` runs
 };
+
+#ifndef WEFT_FREESTANDING
+// What captures keep in a node.
+struct NodeWatch {
+  CaptureHooks* maker = nullptr;    // the recording that made it, until that ends
+  std::int32_t number = 0;          // among the nodes that it made
+  Shared<std::int32_t> pins{};      // how many of the references are plans'
+  Shared<std::int32_t> holders{};   // the other references, when a plan last counted
+  Shared<std::uint32_t> changes{};  // while it is pinned, counts what makes a plan stale
+};
+#endif
 
 // One variable. Copies of a tensor share a node, and a view has its own.
 struct Node {
@@ -28,6 +39,11 @@ struct Node {
   bool frozen = false;               // the user said so, so an optimizer does not make it trainable
   unsigned char trailing_bytes = 0;  // room after the node, where a module's tensor keeps its initializer
   bool borrowed = false;             // the room after the node holds a Loan
+#ifndef WEFT_FREESTANDING
+  NodeWatch watch{};
+
+  Index holders() const { return references.get() - watch.pins.get(); }
+#endif
 };
 
 // How to give another library's memory back when its last view dies.
@@ -91,6 +107,9 @@ class Handle {
 
   WEFT_NOINLINE static void drop(Node* node) noexcept {
     if (node->references.decrement() != 0) return;
+#ifndef WEFT_FREESTANDING
+    if (node->watch.maker != nullptr) node->watch.maker->dropped(*node);
+#endif
     DeviceState& device = *node->device;
     if (node->owner != node) drop(node->owner);
     if (node->owned_bytes != 0) device.kind.release_elements(device, node->data, node->owned_bytes);
@@ -118,6 +137,13 @@ WEFT_NOINLINE inline bool check_extents(const char* op, const Extents& extents, 
   return true;
 }
 
+// `source` is what it is a view of, or null.
+inline void note_made([[maybe_unused]] Node& node, [[maybe_unused]] const Node* source) {
+#ifndef WEFT_FREESTANDING
+  if (CaptureHooks* recorder = current_recorder()) recorder->made(node, source);
+#endif
+}
+
 // A node over memory that it does not own. Invalid after an error that names `op`.
 WEFT_NOINLINE inline Handle make_node(const char* op, DeviceState* device, const Layout& layout, void* data,
                                       unsigned char trailing_bytes = 0) {
@@ -142,6 +168,7 @@ WEFT_NOINLINE inline Handle allocate_node(const char* op, DeviceState* device, c
   node->data = device->kind.allocate_elements(*device, bytes);
   if (node->data == nullptr) return fail_to_allocate(op, device, bytes);
   node->owned_bytes = bytes;
+  note_made(*node, nullptr);
   return node;
 }
 
@@ -151,6 +178,7 @@ WEFT_NOINLINE inline Handle view_node(const char* op, const Node& source, const 
   if (!view) return {};
   view->owner = source.owner;
   source.owner->references.increment();
+  note_made(*view, &source);
   return view;
 }
 

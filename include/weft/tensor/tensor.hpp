@@ -145,13 +145,14 @@ class Tensor {
 #endif
 
   /// The first element, in the device's memory. See `strides` for the others.
-  const T* data() const { return valid() ? static_cast<const T*>(handle()->data) : nullptr; }
+  const T* data() const { return valid() ? detail::elements_of<const T>(*handle()) : nullptr; }
 
   /// As `data`, for writing. Weft cannot see such writes, so from now on a tape copies this memory to save it.
   T* mutable_data() const { return static_cast<T*>(detail::expose("mutable_data", handle().get())); }
 
   /// Reading iterators, row-major. They are valid while the tensor is.
   auto begin() const requires std::is_same_v<D, Cpu> {
+    detail::check_not_capturing("begin");
     return detail::ElementIterator<const T>(detail::ElementSource<const T>(handle().get()), 0);
   }
   auto end() const requires std::is_same_v<D, Cpu> { return begin() + numel(); }
@@ -183,7 +184,7 @@ class Tensor {
   const detail::Layout& layout() const { return valid() ? handle()->layout : detail::no_layout; }
 
   // A shaped tensor holds a shapeless one, so that an op can drop the shape at no cost.
-  std::conditional_t<is_erased, detail::Handle, Tensor<AnyShape, T, D>> state_;
+  std::conditional_t<is_erased, detail::WatchedHandle, Tensor<AnyShape, T, D>> state_;
 };
 
 }  // namespace weft::inline WEFT_CONFIG

@@ -11,6 +11,7 @@ namespace weft::detail::inline WEFT_CONFIG {
 // `available` is how many elements stand at `data`, or dyn if nobody knows. Empty strides are row-major.
 WEFT_NOINLINE inline Handle wrap_node(const char* op, DeviceState* device, const void* data, Index available,
                                       Layout layout, std::size_t element_size, Storage storage) {
+  if (!check_not_capturing(op, "wrap the memory outside the step, which then sees it change")) return {};
   if (layout.strides.empty() && available != dyn) {
     const Verdict verdict = infer_extents(layout.extents, available);
     if (verdict.problem != nullptr) return refuse(op, verdict, available, " values for ", layout.extents);

@@ -1,0 +1,206 @@
+// The hooks by which a capture and a profile see what a thread does. A freestanding build has none.
+#pragma once
+
+#include "weft/device/buffer_visitor.hpp"
+#include "weft/device/context.hpp"
+#include "weft/device/state.hpp"
+
+namespace weft::detail::inline WEFT_CONFIG {
+
+struct Node;
+
+#ifdef WEFT_FREESTANDING
+
+constexpr bool is_observed() { return false; }
+constexpr bool is_capturing() { return false; }
+constexpr bool check_not_capturing(const char* /*op*/, const char* /*advice*/ = nullptr) { return true; }
+
+struct Uncaptured {
+  Uncaptured() {}  // NOLINT(modernize-use-equals-default): with a defaulted one, a variable counts as unused
+};
+
+#else
+
+struct ModeCell;
+
+// A kernel's struct, with its type erased. It is the same for every kind of device.
+struct KernelType {
+  const char* name;
+  std::size_t size;
+  const void* family;         // the `family_tag` of the kernel's `Family`, which it starts with, or else of itself
+  bool checks;                // it can refuse its values, so it must run even if nobody reads its results
+  const char* const* faults;  // null if it lists none
+  void (*buffers)(const void* kernel, kernels::BufferVisitor& visit);
+  Index (*operations)(const void* kernel);
+};
+
+template <class Family>
+inline char family_tag = 0;
+
+template <class Kernel>
+constexpr KernelType describe_kernel() {
+  KernelType type{
+      Kernel::name,
+      sizeof(Kernel),
+      &family_tag<Kernel>,
+      false,
+      nullptr,
+      [](const void* kernel, kernels::BufferVisitor& visit) { static_cast<const Kernel*>(kernel)->buffers(visit); },
+      [](const void* kernel) { return static_cast<const Kernel*>(kernel)->operations(); }};
+  if constexpr (requires { typename Kernel::Family; }) type.family = &family_tag<typename Kernel::Family>;
+  if constexpr (requires { Kernel::checks; }) type.checks = Kernel::checks;
+  if constexpr (requires { Kernel::faults; }) type.faults = Kernel::faults;
+  return type;
+}
+
+template <class Kernel>
+inline constexpr KernelType kernel_type = describe_kernel<Kernel>();
+
+// Runs or queues a kernel on a device of the kind that it was compiled for. It reports through `context.fault`.
+using RunKernel = void (*)(const void* kernel, DeviceState& device, kernels::Context& context);
+
+struct LaunchCall {
+  const KernelType* type;
+  RunKernel run;
+  const char* op;
+  const void* kernel;
+  DeviceState* device;
+
+  Index operations() const { return type->operations(kernel); }
+
+  // Read and written.
+  Index bytes() const {
+    struct Counter final : kernels::BufferVisitor {
+      Index total = 0;
+
+      void visit(const void* field, Index bytes, bool /*writes*/) override {
+        const void* pointer = nullptr;
+        __builtin_memcpy(&pointer, field, sizeof pointer);
+        if (pointer != nullptr) total += bytes;
+      }
+    } counter;
+    type->buffers(kernel, counter);
+    return counter.total;
+  }
+};
+
+// What a recording is told. capture/recorder.hpp says what it makes of it.
+class CaptureHooks {
+ public:
+  // Notes the launch and, unless the recording is dry, runs it. False after an error.
+  virtual bool launch(const LaunchCall& call, kernels::Context& context) = 0;
+
+  // A node with elements of its own, or a view of `source`.
+  virtual void made(Node& node, const Node* source) = 0;
+
+  // A node that it `made` is dying, on any thread.
+  virtual void dropped(const Node& node) = 0;
+
+  // A kernel is about to be handed the node's elements.
+  virtual void met(const Node& node, std::size_t element_size) = 0;
+
+  // The step depends on the node being there, and on its flags. One that is `fixed` is a constant of the step's own.
+  virtual void watch(const Node& node, bool fixed) = 0;
+
+  // A tensor that holds `before` is about to hold `after`. Each may be null.
+  virtual void assigned(Node* before, const Node* after) = 0;
+
+  // The step is about to call a module, or to read or set its mode.
+  virtual void watch_mode(ModeCell& cell) = 0;
+
+  // The recording must not be replayed. Another thread may say so.
+  virtual void spoil(bool by_another_thread) = 0;
+
+ protected:
+  ~CaptureHooks() = default;
+};
+
+// Is told of each launch on its thread, plain or replayed.
+class ProfileHooks {
+ public:
+  virtual void started(const LaunchCall& call) = 0;
+  virtual void finished(const LaunchCall& call) = 0;
+
+ protected:
+  ~ProfileHooks() = default;
+};
+
+struct ThreadObservers {
+  CaptureHooks* recorder;
+  ProfileHooks* profiler;
+};
+
+WEFT_SHARED inline thread_local ThreadObservers thread_observers{};
+
+// On all threads. It is read first, since in a shared library a thread's own variable costs a call.
+WEFT_SHARED inline Shared<int> observer_count;
+
+inline bool is_observed() { return __builtin_expect(observer_count.get() != 0, 0); }
+
+inline CaptureHooks* current_recorder() { return is_observed() ? thread_observers.recorder : nullptr; }
+
+inline bool is_capturing() { return current_recorder() != nullptr; }
+
+// Puts hooks in one of `thread_observers` while it lives.
+template <class Hooks>
+class Observing {
+ public:
+  Observing(Hooks*& place, Hooks& hooks) : place_(place), before_(std::exchange(place, &hooks)) {
+    observer_count.increment();
+  }
+  Observing(const Observing&) = delete;
+  Observing& operator=(const Observing&) = delete;
+
+  ~Observing() {
+    place_ = before_;
+    observer_count.decrement();
+  }
+
+ private:
+  Hooks*& place_;
+  Hooks* before_;
+};
+
+// While it lives, work is done once, now, and is no part of the step that is being recorded.
+class Uncaptured {
+ public:
+  Uncaptured() : paused_(is_observed() ? std::exchange(thread_observers.recorder, nullptr) : nullptr) {}
+  Uncaptured(const Uncaptured&) = delete;
+  Uncaptured& operator=(const Uncaptured&) = delete;
+
+  ~Uncaptured() {
+    if (paused_ != nullptr) thread_observers.recorder = paused_;
+  }
+
+ private:
+  CaptureHooks* paused_;
+};
+
+WEFT_COLD inline Failure refuse_in_capture(const char* op, const char* advice) {
+  thread_observers.recorder->spoil(false);
+  return fail(ErrorCode::unsupported, op, ": a captured step cannot do this, since a replay runs only kernels: ",
+              advice != nullptr ? advice : "do it outside the step, and pass tensors in or return them");
+}
+
+// Call this before the host reads or writes what a kernel also does. False after an error that names `op`.
+inline bool check_not_capturing(const char* op, const char* advice = nullptr) {
+  return !is_capturing() || refuse_in_capture(op, advice);
+}
+
+inline void run_profiled(const LaunchCall& call, kernels::Context& context) {
+  ProfileHooks* profiler = thread_observers.profiler;
+  if (profiler != nullptr) profiler->started(call);
+  call.run(call.kernel, *call.device, context);
+  if (profiler != nullptr) profiler->finished(call);
+}
+
+// What `launch` does in place of running the kernel while anything observes. False after an error.
+WEFT_COLD inline bool run_observed(const LaunchCall& call, kernels::Context& context) {
+  if (thread_observers.recorder != nullptr) return thread_observers.recorder->launch(call, context);
+  run_profiled(call, context);
+  return true;
+}
+
+#endif
+
+}  // namespace weft::detail::inline WEFT_CONFIG
