@@ -12,6 +12,7 @@ endfunction()
 
 # FOLDER/NAME_test.cpp becomes the target and the test FOLDER_NAME_test.
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
+list(FILTER test_sources EXCLUDE REGEX "^cuda/")
 if(NOT WEFT_BUILD_EXAMPLES)
   list(FILTER test_sources EXCLUDE REGEX "^examples/")
 endif()
@@ -55,4 +56,7 @@ if(WEFT_BUILD_EXAMPLES)
   add_dependencies(examples_fashion_mnist_test fashion_mnist)
 endif()
 
+if(TARGET weft::cuda)
+  add_subdirectory(cuda)
+endif()
 add_subdirectory(project)

@@ -36,10 +36,10 @@ std::string error_of(Action action) {
 }
 
 // The elements as doubles, row-major, for gmock's matchers.
-template <class S, class T>
-std::vector<double> values(const Tensor<S, T>& x) {
+template <class S, class T, class D>
+std::vector<double> values(const Tensor<S, T, D>& x) {
   std::vector<double> all;
-  for (const T value : x) all.push_back(static_cast<double>(value));
+  for (const T value : x.to_vector()) all.push_back(static_cast<double>(value));
   return all;
 }
 

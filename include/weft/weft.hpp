@@ -6,8 +6,10 @@
 
 // The rest.
 #include "weft/autodiff/tape.hpp"
+#include "weft/device/choice.hpp"
 #include "weft/nn/activation.hpp"
 #include "weft/nn/attention.hpp"
+#include "weft/nn/autocast.hpp"
 #include "weft/nn/containers.hpp"
 #include "weft/nn/convolution.hpp"
 #include "weft/nn/dropout.hpp"
@@ -53,9 +55,11 @@
 #include "weft/ops/softmax.hpp"
 #include "weft/ops/sort.hpp"
 #include "weft/optim/clipping.hpp"
+#include "weft/optim/grad_scaler.hpp"
 #include "weft/optim/plateau.hpp"
 #include "weft/optim/rules.hpp"
 #include "weft/optim/schedules.hpp"
+#include "weft/optim/transfer.hpp"
 #include "weft/tensor/creation.hpp"
 #include "weft/tensor/print.hpp"
 #include "weft/tensor/random.hpp"

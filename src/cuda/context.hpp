@@ -41,16 +41,16 @@ struct Context {
   bool tf32 = false;                    // products of floats may round their operands to TF32
   FaultSink faults{};
 
-  // This device's one T, for library handles and plans. It is made at the first call, and dies with the device.
+  // This GPU's one T, for library handles and plans. It is made at the first call, and lasts as long as the process.
+  // Devices with different options share it.
   template <class T>
   T& attachment() {
     static char key;
-    return *static_cast<T*>(find_attachment(
-        &key, []() -> void* { return new T(); }, [](void* object) { delete static_cast<T*>(object); }));
+    return *static_cast<T*>(find_attachment(&key, []() -> void* { return new T(); }));
   }
 
  private:
-  void* find_attachment(const void* key, void* (*make)(), void (*destroy)(void*));
+  void* find_attachment(const void* key, void* (*make)());
 };
 
 // Uninitialized memory, aligned to 512 bytes, for the work that is queued on the stream while this lives.

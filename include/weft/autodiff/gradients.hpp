@@ -26,6 +26,9 @@ struct GradientTable {
   KeyIndex ids;
   List<Gradient> gradients;
   bool failed = false;
+#ifndef WEFT_FREESTANDING
+  Handle overflowed;  // once a GradScaler has unscaled them: one bool, which tells an optimizer to change nothing
+#endif
 
   Gradient* find(const Node* node) const {
     const Index at = node != nullptr ? ids.find(node->id.get()) : -1;
@@ -93,6 +96,12 @@ class Gradients {
 
   Gradients& operator+=(const Gradients& other) {
     state_.failed = state_.failed || other.state_.failed;
+#ifndef WEFT_FREESTANDING
+    if (state_.overflowed || other.state_.overflowed) {
+      state_.failed = true;
+      detail::fail(ErrorCode::autodiff, "Gradients: add them up before a GradScaler unscales them");
+    }
+#endif
     for (Index i = 0; i < other.size() && valid(); ++i) {
       state_.put("Gradients", other.state_.ids.key(i), other.state_.gradients[i], true);
     }

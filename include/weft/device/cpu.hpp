@@ -59,6 +59,9 @@ class Cpu {
   /// How many threads a large kernel uses.
   int threads() const;
 
+  /// Does nothing, since an op on the CPU has ended when it returns. Generic code calls it for a GPU's sake.
+  void synchronize() const {}  // NOLINT(readability-convert-member-functions-to-static)
+
   MemoryStats memory() const { return state_.get() != nullptr ? state_->host.stats() : MemoryStats{}; }
 
   /// Lowers `memory().peak_bytes` to what is in use now.

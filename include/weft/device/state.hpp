@@ -68,6 +68,10 @@ struct DeviceState {
     void* (*allocate_elements)(DeviceState& device, std::size_t bytes);
     void (*release_elements)(DeviceState& device, void* block, std::size_t bytes);
     void (*destroy)(DeviceState& device);
+#ifndef WEFT_FREESTANDING
+    // Says why there are no elements, where they are not in `host`.
+    void (*fail_to_allocate)(const char* op, DeviceState& device, std::size_t bytes) = nullptr;
+#endif
   };
 
   template <class Memory>
@@ -116,6 +120,13 @@ WEFT_COLD inline Failure fail_to_allocate(const char* op, DeviceState* device, s
               " in use");
 }
 
+WEFT_COLD inline Failure fail_to_allocate_elements(const char* op, DeviceState& device, std::size_t bytes) {
+#ifndef WEFT_FREESTANDING
+  if (device.kind.fail_to_allocate != nullptr) return device.kind.fail_to_allocate(op, device, bytes), Failure{};
+#endif
+  return fail_to_allocate(op, &device, bytes);
+}
+
 // Host memory, or null after an error that names `op`.
 inline void* allocate_host(const char* op, DeviceState* device, std::size_t bytes) {
   void* block = device != nullptr ? device->host.allocate(bytes) : nullptr;
@@ -139,6 +150,12 @@ struct Access {
 template <class D>
 concept Device = requires {
   typename D::WeftState;
+};
+
+// Whether the device's commonest kernels take 16-bit floats as they are.
+template <class D>
+inline constexpr bool computes_halves = requires {
+  D::WeftState::computes_halves;
 };
 
 template <Device D>

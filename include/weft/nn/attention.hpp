@@ -143,23 +143,26 @@ WEFT_NOINLINE nn::AttentionResult<Any<T, D>> multihead_attention(const Model& se
                 self.batch_first ? "[N, L, E] and [N, S, E]" : "[L, N, E] and [S, N, E]", ", or all lack N");
   }
 
-  const auto split_heads = [&](const Any<T, D>& x) -> Any<Wide<T>, D> {
+  using C = Computed<T, D>;
+  const auto split_heads = [&](const Any<T, D>& x) -> Any<C, D> {
     const Any<T, D> parts = unflatten(batched ? x : unsqueeze(x, batch_axis), 2, {self.num_heads, -1});
-    return cast<Wide<T>>(permute(parts, {batch_axis, 2, 1 - batch_axis, 3}));
+    return cast<C>(permute(parts, {batch_axis, 2, 1 - batch_axis, 3}));
   };
   const auto projected = project_for_attention<Model, T, D>(op, self, {&query, &key, &value});
-  AttentionInputs<Wide<T>, D> in{
+  AttentionInputs<C, D> in{
       split_heads(projected[0]), split_heads(projected[1]), split_heads(projected[2]), {}, absent<bool, D>()};
   if (!usable(op, in.query, in.key, in.value)) return {};
-  in.bias = operand<Any<T, D>>(merge_masks<T, D>(op, options, replaced(in.query.shape(), 3, in.key.size(2)), batched));
+  in.bias = operand<Native<Any<T, D>>>(
+      merge_masks<T, D>(op, options, replaced(in.query.shape(), 3, in.key.size(2)), batched));
   if (!usable_or_absent(op, in.bias)) return {};
 
   const AttentionOptions how{.dropout_p = self.training() ? self.dropout : 0, .is_causal = options.is_causal};
   Any<T, D> shown;
-  Any<Wide<T>, D> mixed;
+  Any<C, D> mixed;
   if (options.need_weights) {
-    const auto weights = dropout_any(op, attention_weights(op, in, how), how.dropout_p, true, max_rank);
-    mixed = multiply(op, weights, in.value, {});
+    const auto whole = cast<Wide<T>>(attention_weights(op, in, how));
+    const auto weights = dropout_any(op, whole, how.dropout_p, true, max_rank);
+    mixed = multiply(op, cast<C>(weights), in.value, {});
     shown = cast<T>(options.average_attn_weights ? mean(weights, 1) : weights);
     if (!batched) shown = select(shown, 0, 0);
   } else {

@@ -14,19 +14,23 @@ struct Copier {
   NodeSet sources{};
   List<Handle> copies{};
 
-  template <class To, class S, class From>
-  Handle tensor(const Tensor<S, From, D>& source, Role /*role*/) {
-    return copy<To, From>(handle_of(source));
+  template <class To, class S, class From, class Source>
+  Handle tensor(const Tensor<S, From, Source>& source, Role /*role*/) {
+    return copy<To, From, Source>(handle_of(source));
   }
 
-  template <class To, class From>
+  template <class To, class From, class Source>
   WEFT_NOINLINE Handle copy(const Handle& source) {
     if (source.is_absent()) return source;
     if (!source) return fail_on_invalid(op);
     if (const Index at = sources.find(source); at >= 0) return copies[at];
     DeviceState* home = device != nullptr ? device : source->device;
     Handle node = allocate_field(op, home, source->layout.extents, sizeof(To), recipe_of(*source), source->trainable);
-    if (!node || !copy_node<To, From, D>(op, *node, *source)) return {};
+    if constexpr (std::is_same_v<To, From>) {
+      if (!node || !transfer_node<To, D, Source>(op, *node, *source)) return {};
+    } else {
+      if (!node || !copy_node<To, From, D>(op, *node, *source)) return {};
+    }
     node->frozen = source->frozen;
     if (!copies.make_room(op, home) || !sources.insert(op, source)) return {};
     return copies.push(std::move(node));
@@ -35,10 +39,9 @@ struct Copier {
   static void finish(const auto& source, auto& module) { module.weft_training = source.weft_training; }
 };
 
-template <class T, IsBuilt Model>
-auto copy_model(const char* op, DeviceState* device, const Model& model) {
-  Copier<DeviceOf<Model>> copier{op, device};
-  return Field<typename Model::WeftDescription>::template make<T, DeviceOf<Model>>(model, copier);
+template <class T, class D, IsBuilt Model>
+auto copy_model(Copier<D> copier, const Model& model) {
+  return Field<typename Model::WeftDescription>::template make<T, D>(model, copier);
 }
 
 struct ResetVisitor : Visitor {
@@ -61,20 +64,20 @@ namespace weft::inline WEFT_CONFIG {
 /// A model with tensors of its own, and the same values, ties, frozen flags and modes.
 template <detail::IsBuilt Model>
 Model clone(const Model& model) {
-  return detail::copy_model<detail::ElementOf<Model>>("clone", nullptr, model);
+  return detail::copy_model<detail::ElementOf<Model>, detail::DeviceOf<Model>>({"clone", nullptr}, model);
 }
 
 /// A `clone` with parameters of type U. Buffers that pin their type keep it.
 template <class U, detail::IsBuilt Model>
 auto cast(const Model& model) {
   static_assert(detail::is_floating<U>, "cast: a model's parameters are floating-point");
-  return detail::copy_model<U>("cast", nullptr, model);
+  return detail::copy_model<U, detail::DeviceOf<Model>>({"cast", nullptr}, model);
 }
 
 /// A `clone` on `device`.
-template <detail::IsBuilt Model>
-Model to(const Cpu& device, const Model& model) {
-  return detail::copy_model<detail::ElementOf<Model>>("to", detail::state_of(device), model);
+template <detail::Device D, detail::IsBuilt Model>
+Built<typename Model::WeftDescription, detail::ElementOf<Model>, D> to(const D& device, const Model& model) {
+  return detail::copy_model<detail::ElementOf<Model>, D>({"to", detail::state_of(device)}, model);
 }
 
 }  // namespace weft::inline WEFT_CONFIG

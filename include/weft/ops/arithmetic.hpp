@@ -13,8 +13,8 @@ WEFT_NOINLINE Any<T, D> where_any(const Any<bool, D>& condition, MapOperand<T> y
   const auto extents = [](const MapOperand<T>& x) { return x.is_tensor ? x.node->layout.extents : Extents(); };
   record("where", y, {yes.node, no.node}, {condition}, [first = extents(yes), second = extents(no)](auto& pass) {
     const auto chosen = saved_as<bool>(pass, 0);
-    if (pass.wants(0)) pass.give(0, sum_to("where", where_any<T>(chosen, pass.gradient(), T{0}), first));
-    if (pass.wants(1)) pass.give(1, sum_to("where", where_any<T>(chosen, T{0}, pass.gradient()), second));
+    if (pass.wants(0)) pass.give(0, sum_to("where", where_any<T>(chosen, pass.gradient(), Wide<T>{0}), first));
+    if (pass.wants(1)) pass.give(1, sum_to("where", where_any<T>(chosen, Wide<T>{0}, pass.gradient()), second));
   });
   return y;
 }
@@ -87,7 +87,7 @@ requires detail::Operands<C, A, B> Tensor<typename detail::BroadcastRule<C, A, B
 where(const C& condition, const A& yes, const B& no) {
   WEFT_CHECK_BROADCAST("where", C, A, B);
   using First = detail::Chosen<C, A, B>;
-  using T = detail::Wide<detail::ElementOf<First>>;
+  using T = typename detail::Native<First>::Operand;
   if (!detail::holds_scalar<T>("where", yes) || !detail::holds_scalar<T>("where", no)) return {};
   return detail::result<typename detail::BroadcastRule<C, A, B>::Result, First>(
       detail::where_any<T>(detail::operand<detail::Any<bool, detail::DeviceOf<First>>>(condition),

@@ -43,7 +43,7 @@ WEFT_NOINLINE void update_any(const char* op, const Any<T, D>& x, MapOperand<T> 
     WEFT_CHECK_WRITE(#symbol, X, Y);                                                   \
     using T = detail::ElementOf<X>;                                                    \
     using F = detail::kernels::Functor;                                                \
-    if constexpr (!detail::is_real<T>) {                                               \
+    if constexpr (!detail::is_computed<T, detail::DeviceOf<X>>) {                      \
       assign(x, detail::elementwise<F>(detail::erased(x), y));                         \
     } else {                                                                           \
       detail::update_any<F, T>(#symbol, detail::erased(x), detail::map_operand<X>(y)); \

@@ -52,16 +52,16 @@ template <class T, class D>
 WEFT_NOINLINE Any<T, D> attention_weights(const char* op, const AttentionInputs<T, D>& in,
                                           const AttentionOptions& options) {
   if (!usable(op, in.query, in.key)) return {};
-  const auto scale = static_cast<T>(attention_scale(options, in.query.shape().back()));
+  const auto scale = static_cast<Wide<T>>(attention_scale(options, in.query.shape().back()));
   Any<T, D> scores = multiply(op, in.query * scale, in.key, {false, true});
   if (in.bias.valid()) scores = scores + in.bias;
-  if (in.allowed.valid()) scores = where(in.allowed, scores, -infinity<T>);
+  if (in.allowed.valid()) scores = where(in.allowed, scores, -infinity<Wide<T>>);
   if (options.is_causal) {
-    const auto places = [&](const Any<T, D>& x) { return cumsum(filled<T>(op, x, x.size(-2), 1), 0); };
-    scores = where(unsqueeze(places(in.query), 1) < places(in.key), -infinity<T>, scores);
+    const auto places = [&](const Any<T, D>& x) { return cumsum(filled<Wide<T>>(op, x, x.size(-2), 1), 0); };
+    scores = where(unsqueeze(places(in.query), 1) < places(in.key), -infinity<Wide<T>>, scores);
   }
-  const Any<bool, D> blind = sum(cast<T>(scores != -infinity<T>), -1, true) == T{0};
-  return where(blind, T{0}, softmax_any<false>(where(blind, T{0}, scores), -1));
+  const Any<bool, D> blind = sum(cast<T>(scores != -infinity<Wide<T>>), -1, true) == 0;
+  return where(blind, 0, softmax_any<false>(where(blind, 0, scores), -1));
 }
 
 // [batch..., rows, columns] with contiguous rows, and its other axes in the order in which those of `like` lie.
@@ -79,7 +79,7 @@ kernels::Heads<U> heads_of(const Any<T, D>& x, int rank) {
 template <class T, class D>
 WEFT_NOINLINE kernels::Attention<T> attention_kernel(const AttentionInputs<T, D>& in, const AttentionOptions& options,
                                                      const Any<std::int64_t, D>& seed, const Any<T, D>& out,
-                                                     const Any<T, D>& statistics) {
+                                                     const Any<Wide<T>, D>& statistics) {
   const int rank = out.rank();
   return {.batch = part(out.shape(), 0, rank - 2),
           .queries = in.query.size(-2),
@@ -92,8 +92,8 @@ WEFT_NOINLINE kernels::Attention<T> attention_kernel(const AttentionInputs<T, D>
           .bias = heads_of<const T>(in.bias, rank),
           .allowed = heads_of<const bool>(in.allowed, rank),
           .causal = options.is_causal,
-          .scale = static_cast<T>(attention_scale(options, in.key.size(-1))),
-          .dropout = static_cast<T>(options.dropout_p),
+          .scale = static_cast<Wide<T>>(attention_scale(options, in.key.size(-1))),
+          .dropout = static_cast<Wide<T>>(options.dropout_p),
           .seed = seed.data(),
           .out = heads_of<T>(out, rank),
           .statistics = data_of(statistics)};
@@ -108,7 +108,7 @@ WEFT_NOINLINE void attention_backward_by_ops(const char* op, const AttentionInpu
   const Any<T, D> weights = attention_weights(op, whole, options);
   const Any<T, D> for_weights = multiply(op, g, in.value, {false, true});
   const Any<T, D> slopes = weights * (for_weights - sum(weights * for_weights, -1, true));
-  const Any<T, D> scaled = slopes * static_cast<T>(attention_scale(options, in.key.size(-1)));
+  const Any<T, D> scaled = slopes * static_cast<Wide<T>>(attention_scale(options, in.key.size(-1)));
   if (pass.wants(0)) pass.give(0, sum_to(op, multiply(op, scaled, in.key, {}), in.query.shape()));
   if (pass.wants(1)) pass.give(1, sum_to(op, multiply(op, scaled, in.query, {true, false}), in.key.shape()));
   if (pass.wants(2)) pass.give(2, sum_to(op, multiply(op, weights, g, {true, false}), in.value.shape()));
@@ -122,7 +122,7 @@ WEFT_NOINLINE void attention_backward(const char* op, const AttentionOptions& op
 
   const Any<T, D> out = pass.saved(6);
   const Any<T, D> given = pass.gradient();
-  const auto forward = attention_kernel(in, options, saved_as<std::int64_t>(pass, 5), out, pass.saved(7));
+  const auto forward = attention_kernel(in, options, saved_as<std::int64_t>(pass, 5), out, saved_as<Wide<T>>(pass, 7));
   const bool is_empty = out.numel() == 0 || forward.keys == 0;
   const Any<T, D>* const inputs[] = {&in.query, &in.key, &in.value, &in.bias};
   Any<T, D> gradients[4];
@@ -157,9 +157,9 @@ WEFT_NOINLINE Any<T, D> attention_any(const char* op, const AttentionInputs<T, D
   if (!check_probability(op, "dropout_p", options.dropout_p)) return {};
 
   Any<T, D> out = allocate_heads(op, in.query, verdict.extents);
-  const Any<T, D> statistics = will_record(in.query, in.key, in.value, in.bias)
-                                   ? allocate<T>(op, out, replaced(verdict.extents, verdict.extents.size() - 1, 2))
-                                   : absent<T, D>();
+  const auto statistics = will_record(in.query, in.key, in.value, in.bias)
+                              ? allocate<Wide<T>>(op, out, replaced(verdict.extents, verdict.extents.size() - 1, 2))
+                              : absent<Wide<T>, D>();
   const Any<std::int64_t, D> seed = options.dropout_p > 0
                                         ? randint_any<std::int64_t>(in.query.device(), {}, 0, highest<std::int64_t>)
                                         : absent<std::int64_t, D>();
@@ -188,13 +188,14 @@ auto scaled_dot_product_attention(const Q& query, const K& key, const V& value, 
       detail::same_extent<Rule::got, Rule::want>,
       "scaled_dot_product_attention: the shapes must be [..., L, E], [..., S, E], [..., S, V] and [..., L, S]");
   using D = detail::DeviceOf<Q>;
-  detail::AttentionInputs<detail::Wide<detail::ElementOf<Q>>, D> in{
-      detail::operand<Q>(query), detail::operand<Q>(key), detail::operand<Q>(value), detail::operand<Q>(detail::None{}),
-      detail::absent<bool, D>()};
+  using First = detail::Native<Q>;
+  detail::AttentionInputs<typename First::Operand, D> in{
+      detail::operand<First>(query), detail::operand<First>(key), detail::operand<First>(value),
+      detail::operand<First>(detail::None{}), detail::absent<bool, D>()};
   if constexpr (detail::IsMask<M>) {
     in.allowed = detail::operand<detail::Any<bool, D>>(attn_mask);
   } else {
-    in.bias = detail::operand<Q>(attn_mask);
+    in.bias = detail::operand<First>(attn_mask);
   }
   return detail::result<typename Rule::Result, Q>(detail::attention_any("scaled_dot_product_attention", in, options));
 }

@@ -95,12 +95,12 @@ bool prepare_running(const ChannelNormCall& call, const Running<T, D>& running) 
 }
 
 template <class T, class D>
-WEFT_NOINLINE Any<T, D> channel_norm_any(const ChannelNormCall& call, const Any<T, D>& x, Running<T, D> running,
+WEFT_NOINLINE Any<T, D> channel_norm_any(const ChannelNormCall& call, const Any<T, D>& x, Running<Wide<T>, D> running,
                                          const Any<T, D>& weight, const Any<T, D>& bias) {
   static_assert(is_floating<T>, "a norm's elements must be floating-point: use cast<float>(x)");
   const char* op = call.op;
   if (!usable(op, x) || !usable_or_absent(op, running.mean, running.variance, running.batches, weight, bias)) return {};
-  const auto extents = [](const Any<T, D>& each) { return each.valid() ? each.shape() : Extents(dyn); };
+  const auto extents = [](const auto& each) { return each.valid() ? each.shape() : Extents(dyn); };
   const Verdict verdict =
       channel_norm_rule(x.shape(), extents(running.mean), extents(running.variance), extents(weight), extents(bias));
   if (verdict.problem != nullptr) {
@@ -124,12 +124,14 @@ WEFT_NOINLINE Any<T, D> channel_norm_any(const ChannelNormCall& call, const Any<
   const Any<T, D> source = norm_input(plan, x);
   const Any<T, D> scales = row_major(op, weight);
   const Any<T, D> shifts = row_major(op, bias);
-  const Any<T, D> mean = row_major(op, running.mean);
-  const Any<T, D> variance = row_major(op, running.variance);
-  const Any<T, D> statistics = allocate<T>(op, source, {2, shape.sets, shape.channels});
+  const auto mean = row_major(op, running.mean);
+  const auto variance = row_major(op, running.variance);
+  const auto statistics = allocate<Wide<T>>(op, source, {2, shape.sets, shape.channels});
   Any<T, D> y = allocate<T>(op, statistics, x.shape(), plan.order);
   using Kernel = kernels::ChannelNorm<T>;
-  const T momentum = call.momentum ? static_cast<T>(*call.momentum) : running.batches.valid() ? Kernel::cumulative : 0;
+  const Wide<T> momentum = call.momentum             ? static_cast<Wide<T>>(*call.momentum)
+                           : running.batches.valid() ? Kernel::cumulative
+                                                     : 0;
   const Kernel kernel{source.data(),
                       scales.data(),
                       shifts.data(),
@@ -139,10 +141,10 @@ WEFT_NOINLINE Any<T, D> channel_norm_any(const ChannelNormCall& call, const Any<
                       data_of(variance),
                       data_of(running.batches),
                       shape,
-                      static_cast<T>(call.eps),
+                      static_cast<Wide<T>>(call.eps),
                       momentum};
   if (!usable_or_absent(op, scales, shifts, mean, variance) || !launch(y, op, kernel)) return {};
-  const auto write_back = [&](const Any<T, D>& to, const Any<T, D>& from) {
+  const auto write_back = [&](const auto& to, const auto& from) {
     return !call.measured || to.data() == from.data() || copy_elements(op, to, from);
   };
   if (!write_back(running.mean, mean) || !write_back(running.variance, variance)) return {};
@@ -159,9 +161,9 @@ X channel_norm(const ChannelNormCall& call, const X& x, const M& mean, const V& 
                 "batch_norm, instance_norm, group_norm: the input must be [N, C, ...], and the other tensors [C]");
   using Statistic = Any<Wide<ElementOf<X>>, DeviceOf<X>>;
   return result<ShapeOf<X>, X>(channel_norm_any(
-      call, operand<X>(x),
+      call, operand<Native<X>>(x),
       {operand<Statistic>(mean), operand<Statistic>(variance), operand<Any<std::int64_t, DeviceOf<X>>>(batches)},
-      operand<X>(weight), operand<X>(bias)));
+      operand<Native<X>>(weight), operand<Native<X>>(bias)));
 }
 
 }  // namespace weft::detail::inline WEFT_CONFIG

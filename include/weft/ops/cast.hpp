@@ -31,13 +31,15 @@ Tensor<S, T, D> contiguous(const Tensor<S, T, D>& x) {
                                         : detail::shaped<S>(detail::copy_any<T>("contiguous", detail::erased(x), {}));
 }
 
-/// `x` itself if it is on `device`, and otherwise a copy there.
-template <class S, class T>
-Tensor<S, T, Cpu> to(const Cpu& device, const Tensor<S, T, Cpu>& x) {
+/// `x` itself if it is on `device`, and otherwise a row-major copy there, through which gradients flow.
+template <detail::Device To, class S, class T, class From>
+Tensor<S, T, To> to(const To& device, const Tensor<S, T, From>& x) {
   if (!detail::usable("to", x)) return {};
-  if (x.device() == device) return x;
+  if constexpr (std::is_same_v<To, From>) {
+    if (x.device() == device) return x;
+  }
   const auto y = detail::allocate_on<T>("to", device, x.shape());
-  if (!detail::copy_elements("to", y, detail::erased(x))) return {};
+  if (!y.valid() || !detail::transfer_node<T, To, From>("to", *detail::node_of(y), *detail::node_of(x))) return {};
   detail::record("to", y, {x}, {}, [home = x.device()](auto& pass) { pass.give(0, to(home, pass.gradient())); });
   return detail::shaped<S>(y);
 }
@@ -76,16 +78,31 @@ constexpr bool check_same_kind() {
 template <class First, class X>
 inline constexpr bool same_kind = check_same_kind<ElementOf<First>, ElementOf<X>, DeviceOf<First>, DeviceOf<X>>();
 
-// `x` as an erased op takes it, beside the op's first tensor: with no shape, and 16-bit floats as float, which is
-// how every op gets those types. An absent tensor stays absent, and None becomes one.
+// Stands for the first tensor of an op whose kernels have 16-bit forms on a device that `computes_halves`.
+template <class X>
+struct Native {
+  using value_type = ElementOf<X>;
+  using device_type = DeviceOf<X>;
+  using Operand = Computed<value_type, device_type>;
+};
+
+template <class First>
+struct Widened {
+  using Operand = Wide<ElementOf<First>>;
+};
+template <class X>
+struct Widened<Native<X>> : Native<X> {};
+
+// `x` as an erased op takes it, beside the op's first tensor: with no shape, and 16-bit floats as float, unless
+// `First` is Native. An absent tensor stays absent, and None becomes one.
 template <class First, MaybeTensor X>
 decltype(auto) operand(const X& x) {
-  using T = Wide<ElementOf<First>>;
+  using T = typename Widened<First>::Operand;
   if constexpr (std::is_same_v<X, None>) {
     return absent<T, DeviceOf<First>>();
   } else if constexpr (!same_kind<First, X>) {
     return Any<T, DeviceOf<First>>();
-  } else if constexpr (is_half<ElementOf<X>>) {
+  } else if constexpr (!std::is_same_v<T, ElementOf<X>>) {
     return handle_of(x).is_absent() ? absent<T, DeviceOf<First>>() : cast<T>(erased(x));
   } else {
     return erased(x);

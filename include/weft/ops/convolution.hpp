@@ -138,7 +138,8 @@ auto typed_conv(const X& x, const W& weight, const B& bias, const Erased& erased
                 "convolution: the input's rank and channels must be the weight's, the bias must have the result's "
                 "channels, the options must be valid, and the kernel must fit in the padded input");
   if constexpr (same_kind<X, W>) {
-    return result<typename Rule::Result, X>(erased_op(operand<X>(x), operand<X>(weight), operand<X>(bias)));
+    return result<typename Rule::Result, X>(
+        erased_op(operand<Native<X>>(x), operand<Native<X>>(weight), operand<Native<X>>(bias)));
   } else {
     return Tensor<typename Rule::Result, ElementOf<W>, DeviceOf<W>>();
   }

@@ -60,11 +60,12 @@ WEFT_NOINLINE inline bool check_class_loss(const char* op, const Extents& x, con
 template <class T, class D>
 struct ClassLossPlan {
   using Targets = Any<std::int64_t, D>;
+  using W = Wide<T>;  // of all but the scores and their gradient
 
   const char* op;
   Extents extents;
   std::int64_t ignored;
-  T smoothing;
+  W smoothing;
   bool logits;
   bool summed;
 
@@ -72,7 +73,7 @@ struct ClassLossPlan {
   struct Operands {
     Any<T, D> scores;  // absent in the backward pass of nll_loss
     Targets targets;
-    Any<T, D> weights;
+    Any<W, D> weights;
   };
 
   Extents order() const {
@@ -92,9 +93,9 @@ struct ClassLossPlan {
     return usable_or_absent(op, given.scores, given.targets, given.weights);
   }
 
-  Any<T, D> with_kernel(const Pass<T, D>& pass, const Any<T, D>& gradient) const {
-    Operands operands{pass.saved(0), saved_as<std::int64_t>(pass, 1), pass.saved(2)};
-    const Any<T, D> rows = row_major(op, gradient);
+  Any<T, D> with_kernel(const Pass<W, D>& pass, const Any<W, D>& gradient) const {
+    Operands operands{saved_as<T>(pass, 0), saved_as<std::int64_t>(pass, 1), pass.saved(2)};
+    const Any<W, D> rows = row_major(op, gradient);
     Any<T, D> out = allocate<T>(op, rows, extents, order());
     kernels::ClassLossBackward<T> kernel{{}, pass.saved(3).data(), rows.data(), rows.rank() == 0 ? 0 : 1, data_of(out)};
     if (!arrange(operands, kernel.problem) || !launch(out, op, kernel)) return {};
@@ -102,16 +103,16 @@ struct ClassLossPlan {
   }
 
   // The loss is linear in the logarithms of the probabilities, so the kernel can give its slopes as constants.
-  WEFT_COLD Any<T, D> with_ops(const Pass<T, D>& pass) const {
+  WEFT_COLD Any<T, D> with_ops(const Pass<W, D>& pass) const {
     const int axis = class_axis(extents.size());
     ClassLossPlan linear = *this;
     linear.logits = false;
-    const Any<T, D> g = pass.gradient();
-    const Any<T, D> slopes = linear.with_kernel(pass, filled<T>(op, g, {}, 1)) * (summed ? g : unsqueeze(g, axis));
-    return logits ? slopes - softmax(pass.saved(0), axis) * sum(slopes, axis, true) : slopes;
+    const Any<T, D> g = cast<T>(pass.gradient());
+    const Any<T, D> slopes = linear.with_kernel(pass, filled<W>(op, g, {}, 1)) * (summed ? g : unsqueeze(g, axis));
+    return logits ? slopes - softmax(saved_as<T>(pass, 0), axis) * sum(slopes, axis, true) : slopes;
   }
 
-  void operator()(Pass<T, D>& pass) const {
+  void operator()(Pass<W, D>& pass) const {
     if (pass.wants(1)) {
       pass.give(1, Any<T, D>(fail(ErrorCode::autodiff, op, ": the class weights have no gradient: detach them")));
     } else {
@@ -121,18 +122,19 @@ struct ClassLossPlan {
 };
 
 template <class T, class D>
-WEFT_NOINLINE Any<T, D> class_loss_any(const Any<T, D>& x, const Any<std::int64_t, D>& target, const Any<T, D>& weight,
-                                       const CrossEntropyOptions& options, bool logits) {
+WEFT_NOINLINE Any<Wide<T>, D> class_loss_any(const Any<T, D>& x, const Any<std::int64_t, D>& target,
+                                             const Any<Wide<T>, D>& weight, const CrossEntropyOptions& options,
+                                             bool logits) {
   const char* op = logits ? "cross_entropy" : "nll_loss";
   if (!usable(op, x, target) || !check_class_loss(op, x.shape(), target.shape(), false, node_of(weight), options)) {
     return {};
   }
   const bool summed = options.reduction != Reduction::none;
-  const ClassLossPlan<T, D> plan{op,     x.shape(), options.ignore_index, static_cast<T>(options.label_smoothing),
+  const ClassLossPlan<T, D> plan{op,     x.shape(), options.ignore_index, static_cast<Wide<T>>(options.label_smoothing),
                                  logits, summed};
   typename ClassLossPlan<T, D>::Operands operands{x, target, weight};
-  const Any<T, D> statistics = allocate<T>(op, x, kernels::class_statistics_size(target.numel(), logits));
-  Any<T, D> y = allocate<T>(op, statistics, summed ? Extents() : target.shape());
+  const auto statistics = allocate<Wide<T>>(op, x, kernels::class_statistics_size(target.numel(), logits));
+  auto y = allocate<Wide<T>>(op, statistics, summed ? Extents() : target.shape());
   kernels::ClassLoss<T> kernel{{}, data_of(statistics), data_of(y), summed, options.reduction == Reduction::mean};
   if (!plan.arrange(operands, kernel.problem) || !launch(y, op, kernel)) return {};
   record(op, y, {x, weight}, {logits ? Save(x) : Save(), target, weight, statistics}, plan);
@@ -167,7 +169,7 @@ auto class_loss(const X& x, const Y& target, const W& weight, const CrossEntropy
   if constexpr (soft) {
     return result<AnyShape, X>(soft_cross_entropy_any(operand<X>(x), operand<X>(target), operand<X>(weight), options));
   } else {
-    return result<AnyShape, X>(class_loss_any(operand<X>(x),
+    return result<AnyShape, X>(class_loss_any(operand<Native<X>>(x),
                                               operand<Any<std::int64_t, DeviceOf<X>>>(cast<std::int64_t>(target)),
                                               operand<X>(weight), options, logits));
   }

@@ -46,12 +46,12 @@ WEFT_NOINLINE Any<T, D> row_norm_any(const char* op, const Any<T, D>& x, const E
   const Any<T, D> source = norm_input(plan, x);
   const Any<T, D> scales = row_major(op, weight);
   const Any<T, D> shifts = row_major(op, bias);
-  const Any<T, D> statistics = allocate<T>(op, source, {2, shape.rows});
+  const auto statistics = allocate<Wide<T>>(op, source, {2, shape.rows});
   Any<T, D> y = allocate<T>(op, statistics, x.shape());
   if (!usable_or_absent(op, scales, shifts) ||
       !launch(y, op,
               kernels::RowNorm<T>{source.data(), scales.data(), shifts.data(), data_of(y), data_of(statistics), shape,
-                                  static_cast<T>(eps)})) {
+                                  static_cast<Wide<T>>(eps)})) {
     return {};
   }
   record_norm<kernels::RowNormBackward<T>>(plan, shape, y, source, weight, bias, statistics);
@@ -62,8 +62,8 @@ template <class X, class W, class B>
 X row_norm(const char* op, const X& x, const Extents& last, const W& weight, const B& bias, double eps, bool centered) {
   using Rule = ShapeRule<row_norm_rule, ShapeOf<X>, ShapeOr<W, Shape<>>, ShapeOr<B, Shape<>>>;
   static_assert(same_extent<Rule::got, Rule::want>, "layer_norm, rms_norm: the input must end in the weight's extents");
-  return result<ShapeOf<X>, X>(
-      row_norm_any(op, operand<X>(x), last, operand<X>(weight), operand<X>(bias), eps, centered));
+  return result<ShapeOf<X>, X>(row_norm_any(op, operand<Native<X>>(x), last, operand<Native<X>>(weight),
+                                            operand<Native<X>>(bias), eps, centered));
 }
 
 }  // namespace weft::detail::inline WEFT_CONFIG

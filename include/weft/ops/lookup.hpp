@@ -70,7 +70,7 @@ WEFT_NOINLINE Any<T, D> scatter_along(const Route& route, const Any<T, D>& table
                                       const Places<D>& index, const Any<T, D>& block, bool adds) {
   const char* op = route.op;
   if (!usable(op, index, block) || !usable_or_absent(op, table)) return {};
-  if constexpr (is_half<T>) {
+  if constexpr (is_half<T> && !computes_halves<D>) {
     using X = Any<T, D>;
     return cast<T>(scatter_along(route, operand<X>(table), whole, index, operand<X>(block), adds));
   } else {
@@ -102,7 +102,7 @@ WEFT_NOINLINE Any<T, D> gather_along(const Route& route, const Any<T, D>& table,
   record(route.op, y, {table}, {index}, [route, whole = layout_of(table)](auto& pass) {
     const auto places = saved_as<std::int64_t>(pass, 0);
     // Adding into the gradient so far keeps many small reads of one large table cheap.
-    Any<T, D> total = pass.recorded() || is_half<T> ? absent<T, D>() : pass.take_given(0);
+    Any<T, D> total = pass.recorded() || !is_computed<T, D> ? absent<T, D>() : pass.take_given(0);
     if (handle_of(total).is_absent()) {
       pass.give(0, scatter_along(route, total, whole, places, pass.gradient(), true));
     } else {

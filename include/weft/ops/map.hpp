@@ -9,10 +9,10 @@ namespace weft::detail::inline WEFT_CONFIG {
 template <class T>
 struct MapOperand {
   Node* node = nullptr;
-  T scalar{};
+  Wide<T> scalar{};
   bool is_tensor = false;
 
-  MapOperand(T value) : scalar(value) {}
+  MapOperand(Wide<T> value) : scalar(value) {}
   template <IsTensor X>
   MapOperand(const X& x) : node(node_of(x)), is_tensor(true) {}
 };
@@ -46,7 +46,7 @@ class MapBackward {
 
   const Functor* functor;
   Extents extents[most];
-  T scalars[most];
+  Wide<T> scalars[most];
   unsigned tensors;  // a bit for each operand that is not a scalar
 
   static constexpr kernels::Reads bit_of(int value, int arity) {
@@ -142,7 +142,7 @@ WEFT_COLD Any<T, D> symbolic_gradient(int operand, const Any<T, D>& g, const Any
   return {};
 }
 
-// Applies F to tensors of type T, which is not a 16-bit float, and to scalars.
+// Applies F to tensors of a type T that the device computes in, and to scalars.
 template <class F, class T, class D>
 WEFT_NOINLINE Any<kernels::MapResult<F, T>, D> map_any(std::initializer_list<MapOperand<T>> operands,
                                                        [[maybe_unused]] bool overwrite = false) {
@@ -188,7 +188,7 @@ struct BroadcastRule : ShapeRule<broadcast_three_rule, OperandShape<A>, OperandS
 template <class First, class X>
 decltype(auto) map_operand(const X& x) {
   if constexpr (IsTensor<X>) {
-    return operand<First>(x);
+    return operand<Native<First>>(x);
   } else {
     static_assert(is_floating<ElementOf<First>> || !is_floating<X>,
                   "a floating-point scalar needs a floating-point tensor: use cast<float>(x)");
@@ -204,7 +204,7 @@ using ElementwiseResult = Tensor<typename BroadcastRule<X...>::Result,
 template <class F, class... X>
 ElementwiseResult<F, X...> elementwise(const X&... operands) {
   using First = FirstTensor<X...>;
-  using T = Wide<ElementOf<First>>;
+  using T = typename Native<First>::Operand;
   if constexpr (std::is_base_of_v<kernels::Predicate, F> || is_floating<T> ||
                 (std::is_base_of_v<kernels::AnyNumber, F> && !std::is_same_v<T, bool>)) {
     if (!(holds_scalar<T>(F::name, operands) && ...)) return {};
@@ -219,7 +219,7 @@ ElementwiseResult<F, X...> elementwise(const X&... operands) {
 // Whether F can be written over a temporary, which halves the memory that it moves. Its gradient must not need that
 // back.
 template <class F, class X>
-concept CanOverwrite = IsTensor<X> && is_real<ElementOf<X>> && F::reads[0] == kernels::reads_result;
+concept CanOverwrite = IsTensor<X> && is_computed<ElementOf<X>, DeviceOf<X>> && F::reads[0] == kernels::reads_result;
 
 template <class F, class S, class T, class D>
 Tensor<S, T, D> overwrite(Tensor<S, T, D> x) {

@@ -130,7 +130,8 @@ auto matmul(const A& a, const B& b) {
   using Rule = detail::ShapeRule<detail::matmul_rule, detail::ShapeOf<A>, detail::ShapeOf<B>>;
   static_assert(detail::same_extent<Rule::got, Rule::want>,
                 "matmul: the inner extents must be equal, and the leading ones must broadcast");
-  return detail::result<typename Rule::Result, A>(detail::matmul_any(detail::operand<A>(a), detail::operand<A>(b)));
+  return detail::result<typename Rule::Result, A>(
+      detail::matmul_any(detail::operand<detail::Native<A>>(a), detail::operand<detail::Native<A>>(b)));
 }
 
 /// x times the transposed weight, plus the bias: [..., in], [out, in] and [out] give [..., out].
@@ -141,8 +142,9 @@ auto linear(const X& x, const W& weight, const B& bias = {}) {
   static_assert(detail::same_extent<Rule::got, Rule::want>,
                 "linear: the input must be [..., in], the weight [out, in], and the bias [out]");
   if constexpr (detail::same_kind<X, W>) {
-    return detail::result<typename Rule::Result, X>(
-        detail::linear_any(detail::operand<X>(x), detail::operand<X>(weight), detail::operand<X>(bias)));
+    return detail::result<typename Rule::Result, X>(detail::linear_any(detail::operand<detail::Native<X>>(x),
+                                                                       detail::operand<detail::Native<X>>(weight),
+                                                                       detail::operand<detail::Native<X>>(bias)));
   } else {
     return Tensor<typename Rule::Result, detail::ElementOf<W>, detail::DeviceOf<W>>();
   }

@@ -40,7 +40,7 @@ WEFT_COLD void differentiate_norm_with_ops(const Pass<T, D>& pass, const NormPla
   };
   const auto statistic = [&](Index row) {
     const Layout layout{plan.weight_view, dense_strides(plan.weight_view, row_major_order(plan.view.size()))};
-    return raw_view(op, pass.saved(2), layout, row * layout.count());
+    return cast<T>(raw_view(op, saved_as<Wide<T>>(pass, 2), layout, row * layout.count()));
   };
   const Any<T, D> g = reshaped(op, pass.gradient(), plan.view);
   Any<T, D> scale = plan.measured ? Any<T, D>() : statistic(1);
@@ -48,7 +48,7 @@ WEFT_COLD void differentiate_norm_with_ops(const Pass<T, D>& pass, const NormPla
   if (plan.measured || pass.wants(1)) {
     normal = reshaped(op, pass.saved(0), plan.view);
     if (plan.centered) normal = normal - (plan.measured ? average(normal) : statistic(0));
-    if (plan.measured) scale = elementwise<kernels::Rsqrt>(average(normal * normal) + static_cast<T>(plan.eps));
+    if (plan.measured) scale = elementwise<kernels::Rsqrt>(average(normal * normal) + plan.eps);
     normal = normal * scale;
   }
   if (pass.wants(0)) {
@@ -76,15 +76,15 @@ void differentiate_norm(const Pass<T, D>& pass, const NormPlan& plan, const decl
   if (pass.wants(2)) results[2] = allocate<T>(op, g, plan.weight);
   const bool done = usable_or_absent(op, x, weight, results[0], results[1], results[2]) &&
                     launch(g, op,
-                           Kernel{g.data(), x.data(), weight.data(), pass.saved(2).data(), data_of(results[0]),
-                                  data_of(results[1]), data_of(results[2]), shape});
+                           Kernel{g.data(), x.data(), weight.data(), data_of(saved_as<Wide<T>>(pass, 2)),
+                                  data_of(results[0]), data_of(results[1]), data_of(results[2]), shape});
   for (int input = 0; input < 3; ++input) pass.give(input, done ? std::move(results[input]) : Any<T, D>());
 }
 
 // `Kernel` is the backward one, and `x` comes from `norm_input`.
 template <class Kernel, class T, class D>
 void record_norm(const NormPlan& plan, const decltype(Kernel::shape)& shape, const Any<T, D>& y, const Any<T, D>& x,
-                 const Any<T, D>& weight, const Any<T, D>& bias, const Any<T, D>& statistics) {
+                 const Any<T, D>& weight, const Any<T, D>& bias, const Any<Wide<T>, D>& statistics) {
   constexpr unsigned weight_or_bias = 0b110;
   record(plan.op, y, {x, weight, bias},
          {Save(x, plan.measured ? ~0U : weight_or_bias), for_input(0, weight), statistics},

@@ -89,9 +89,9 @@ enum class PoolKind { max, avg };
 template <PoolKind Kind, class S, class X>
 auto run_pool(const PoolPlan& plan, const X& x) {
   if constexpr (Kind == PoolKind::max) {
-    return result<S, X>(erased(checked<S>(plan.op, max_pool_any(plan, operand<X>(x)))));
+    return result<S, X>(erased(checked<S>(plan.op, max_pool_any(plan, operand<Native<X>>(x)))));
   } else {
-    return result<S, X>(erased(checked<S>(plan.op, avg_pool_any(plan, operand<X>(x)))));
+    return result<S, X>(erased(checked<S>(plan.op, avg_pool_any(plan, operand<Native<X>>(x)))));
   }
 }
 

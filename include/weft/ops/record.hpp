@@ -38,9 +38,9 @@ class Pass {
   const Handle& saved_handle(int number) const { return step_.entry.saved()[static_cast<std::size_t>(number)].value; }
 
   // Adds to an input's gradient, unless nobody wants it. It must have the input's extents.
-  template <class S, class U>
-  void give(int input, Tensor<S, U, D> gradient) const {
-    step_.give(input, handle_of(std::move(gradient)), gradient_rules<U, D>());
+  template <class S, class U, class E>
+  void give(int input, Tensor<S, U, E> gradient) const {
+    step_.give(input, handle_of(std::move(gradient)), gradient_rules<U, E>());
   }
 
   // As `give`, for a gradient that a kernel computed. Differentiating it again is an error that names the op.
@@ -135,7 +135,7 @@ template <class T, class D>
 const GradientRules& gradient_rules() {
   static constexpr GradientRules rules{
       [](Handle a, Handle b) {
-        if constexpr (is_real<T>) {
+        if constexpr (is_computed<T, D>) {
           if (!is_recording() && (a.is_spare() || b.is_spare())) {
             return launch_map<kernels::Add, T, D>("backward", {{a.get(), b.get()}}, a.is_spare() ? a : b);
           }

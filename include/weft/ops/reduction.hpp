@@ -237,23 +237,23 @@ auto with_reduced_shape(Y y) {
 namespace weft::inline WEFT_CONFIG {
 
 /// The largest and the smallest element, or NaN if there is one. Ties share the gradient. The forms are those of `sum`.
-WEFT_REDUCTION(amax, detail::extreme_any<true>)
-WEFT_REDUCTION(amin, detail::extreme_any<false>)
+WEFT_REDUCTION(amax, detail::extreme_any<true>, X)
+WEFT_REDUCTION(amin, detail::extreme_any<false>, X)
 
 /// The int64 index of the first largest or smallest element: `argmax<1>(x)` takes [a, b, c] to [a, c]. With no
 /// axis, it counts through all the elements, row-major.
-WEFT_REDUCTION(argmax, detail::position_of_extreme<true>)
-WEFT_REDUCTION(argmin, detail::position_of_extreme<false>)
+WEFT_REDUCTION(argmax, detail::position_of_extreme<true>, X)
+WEFT_REDUCTION(argmin, detail::position_of_extreme<false>, X)
 
 /// Tensors of bool. The forms are those of `sum`.
-WEFT_REDUCTION(any, detail::truth_any<true>)
-WEFT_REDUCTION(all, detail::truth_any<false>)
+WEFT_REDUCTION(any, detail::truth_any<true>, X)
+WEFT_REDUCTION(all, detail::truth_any<false>, X)
 
 /// The forms are those of `sum`. Integers and bool are multiplied as int64.
-WEFT_REDUCTION(prod, detail::prod_any)
+WEFT_REDUCTION(prod, detail::prod_any, X)
 
 /// log(sum(exp(x))) with no overflow. The forms are those of `sum`.
-WEFT_REDUCTION(logsumexp, detail::logsumexp_any)
+WEFT_REDUCTION(logsumexp, detail::logsumexp_any, X)
 
 /// The forms are those of `sum`, and options may follow: `var<1>(x, {.correction = 0})`, `var(x, {0, 2}, true, {...})`,
 /// or over all axes `var(x, {}, {...})`. `stddev` is PyTorch's `std`, which in C++ names a namespace.

@@ -76,11 +76,11 @@ auto cumsum_any(const Any<T, D>& x, Index axis) {
 
 }  // namespace weft::detail::inline WEFT_CONFIG
 
-// Declares `name(x, axis)`, and `name<Axis>(x)`, whose axis the compiler checks.
-#define WEFT_ALONG_AXIS(name, erased_op)                                                        \
+// Declares `name(x, axis)`, and `name<Axis>(x)`, whose axis the compiler checks. `First` is X, or Native<X>.
+#define WEFT_ALONG_AXIS(name, erased_op, First)                                                 \
   template <detail::IsTensor X>                                                                 \
   auto name(const X& x, Index axis) {                                                           \
-    return detail::result<detail::ShapeOf<X>, X>(erased_op(detail::operand<X>(x), axis));       \
+    return detail::result<detail::ShapeOf<X>, X>(erased_op(detail::operand<First>(x), axis));   \
   }                                                                                             \
   template <Index Axis, detail::IsTensor X>                                                     \
   auto name(const X& x) {                                                                       \
@@ -92,11 +92,11 @@ auto cumsum_any(const Any<T, D>& x, Index axis) {
 namespace weft::inline WEFT_CONFIG {
 
 /// `softmax<1>(x)` or `softmax(x, 1)`, with the shape of `x`.
-WEFT_ALONG_AXIS(softmax, detail::softmax_any<false>)
-WEFT_ALONG_AXIS(log_softmax, detail::softmax_any<true>)
+WEFT_ALONG_AXIS(softmax, detail::softmax_any<false>, detail::Native<X>)
+WEFT_ALONG_AXIS(log_softmax, detail::softmax_any<true>, detail::Native<X>)
 
 /// `cumsum<1>(x)` or `cumsum(x, 1)`, with the shape of `x`. Integers and bool are summed as int64.
-WEFT_ALONG_AXIS(cumsum, detail::cumsum_any)
+WEFT_ALONG_AXIS(cumsum, detail::cumsum_any, X)
 
 }  // namespace weft::inline WEFT_CONFIG
 

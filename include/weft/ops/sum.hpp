@@ -90,16 +90,17 @@ Any<T, D> spread(const char* op, const Any<T, D>& x, unsigned mask, const Extent
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> sum_over(const char* op, const Any<T, D>& x, unsigned mask, const Extents& extents,
                                  Index divisor = 1) {
-  if constexpr (is_half<T>) {
+  if constexpr (is_half<T> && !computes_halves<D>) {
     return cast<T>(sum_over(op, cast<float>(x), mask, extents, divisor));
   } else {
     Any<T, D> y = allocate<T>(op, x, extents);
     if (!y.valid()) return {};
-    if (!launch(y, op, kernels::Sum<T>{x.data(), data_of(y), plan_over(layout_of(x), mask), static_cast<T>(divisor)})) {
+    if (!launch(y, op,
+                kernels::Sum<T>{x.data(), data_of(y), plan_over(layout_of(x), mask), static_cast<Wide<T>>(divisor)})) {
       return {};
     }
     record(op, y, {x}, {}, [op, mask, divisor, whole = x.shape()](auto& pass) {
-      const auto share = divisor == 1 ? pass.gradient() : pass.gradient() * (1 / static_cast<T>(divisor));
+      const auto share = divisor == 1 ? pass.gradient() : pass.gradient() * (1 / static_cast<Wide<T>>(divisor));
       pass.give(0, spread(op, share, mask, whole));
     });
     return y;
@@ -159,26 +160,27 @@ struct ReductionRule<AnyShape, false> : ReductionRule<Shape<>, false> {};
 
 // Declares the forms of a reduction over `erased_op(x, axes, keep)`:
 //   name(x), name<0, 2>(x) and name<0, 2>(x, keepdim), which keep a static shape, and name(x, {0, 2}, keep).
-#define WEFT_REDUCTION(name, erased_op)                                                                            \
-  template <Index... Axes, detail::IsTensor X, std::same_as<KeepDim>... Keep>                                      \
-  auto name(const X& x, Keep... /*keep*/) {                                                                        \
-    using Rule = detail::ReductionRule<detail::ShapeOf<X>, sizeof...(Keep) != 0, Axes...>;                         \
-    static_assert(detail::same_extent<Rule::got, Rule::want>, #name ": an axis is missing, or named twice");       \
-    const Extents& axes = detail::extents_of<detail::Integers<Axes...>>;                                           \
-    return detail::result<typename Rule::Result, X>(erased_op(detail::operand<X>(x), axes, sizeof...(Keep) != 0)); \
-  }                                                                                                                \
-  template <detail::IsTensor X>                                                                                    \
-  auto name(const X& x, const Extents& axes, bool keep = false) {                                                  \
-    return detail::result<AnyShape, X>(erased_op(detail::operand<X>(x), axes, keep));                              \
+// `First` is X, or Native<X>.
+#define WEFT_REDUCTION(name, erased_op, First)                                                                         \
+  template <Index... Axes, detail::IsTensor X, std::same_as<KeepDim>... Keep>                                          \
+  auto name(const X& x, Keep... /*keep*/) {                                                                            \
+    using Rule = detail::ReductionRule<detail::ShapeOf<X>, sizeof...(Keep) != 0, Axes...>;                             \
+    static_assert(detail::same_extent<Rule::got, Rule::want>, #name ": an axis is missing, or named twice");           \
+    const Extents& axes = detail::extents_of<detail::Integers<Axes...>>;                                               \
+    return detail::result<typename Rule::Result, X>(erased_op(detail::operand<First>(x), axes, sizeof...(Keep) != 0)); \
+  }                                                                                                                    \
+  template <detail::IsTensor X>                                                                                        \
+  auto name(const X& x, const Extents& axes, bool keep = false) {                                                      \
+    return detail::result<AnyShape, X>(erased_op(detail::operand<First>(x), axes, keep));                              \
   }
 
 namespace weft::inline WEFT_CONFIG {
 
 /// `sum(x)` has shape []. `sum<1>(x)` and `sum(x, 1)` take [a, b, c] to [a, c], or with `keepdim` to [a, 1, c].
 /// Integers and bool are summed as int64.
-WEFT_REDUCTION(sum, detail::sum_any)
+WEFT_REDUCTION(sum, detail::sum_any, detail::Native<X>)
 
 /// The forms are those of `sum`.
-WEFT_REDUCTION(mean, detail::mean_any)
+WEFT_REDUCTION(mean, detail::mean_any, detail::Native<X>)
 
 }  // namespace weft::inline WEFT_CONFIG

@@ -4,6 +4,11 @@
 #include "weft/nn/parameters.hpp"
 #include "weft/optim/step.hpp"
 
+namespace weft::detail::inline WEFT_CONFIG {
+struct OptimizerMover;
+struct Unfilled {};
+}  // namespace weft::detail::inline WEFT_CONFIG
+
 namespace weft::optim::inline WEFT_CONFIG {
 
 /// Trains parameters of type T by a rule. `SGD`, `Adam` and the others derive from it, and a user's rule is:
@@ -36,6 +41,9 @@ class Optimizer {
     add_group(parameters, options);
   }
 
+  // For `to`, which fills it in.
+  explicit Optimizer(detail::Unfilled /*tag*/) {}
+
   /// Adds parameters with options of their own. Groups are numbered from 0, and no parameter may be in two.
   template <detail::HoldsTensors Holder>
   void add_group(const Holder& parameters, const Options& options = {}) {
@@ -57,7 +65,7 @@ class Optimizer {
     }
     const NoGrad pause;
     detail::OptimizerStep<Rule, T, D> pending(groups());
-    if (!pending.make_room(members_.size())) return;
+    if (!pending.make_room(members_.size()) || !pending.take_conditions(detail::Access::state(gradients))) return;
     detail::note_dependence(*detail::node_of(groups()[0].settings));
     for (Member& member : members_) {
       detail::note_dependence(*member.parameter);
@@ -103,6 +111,7 @@ class Optimizer {
 
  private:
   friend struct detail::Access;
+  friend struct detail::OptimizerMover;
 
   detail::List<Group>& groups() const { return static_cast<Groups*>(state_.get())->list; }
 

@@ -76,6 +76,22 @@ class OptimizerStep {
 
   bool make_room(Index members) { return works_.make_room(name, groups_.device(), members); }
 
+  // Finds what can stop the step on the device, with no read: an overflow of scaled gradients, and a GPU's fault, which
+  // the library's kernels look for themselves. False after an error.
+  bool take_conditions([[maybe_unused]] const GradientTable& gradients) {
+#ifndef WEFT_FREESTANDING
+    if (gradients.overflowed) skip_ = from_handle<bool, D>(gradients.overflowed);
+    if constexpr (!IsFused<Rule> && !std::is_same_v<D, Cpu>) {
+      const Node& home = *node_of(groups_[0].settings);
+      Handle flag = make_node(name, home.device, {}, const_cast<std::int32_t*>(fault_flag(device_of<D>(home))));
+      const Any<bool, D> faulty = from_handle<std::int32_t, D>(std::move(flag)) != 0;
+      skip_ = skip_.valid() ? skip_ | faulty : faulty;
+      return skip_.valid();
+    }
+#endif
+    return true;
+  }
+
   // The members of a group must come in a row.
   bool prepare(Member<Rule, T, D>& member, const Handle& gradient) {
     if (!check_writable(name, *member.parameter) || !member.make_state(groups_[member.group].options)) return false;
@@ -94,7 +110,7 @@ class OptimizerStep {
       if (node_of(work.parameter) != &parameter) copy_node<T, W, D>(name, parameter, *node_of(work.parameter));
       if constexpr (!IsFused<Rule>) {
         for (std::size_t i = 0; i < work.state.size(); ++i) copy_elements(name, work.member->state[i], work.state[i]);
-        launch_map<kernels::Add, std::int64_t, D>(name, {{node_of(work.steps)}, {0, 1}}, handle_of(work.steps));
+        copy_elements(name, work.steps, work.next_steps);
       }
     }
   }
@@ -107,6 +123,7 @@ class OptimizerStep {
     Values gradient;
     std::array<Values, IsFused<Rule> ? 0 : states> state{};
     Any<std::int64_t, D> steps{};
+    Any<std::int64_t, D> next_steps{};
   };
 
   // `node` as W, lying as `like` does with no gaps. A user's rule, which may fail halfway, always gets a copy.
@@ -121,8 +138,9 @@ class OptimizerStep {
     const auto& group = groups_[work.member->group];
     const ErrorWatch errors;
     work.steps = select(group.steps, 0, work.member->place);
+    work.next_steps = work.steps + 1;
     optim::Update<W, D, states> update{
-        work.parameter, work.gradient, {}, clone(select(group.settings, 0, 0)), cast<W>(work.steps + 1)};
+        work.parameter, work.gradient, {}, clone(select(group.settings, 0, 0)), cast<W>(work.next_steps)};
     for (std::size_t i = 0; i < update.state.size(); ++i) update.state[i] = clone(work.member->state[i]);
     Rule::update(update, group.options);
     const auto accept = [&](Values& to, const Values& from) {
@@ -132,7 +150,17 @@ class OptimizerStep {
     for (std::size_t i = 0; i < update.state.size(); ++i) {
       if (!accept(work.state[i], update.state[i])) return false;
     }
-    return accept(work.parameter, update.parameter) && !errors.failed();
+    if (!accept(work.parameter, update.parameter)) return false;
+    if constexpr (!freestanding) keep_if_skipped(work);
+    return !errors.failed();
+  }
+
+  void keep_if_skipped(Work& work) const {
+    if (!skip_.valid()) return;
+    work.parameter = where(skip_, cast<W>(from_handle<T, D>(work.member->parameter)), work.parameter);
+    for (std::size_t i = 0; i < work.state.size(); ++i)
+      work.state[i] = where(skip_, work.member->state[i], work.state[i]);
+    work.next_steps = where(skip_, work.steps, work.next_steps);
   }
 
   void launch_updates() const {
@@ -144,6 +172,7 @@ class OptimizerStep {
       Kernel kernel;
       kernel.settings = group.settings.data();
       kernel.item_count = 0;
+      if constexpr (!freestanding) kernel.skip = data_of(skip_);
       while (next < works_.size() && works_[next].member->group == number && kernel.item_count < Kernel::batch) {
         const Work& work = works_[next++];
         auto& item = kernel.items[kernel.item_count++];
@@ -163,6 +192,7 @@ class OptimizerStep {
 
   const List<Group<Rule, W, D>>& groups_;
   List<Work> works_;
+  Any<bool, D> skip_;  // invalid where nothing can stop the step
 };
 
 }  // namespace weft::detail::inline WEFT_CONFIG

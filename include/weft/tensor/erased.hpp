@@ -3,6 +3,7 @@
 
 #include "weft/tensor/precompile.hpp"
 #include "weft/tensor/tensor.hpp"
+#include "weft/tensor/transfer.hpp"
 
 namespace weft::detail::inline WEFT_CONFIG {
 
@@ -23,6 +24,14 @@ template <class X>
 using ElementOf = typename X::value_type;
 template <class X>
 using DeviceOf = typename X::device_type;
+
+// The type that D's commonest kernels take in place of T.
+template <class T, class D>
+using Computed = std::conditional_t<computes_halves<D>, T, Wide<T>>;
+
+// Whether T is a floating-point type that D's elementwise kernels take as it is.
+template <class T, class D>
+inline constexpr bool is_computed = is_floating<T>&& std::is_same_v<T, Computed<T, D>>;
 
 template <class S, class T, class D>
 const Any<T, D>& erased(const Tensor<S, T, D>& x) {

@@ -62,7 +62,8 @@ inline bool check_writable(const char* op, const Node& node) {
   const Layout& layout = node.layout;
   if (node.owner->storage == Storage::settled) return false;
   if (node.owner->storage == Storage::read_only) {
-    return fail(ErrorCode::invalid_argument, op, ": the tensor ", layout.extents, " wraps const memory");
+    return fail(ErrorCode::invalid_argument, op, ": the tensor ", layout.extents, " wraps const memory",
+                freestanding ? "" : ", or is a 16-bit copy that autocast made");
   }
   for (int axis = 0; axis < layout.rank(); ++axis) {
     if (layout.strides[axis] != 0 || layout.extents[axis] < 2 || layout.count() == 0) continue;

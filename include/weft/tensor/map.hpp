@@ -9,7 +9,7 @@ namespace weft::detail::inline WEFT_CONFIG {
 template <class T>
 struct MapInputs {
   Node* nodes[kernels::most_map_inputs] = {};
-  T scalars[kernels::most_map_inputs] = {};
+  Wide<T> scalars[kernels::most_map_inputs] = {};
 };
 
 using MapWalk = kernels::Walk<kernels::most_map_inputs + 1>;

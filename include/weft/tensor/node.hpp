@@ -166,7 +166,7 @@ WEFT_NOINLINE inline Handle allocate_node(const char* op, DeviceState* device, c
   // An empty tensor gets one element, so that a null pointer always means "no tensor".
   const std::size_t bytes = static_cast<std::size_t>(larger<Index>(layout.count(), 1)) * element_size;
   node->data = device->kind.allocate_elements(*device, bytes);
-  if (node->data == nullptr) return fail_to_allocate(op, device, bytes);
+  if (node->data == nullptr) return fail_to_allocate_elements(op, *device, bytes);
   node->owned_bytes = bytes;
   note_made(*node, nullptr);
   return node;

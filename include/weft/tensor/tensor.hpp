@@ -120,7 +120,7 @@ class Tensor {
     return detail::read_element<T, D>("item", handle().get(), nullptr);
   }
 
-  /// Reads all the elements, row-major, and allocates nothing.
+  /// Reads all the elements, row-major. On the CPU it allocates nothing.
   void copy_to(std::span<T> values) const {
     detail::read_elements<T, D>("copy_to", handle().get(), values.data(), values.size());
   }

@@ -1,0 +1,200 @@
+// An NVIDIA GPU as a device. It needs `weft::cuda`, and no CUDA header or compiler.
+#pragma once
+
+#include "weft/device/cuda_calls.hpp"
+#include "weft/device/launch.hpp"
+
+#ifndef WEFT_HAS_CUDA
+#error "Cuda needs the CMake target weft::cuda"
+#endif
+
+namespace weft::inline WEFT_CONFIG {
+
+struct CudaOptions {
+  /// Starts the device's random stream, which is that of a `Cpu` with this seed.
+  std::uint64_t seed = 0;
+
+  /// Which GPU, from 0 to `Cuda::device_count() - 1`.
+  int index = 0;
+
+  /// Lets float32 matrix products and convolutions round their operands to 10 bits of fraction, for the tensor cores.
+  bool tf32 = false;
+
+  /// The same bits from run to run, on one kind of GPU with the same libraries.
+  bool deterministic = false;
+};
+
+}  // namespace weft::inline WEFT_CONFIG
+
+namespace weft::detail::inline WEFT_CONFIG {
+
+WEFT_COLD inline bool report(const char* op, gpu::Runtime* runtime, const gpu::Outcome& outcome) {
+  if (outcome.code == ErrorCode::out_of_memory && outcome.bytes != 0 && runtime != nullptr) {
+    const MemoryStats stats = gpu::memory(*runtime);
+    const gpu::Facts& facts = gpu::facts(*runtime);
+    return fail(outcome.code, op, ": out of memory on GPU ", facts.index, ": asked for ", outcome.bytes, " bytes with ",
+                stats.used_bytes, " in use and ", stats.cached_bytes, " cached, of ", facts.total_bytes);
+  }
+  const bool named = outcome.call != nullptr;
+  return fail(outcome.code, op, ": ", named ? outcome.call : "", named ? ": " : "",
+              outcome.reason != nullptr ? outcome.reason : "the call failed");
+}
+
+struct CudaState : DeviceState {
+  static constexpr bool computes_halves = true;
+
+  CudaState(gpu::Runtime& opened, const CudaOptions& chosen)
+      : DeviceState(cuda_kind, Index{-1}), runtime(opened), options(chosen) {}
+
+  // Null after an error.
+  WEFT_COLD static CudaState* make(const CudaOptions& options) {
+    int count = 0;
+    if (const gpu::Outcome counted = gpu::count_gpus(count); !counted.ok()) {
+      return fail(ErrorCode::device, "Cuda: there is no GPU to use: ", counted.reason);
+    }
+    if (options.index < 0 || options.index >= count) {
+      return fail(ErrorCode::device, "Cuda: there is no GPU ", options.index, " among ", count);
+    }
+    gpu::Runtime* runtime = nullptr;
+    if (const gpu::Outcome opened = gpu::open(options.index, runtime); !opened.ok()) {
+      report("Cuda", nullptr, opened);
+      return nullptr;
+    }
+    auto* state = new (std::nothrow) CudaState(*runtime, options);
+    if (state != nullptr) return state;
+    gpu::close(*runtime);
+    return fail(ErrorCode::out_of_memory, "Cuda: out of memory");
+  }
+
+  static void destroy(DeviceState& device) {
+    auto* state = static_cast<CudaState*>(&device);
+    if (state->random != nullptr) gpu::release(state->runtime, state->random);
+    gpu::close(state->runtime);
+    delete state;
+  }
+
+  static gpu::Runtime& runtime_of(DeviceState& device) { return static_cast<CudaState&>(device).runtime; }
+
+  static void explain(const char* op, DeviceState& device, std::size_t bytes) {
+    gpu::Outcome outcome = gpu::allocation_failure(runtime_of(device));
+    outcome.bytes = bytes;
+    report(op, &runtime_of(device), outcome);
+  }
+
+  static constexpr Kind cuda_kind{
+      [](DeviceState& device, std::size_t bytes) { return gpu::allocate(runtime_of(device), bytes); },
+      [](DeviceState& device, void* block, std::size_t /*bytes*/) { gpu::release(runtime_of(device), block); }, destroy,
+      explain};
+
+  // False after an error that names `op`.
+  bool accept(const char* op, const gpu::Outcome& outcome) const {
+    return outcome.ok() || report(op, &runtime, outcome);
+  }
+
+  // Waits for the GPU. False after an error, which may be that of an earlier op.
+  WEFT_NOINLINE bool download(const char* op, void* to, const void* from, std::size_t bytes) {
+    gpu::Fault fault{};
+    if (!accept(op, gpu::download(runtime, to, from, bytes, fault))) return false;
+    const auto code = static_cast<ErrorCode>(fault.code);
+    if (code == ErrorCode::invalid_argument && fault.messages != nullptr) {
+      return fail(code, fault.op, ": ", fault.messages[fault.bound], fault.value);
+    }
+    return code == ErrorCode::ok || report_fault(fault.op, *this, {code, fault.value, fault.bound});
+  }
+
+  bool upload(const char* op, void* to, const void* from, std::size_t bytes) const {
+    return accept(op, gpu::upload(runtime, to, from, bytes));
+  }
+
+  gpu::Outcome restart(const RandomStream& stream) {
+    options.seed = stream.seed;
+    draws.set(stream.draws);
+    return gpu::upload(runtime, random, &stream, sizeof stream);
+  }
+
+  gpu::Runtime& runtime;
+  CudaOptions options;
+  Shared<std::uint64_t> draws;  // follows the count in the GPU's memory, so that asking for it need not wait
+};
+
+}  // namespace weft::detail::inline WEFT_CONFIG
+
+namespace weft::inline WEFT_CONFIG {
+
+/// A handle. Its copies share one random stream and the options, and its tensors keep it alive. Ops are queued, and
+/// the program waits only when it reads a value. All devices on one GPU share its queue and its allocator.
+class Cuda {
+ public:
+  using WeftState = detail::CudaState;
+
+  /// It is an error if there is no such GPU.
+  Cuda() : Cuda(CudaOptions{}) {}
+
+  WEFT_COLD explicit Cuda(const CudaOptions& options) : state_(WeftState::make(options)) {
+    if (state() == nullptr) return;
+    state_->random = static_cast<detail::RandomStream*>(detail::gpu::allocate(runtime(), sizeof(detail::RandomStream)));
+    if (state_->random == nullptr) {
+      const detail::DeviceRef failed = std::move(state_);
+      WeftState::explain("Cuda", *failed.get(), sizeof(detail::RandomStream));
+    }
+    manual_seed(options.seed);
+  }
+
+  // A move would leave a device that holds nothing, so there is only the copy.
+  Cuda(const Cuda&) = default;
+  Cuda& operator=(const Cuda&) = default;
+  ~Cuda() = default;
+
+  /// How many GPUs the process can use. 0 where there is no driver.
+  static int device_count() {
+    int count = 0;
+    return detail::gpu::count_gpus(count).ok() ? count : 0;
+  }
+
+  int index() const { return state() != nullptr ? state()->options.index : -1; }
+
+  /// The card's name, such as "NVIDIA H100 80GB HBM3".
+  const char* name() const { return state() != nullptr ? detail::gpu::facts(runtime()).name : ""; }
+
+  /// The `cudaStream_t` that all work on this GPU is queued on, for a program's own kernels.
+  CUstream_st* stream() const { return state() != nullptr ? detail::gpu::facts(runtime()).stream : nullptr; }
+
+  /// Waits for all the queued work, and reports an error that it met.
+  void synchronize() const {
+    if (state() != nullptr) state()->download("synchronize", nullptr, nullptr, 0);
+  }
+
+  /// What Weft holds of the GPU's memory.
+  MemoryStats memory() const { return state() != nullptr ? detail::gpu::memory(runtime()) : MemoryStats{}; }
+
+  /// Lowers `memory().peak_bytes` to what is in use now.
+  void reset_peak_memory() const {
+    if (state() != nullptr) detail::gpu::reset_peak_memory(runtime());
+  }
+
+  /// Gives the cached memory back to the driver.
+  void release_cache() const {
+    if (state() == nullptr) return;
+    detail::gpu::release_cache(runtime());
+    state_->host.release_cache();
+  }
+
+  /// Starts the random stream again.
+  void manual_seed(std::uint64_t seed) const {
+    if (state() != nullptr) state()->accept("manual_seed", state()->restart({seed, 0}));
+  }
+
+  /// Whether both are handles to one device.
+  friend bool operator==(const Cuda& a, const Cuda& b) { return a.state_.get() == b.state_.get(); }
+
+ private:
+  friend struct detail::Access;
+  explicit Cuda(detail::DeviceState* shared) : state_(shared) {}
+
+  WeftState* state() const { return static_cast<WeftState*>(state_.get()); }
+  detail::gpu::Runtime& runtime() const { return state()->runtime; }
+
+  detail::DeviceRef state_;
+};
+
+}  // namespace weft::inline WEFT_CONFIG

@@ -1,0 +1,64 @@
+// What `weft::cuda` does for a device, besides its kernels. These are compiled, so they report by value and never
+// throw.
+#pragma once
+
+#include "weft/device/cuda_entry.hpp"
+#include "weft/device/memory_stats.hpp"
+
+struct CUstream_st;  // NOLINT(readability-identifier-naming): what a cudaStream_t points to
+
+namespace weft::detail::gpu::inline WEFT_RELEASE {
+
+// One GPU's stream, allocator and fault flag. All the devices on that GPU share them, and any thread may call.
+struct Runtime;
+
+struct Facts {
+  int index;
+  const char* name;
+  std::size_t total_bytes;
+  CUstream_st* stream;
+  const Fault* fault;  // in the GPU's memory
+};
+
+// A kernel with its type erased.
+struct Launch {
+  const void* kernel;
+  Outcome (*run)(const void* kernel, Context& context);
+  const char* op;
+  const char* const* messages;
+  bool deterministic;
+  bool tf32;
+};
+
+Outcome count_gpus(int& count) noexcept;
+
+// Each `open` that succeeds needs a `close`. The last one gives the cached memory back.
+Outcome open(int index, Runtime*& runtime) noexcept;
+void close(Runtime& runtime) noexcept;
+
+const Facts& facts(const Runtime& runtime) noexcept;
+
+// Null where there is no room. The memory is for work on the runtime's stream, and is free once that has run.
+void* allocate(Runtime& runtime, std::size_t bytes) noexcept;
+void release(Runtime& runtime, void* block) noexcept;
+
+// Why the last `allocate` gave null.
+Outcome allocation_failure(Runtime& runtime) noexcept;
+
+MemoryStats memory(Runtime& runtime) noexcept;
+void reset_peak_memory(Runtime& runtime) noexcept;
+void release_cache(Runtime& runtime) noexcept;
+
+// Whether the process has opened more than one GPU, and if so, which other GPU holds `address`, or -1.
+bool has_several_gpus() noexcept;
+int other_holder(const Runtime& runtime, const void* address) noexcept;
+
+Outcome dispatch(Runtime& runtime, const Launch& launch) noexcept;
+
+// Queues a copy to the GPU. `from` may change as soon as this returns.
+Outcome upload(Runtime& runtime, void* to, const void* from, std::size_t bytes) noexcept;
+
+// Waits for all the queued work, copies from the GPU, and takes the fault that a kernel has left.
+Outcome download(Runtime& runtime, void* to, const void* from, std::size_t bytes, Fault& fault) noexcept;
+
+}  // namespace weft::detail::gpu::inline WEFT_RELEASE
