@@ -94,27 +94,17 @@ struct CudaState : DeviceState {
   // Waits for the GPU. False after an error, which may be that of an earlier op.
   WEFT_NOINLINE bool download(const char* op, void* to, const void* from, std::size_t bytes) {
     gpu::Fault fault{};
-    if (!accept(op, gpu::download(runtime, to, from, bytes, fault))) return false;
+    if (!check_not_capturing(op) || !accept(op, gpu::download(runtime, to, from, bytes, fault))) return false;
     const auto code = static_cast<ErrorCode>(fault.code);
-    if (code == ErrorCode::invalid_argument && fault.messages != nullptr) {
-      return fail(code, fault.op, ": ", fault.messages[fault.bound], fault.value);
-    }
-    return code == ErrorCode::ok || report_fault(fault.op, *this, {code, fault.value, fault.bound});
+    return code == ErrorCode::ok || report_fault(fault.op, *this, {code, fault.value, fault.bound}, fault.messages);
   }
 
   bool upload(const char* op, void* to, const void* from, std::size_t bytes) const {
-    return accept(op, gpu::upload(runtime, to, from, bytes));
-  }
-
-  gpu::Outcome restart(const RandomStream& stream) {
-    options.seed = stream.seed;
-    draws.set(stream.draws);
-    return gpu::upload(runtime, random, &stream, sizeof stream);
+    return check_not_capturing(op) && accept(op, gpu::upload(runtime, to, from, bytes));
   }
 
   gpu::Runtime& runtime;
   CudaOptions options;
-  Shared<std::uint64_t> draws;  // follows the count in the GPU's memory, so that asking for it need not wait
 };
 
 }  // namespace weft::detail::inline WEFT_CONFIG
@@ -181,7 +171,8 @@ class Cuda {
 
   /// Starts the random stream again.
   void manual_seed(std::uint64_t seed) const {
-    if (state() != nullptr) state()->accept("manual_seed", state()->restart({seed, 0}));
+    const detail::RandomStream start{seed, 0};
+    if (state() != nullptr) state()->upload("manual_seed", state_->random, &start, sizeof start);
   }
 
   /// Whether both are handles to one device.

@@ -18,22 +18,39 @@ inline constexpr bool suits_cuda<Kernel<T...>> = (suits_cuda<T> && ...);
 template <template <class, bool> class Kernel, class T, bool Choice>
 inline constexpr bool suits_cuda<Kernel<T, Choice>> = suits_cuda<T>;
 
+// False after an error, if the kernel would touch the memory of another GPU.
+WEFT_NOINLINE inline bool check_one_gpu(const CudaState& device, const char* op, const KernelType& type,
+                                        const void* kernel) {
+  struct Finder final : kernels::BufferVisitor {
+    const gpu::Runtime* runtime = nullptr;
+    int other = -1;
+
+    void visit(const void* field, Index /*bytes*/, bool /*writes*/) override {
+      const void* pointer = nullptr;
+      __builtin_memcpy(&pointer, field, sizeof pointer);
+      if (pointer != nullptr && other < 0) other = gpu::other_holder(*runtime, pointer);
+    }
+  } finder;
+  finder.runtime = &device.runtime;
+  type.buffers(kernel, finder);
+  return finder.other < 0 || fail(ErrorCode::invalid_argument, op, ": the tensors are on GPU ", device.options.index,
+                                  " and GPU ", finder.other, ": use to(device, x)");
+}
+
 // Queues the kernel. False after an error that names `op`; what the kernel itself finds is reported at the next read.
 template <class Kernel>
 bool launch(CudaState& device, const char* op, const Kernel& kernel) {
   static_assert(suits_cuda<Kernel>, "on Cuda, integers are int64_t, int32_t or uint8_t: cast the tensor on the CPU");
-  gpu::Launch call{&kernel,
-                   [](const void* arguments, gpu::Context& context) {
-                     return gpu::run_compiled(*static_cast<const Kernel*>(arguments), context);
-                   },
-                   op,
-                   nullptr,
-                   device.options.deterministic,
-                   device.options.tf32};
-  if constexpr (requires { Kernel::faults; }) call.messages = Kernel::faults;
-  if (!device.accept(op, gpu::dispatch(device.runtime, call))) return false;
-  if constexpr (requires { kernel.stream->draws; }) device.draws.increment();
-  return true;
+  if (gpu::has_several_gpus() && !check_one_gpu(device, op, kernel_type<Kernel>, &kernel)) return false;
+  const gpu::Launch call{&kernel,
+                         [](const void* arguments, gpu::Context& context) {
+                           return gpu::run_compiled(*static_cast<const Kernel*>(arguments), context);
+                         },
+                         op,
+                         kernel_type<Kernel>.faults,
+                         device.options.deterministic,
+                         device.options.tf32};
+  return device.accept(op, gpu::dispatch(device.runtime, call));
 }
 
 // Host memory for the length of a copy.
@@ -74,10 +91,15 @@ bool write_from_host(CudaState& device, T* elements, std::size_t bytes, Writer w
   return device.upload(op, elements, buffer.get(), bytes);
 }
 
-inline RandomStream read_stream(const CudaState& device) { return {device.options.seed, device.draws.get()}; }
+inline RandomStream read_stream(CudaState& device) {
+  RandomStream stream{};
+  device.download("reading the random stream", &stream, device.random, sizeof stream);
+  return stream;
+}
 
-// Destructors call this. It fails only where the GPU is lost, which the next op reports.
-inline void write_stream(CudaState& device, const RandomStream& stream) { static_cast<void>(device.restart(stream)); }
+inline void write_stream(CudaState& device, const RandomStream& stream) {
+  device.upload("setting the random stream", device.random, &stream, sizeof stream);
+}
 
 // In the GPU's memory. It is not 0 from a kernel's fault until the next read.
 inline const std::int32_t* fault_flag(const CudaState& device) { return &gpu::facts(device.runtime).fault->code; }

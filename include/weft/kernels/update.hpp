@@ -41,6 +41,7 @@ struct Update {
 
   void buffers(BufferVisitor& visit) const {
     visit(settings, Rule::settings);
+    visit(skip, 1);
     for (int i = 0; i < item_count; ++i) {
       const UpdateItem<T>& item = items[i];
       visit(item.parameter, item.count);

@@ -31,7 +31,7 @@ struct Narrower {
     return casts.push(std::move(node));
   }
 
-  static void finish(const auto& source, auto& module) { module.weft_training = source.weft_training; }
+  static void finish(const auto& source, auto& module) { module.weft_training = source.training(); }
 };
 
 // `x` as type To if it is a tensor of From, and otherwise as it is.

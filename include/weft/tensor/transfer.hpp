@@ -41,7 +41,7 @@ WEFT_NOINLINE bool transfer_node(const char* op, const Node& to, const Node& fro
   } else if constexpr (std::is_same_v<To, Cpu>) {
     return copy_to_host(device_of<From>(from), op, static_cast<T*>(to.data), from);
   } else if constexpr (std::is_same_v<From, Cpu>) {
-    if (is_row_major(from.layout)) return copy_from_host(device_of<To>(to), op, to, static_cast<const T*>(from.data));
+    if (is_row_major(from.layout)) return copy_from_host(device_of<To>(to), op, to, elements_of<const T>(from));
     const Handle dense = copied_node<T, T, Cpu>(op, from, {});
     return dense && transfer_node<T, To, Cpu>(op, to, *dense);
   } else {
