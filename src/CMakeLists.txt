@@ -36,6 +36,8 @@ if(WEFT_USE_OPENBLAS)
   set_property(SOURCE cpu/openblas.cpp APPEND PROPERTY COMPILE_DEFINITIONS WEFT_HAS_OPENBLAS)
 endif()
 
+add_subdirectory(io)
+
 # Each set's flags also undo any wider -march or -m flag that the whole build was given.
 set(instruction_sets baseline)
 include(CheckCXXSymbolExists)
