@@ -17,6 +17,7 @@ enum class ErrorCode : int {
   bad_format,   ///< a file whose contents are wrong
   unsupported,  ///< something that this build or device cannot do
   device,       ///< a GPU that is missing, or a call to CUDA, cuBLAS or cuDNN that failed
+  not_finite,   ///< a loss or a parameter that is NaN or infinite
 };
 
 }  // namespace weft::inline WEFT_RELEASE
