@@ -7,6 +7,8 @@
 // The rest.
 #include "weft/autodiff/tape.hpp"
 #include "weft/device/choice.hpp"
+#include "weft/io/checkpoint.hpp"
+#include "weft/io/weights.hpp"
 #include "weft/nn/activation.hpp"
 #include "weft/nn/attention.hpp"
 #include "weft/nn/autocast.hpp"

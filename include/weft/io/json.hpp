@@ -1,186 +1,204 @@
-// The part of JSON that a file's header needs: objects, arrays, strings and counts. No locale affects it.
+// The part of JSON that a file's header needs: objects, arrays, strings and counts. It needs no heap or locale.
 #pragma once
 
-#include <charconv>
-#include <string>
-#include <string_view>
+#include "weft/io/bytes.hpp"
 
-#include "weft/core/error.hpp"
+namespace weft::detail::files::inline WEFT_CONFIG {
 
-namespace weft::detail::inline WEFT_CONFIG {
-
-// The length of the longest prefix that is UTF-8, which excludes overlong forms and surrogates.
-inline std::size_t utf8_prefix(std::string_view text) {
-  for (std::size_t at = 0; at < text.size();) {
-    const auto lead = static_cast<unsigned char>(text[at]);
-    const std::size_t rest = lead < 0x80 ? 0 : lead < 0xE0 ? 1 : lead < 0xF0 ? 2 : 3;
-    if (rest > 0 && (lead < 0xC0 || lead > 0xF4 || rest >= text.size() - at)) return at;
-    std::uint32_t point = lead & (0x3FU >> rest);
-    for (const char letter : text.substr(at + 1, rest)) {
-      if ((letter & 0xC0) != 0x80) return at;
-      point = point << 6 | (letter & 0x3FU);
-    }
-    constexpr std::uint32_t least[] = {0, 0x80, 0x800, 0x10000};
-    if (point < least[rest] || point > 0x10FFFF || (point >= 0xD800 && point < 0xE000)) return at;
-    at += rest + 1;
+// Takes one UTF-8 character that starts with `lead`, and gets the others from `next`. -1 if it is not one, which
+// includes overlong forms and surrogates.
+template <class Next>
+std::int32_t decode_utf8(int lead, Next next) {
+  if (lead < 0x80) return lead;
+  if (lead < 0xC0 || lead > 0xF4) return -1;
+  const int rest = lead < 0xE0 ? 1 : lead < 0xF0 ? 2 : 3;
+  std::int32_t point = lead & (0x3F >> rest);
+  for (int i = 0; i < rest; ++i) {
+    const int letter = next();
+    if ((letter & 0xC0) != 0x80) return -1;
+    point = point << 6 | (letter & 0x3F);
   }
-  return text.size();
+  const std::int32_t least = rest == 1 ? 0x80 : rest == 2 ? 0x800 : 0x10000;
+  return point < least || point > 0x10FFFF || (point >= 0xD800 && point < 0xE000) ? -1 : point;
 }
 
-inline void append_utf8(std::string& text, std::uint32_t point) {
+inline void append_utf8(Text& text, std::int32_t point) {
   const int rest = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
-  constexpr std::uint32_t leads[] = {0, 0xC0, 0xE0, 0xF0};
-  text += static_cast<char>(leads[rest] | point >> 6 * rest);
-  for (int i = rest - 1; i >= 0; --i) text += static_cast<char>(0x80 | (point >> 6 * i & 0x3F));
+  char letters[4] = {static_cast<char>((rest == 0 ? 0 : 0xFF80 >> rest) | point >> 6 * rest)};
+  for (int i = 1; i <= rest; ++i) letters[i] = static_cast<char>(0x80 | (point >> 6 * (rest - i) & 0x3F));
+  text.append(letters, static_cast<std::size_t>(rest) + 1);
 }
 
-// `text` as a JSON string.
-inline std::string json_string(std::string_view text) {
-  std::string result = "\"";
-  for (const char letter : text) {
-    if (static_cast<unsigned char>(letter) < 0x20) {
-      result += letter < 0x10 ? "\\u000" : "\\u001";
-      result += "0123456789abcdef"[letter & 0xF];
-    } else {
-      if (letter == '"' || letter == '\\') result += '\\';
-      result += letter;
-    }
+// Writes `text` as a JSON string.
+WEFT_NOINLINE inline void put_string(Output& output, std::string_view text) {
+  output.put("\"");
+  std::size_t written = 0;
+  std::size_t at = 0;
+  const auto next = [&] { return at < text.size() ? static_cast<unsigned char>(text[at++]) : 0; };
+  while (at < text.size()) {
+    const std::int32_t point = decode_utf8(next(), next);
+    if (point < 0) return static_cast<void>(fail(ErrorCode::invalid_argument, "a name or a value is not UTF-8"));
+    if (point >= 0x20 && point != '"' && point != '\\') continue;
+    output.put({text.data() + written, at - 1 - written});
+    const char control[] = {'\\', 'u', '0', '0', point < 0x10 ? '0' : '1', "0123456789abcdef"[point & 0xF]};
+    output.put(point < 0x20 ? std::string_view(control, sizeof control) : point == '"' ? "\\\"" : "\\\\");
+    written = at;
   }
-  return result += '"';
+  output.put({text.data() + written, at - written});
+  output.put("\"");
 }
 
-// Reads values in the order that the caller expects them, so no input can make it recurse. After the first
-// fault it keeps that fault, and every read gives nothing.
+// `text` in quotes, for a message: control characters stay text, and a long one is cut.
+WEFT_COLD inline Text in_quotes(std::string_view text) {
+  constexpr std::size_t most = 300;
+  Text result;
+  result.append("\"", 1);
+  for (const char letter : std::string_view(text.data(), smaller(text.size(), most))) {
+    result.append(static_cast<unsigned char>(letter) < 0x20 || letter == 0x7F ? "?" : &letter, 1);
+  }
+  append(result, {text.size() > most ? "...\"" : "\""});
+  return result;
+}
+
+// Reads values in the order that the caller expects them, so no input can make it recurse. After a fault it
+// stands at the end.
 class JsonReader {
  public:
-  explicit JsonReader(std::string_view text) : text_(text) {
-    if (const std::size_t good = utf8_prefix(text); good < text.size()) {
-      at_ = good;
-      expected("UTF-8");
-    }
-  }
-
-  const Status& status() const { return status_; }
-
-  template <class... Pieces>
-  void refuse(ErrorCode code, const Pieces&... pieces) {
-    if (status_.ok()) status_ = failure(code, pieces...);
-    at_ = text_.size();
+  // The text is `size` bytes of `input`, from `first` on.
+  void start(const Input& input, Index first, Index size) {
+    input_ = &input;
+    first_ = first;
+    size_ = size;
+    at_ = buffered_from_ = buffered_to_ = 0;
   }
 
   // Takes `token` if it comes next.
-  bool accept(std::string_view token) {
+  WEFT_NOINLINE bool accept(char token) {
     skip_space();
     return take(token);
   }
 
-  // Calls `read_value(key)` for each member.
-  template <class Action>
-  void read_object(const Action& read_value) {
-    read_list("{", "}", [&] {
-      std::string key = read_string();
-      if (!accept(":")) return expected("':'");
-      read_value(std::move(key));
-    });
+  bool require(char token) {
+    const char quote[] = {'\'', token, '\'', '\0'};
+    return accept(token) || expected(quote);
   }
 
-  template <class Action>
-  void read_array(const Action& read_element) {
-    read_list("[", "]", read_element);
+  // After an item: whether another follows before `close`.
+  bool continues(char close) {
+    return accept(',') || (!accept(close) && expected(close == '}' ? "',' or '}'" : "',' or ']'"));
   }
 
-  std::string read_string() {
-    std::string result;
-    if (!accept("\"")) expected("a string");
-    while (status_.ok() && !take("\"")) {
-      if (at_ == text_.size() || static_cast<unsigned char>(text_[at_]) < 0x20) {
-        expected("the end of the string");
-      } else if (take("\\")) {
-        append_utf8(result, read_escape());
-      } else {
-        result += text_[at_++];
-      }
+  bool accept_null() { return accept('n') && ((take('u') && take('l') && take('l')) || expected("null")); }
+
+  WEFT_NOINLINE bool read_string(Text& text) {
+    text.resize(0);
+    if (!accept('"')) return expected("a string");
+    while (!take('"')) {
+      if (peek() < 0x20) return expected("the end of the string");
+      const Index start = at_;
+      const bool escaped = take('\\');
+      const std::int32_t point = escaped ? read_escape() : decode_utf8(next(), [&] { return next(); });
+      if (point < 0 && !escaped) at_ = start;
+      if (point < 0) return !escaped && expected("UTF-8");
+      append_utf8(text, point);
     }
-    return result;
-  }
-
-  // A whole number from 0 to the largest Index.
-  Index read_count() {
-    skip_space();
-    std::size_t count = 0;
-    const char* first = text_.data() + at_;
-    const auto [last, error] = std::from_chars(first, text_.data() + text_.size(), count);
-    if (error != std::errc{} || count > static_cast<std::size_t>(highest<Index>) ||
-        (*first == '0' && last > first + 1)) {
-      expected("a whole number from 0 to ", highest<Index>);
-      return 0;
-    }
-    at_ += static_cast<std::size_t>(last - first);
-    return static_cast<Index>(count);
-  }
-
-  void read_end() {
-    skip_space();
-    if (at_ < text_.size()) expected("the end");
-  }
-
- private:
-  template <class... Pieces>
-  void expected(const Pieces&... pieces) {
-    refuse(ErrorCode::bad_format, "expected ", pieces..., " at byte ", at_, " of the JSON");
-  }
-
-  void skip_space() { at_ = smaller(text_.find_first_not_of(" \t\n\r", at_), text_.size()); }
-
-  bool take(std::string_view token) {
-    if (!text_.substr(at_).starts_with(token)) return false;
-    at_ += token.size();
     return true;
   }
 
-  template <class Action>
-  void read_list(const char* open, const char* close, const Action& read_item) {
-    if (!accept(open)) return expected("'", open, "'");
-    if (accept(close)) return;
+  bool read_key(Text& text) { return read_string(text) && require(':'); }
+
+  // An array of whole numbers from 0 to the largest Index.
+  WEFT_NOINLINE bool read_counts(Extents& counts) {
+    counts = {};
+    if (!require('[') || accept(']')) return !failing();
     do {
-      read_item();
-    } while (accept(","));
-    if (!accept(close)) expected("',' or '", close, "'");
+      skip_space();
+      const Index start = at_;
+      const bool zero_leads = peek() == '0';
+      Index count = 0;
+      bool fits = true;
+      while (fits && peek() >= '0' && peek() <= '9') {
+        fits = !__builtin_mul_overflow(count, 10, &count) && !__builtin_add_overflow(count, next() - '0', &count);
+      }
+      if (!fits || at_ == start || (zero_leads && at_ > start + 1)) {
+        at_ = start;
+        return expected("a whole number that fits an Index");
+      }
+      counts.push_back(count);
+    } while (continues(']'));
+    return !failing();
   }
 
-  std::uint32_t read_four_hex_digits() {
-    std::uint32_t unit = 0;
-    const std::string_view digits = text_.substr(at_, 4);
-    if (std::from_chars(digits.data(), digits.data() + digits.size(), unit, 16).ptr - digits.data() == 4) {
-      at_ += 4;
-    } else {
-      expected("four hexadecimal digits");
+  bool read_end() {
+    skip_space();
+    return at_ == size_ || expected("the end");
+  }
+
+ private:
+  WEFT_COLD bool expected(const char* what) {
+    const Index at = std::exchange(at_, size_);
+    return fail(ErrorCode::bad_format, "expected ", what, " at byte ", at, " of the JSON");
+  }
+
+  // -1 at the end.
+  int peek() { return at_ < size_ && (at_ < buffered_to_ || refill()) ? buffer_[at_ - buffered_from_] : -1; }
+
+  WEFT_NOINLINE bool refill() {
+    buffered_from_ = at_;
+    buffered_to_ = at_ + smaller(buffer_bytes, size_ - at_);
+    if (input_->read(first_ + at_, room_at(buffer_, buffered_to_ - at_))) return true;
+    at_ = size_;
+    return false;
+  }
+
+  int next() {
+    const int letter = peek();
+    if (letter >= 0) ++at_;
+    return letter;
+  }
+
+  bool take(char token) { return peek() == token && next() >= 0; }
+
+  void skip_space() {
+    for (int letter = peek(); letter == ' ' || letter == '\t' || letter == '\n' || letter == '\r'; letter = peek()) {
+      ++at_;
+    }
+  }
+
+  std::int32_t read_four_hex_digits() {
+    std::int32_t unit = 0;
+    for (int i = 0; i < 4; ++i) {
+      const int letter = next();
+      const int lower = letter | 0x20;
+      const int digit = letter >= '0' && letter <= '9' ? letter - '0' : lower >= 'a' ? lower - 'a' + 10 : 16;
+      if (digit > 15) return expected("four hexadecimal digits") ? 0 : -1;
+      unit = unit << 4 | digit;
     }
     return unit;
   }
 
-  // The code point that follows a backslash.
-  std::uint32_t read_escape() {
-    if (take("u")) {
-      const std::uint32_t first = read_four_hex_digits();
+  // The code point that follows a backslash, or -1 after an error.
+  std::int32_t read_escape() {
+    if (take('u')) {
+      const std::int32_t first = read_four_hex_digits();
       if (first < 0xD800 || first >= 0xE000) return first;
-      const std::uint32_t second = first < 0xDC00 && take("\\u") ? read_four_hex_digits() : 0;
+      const std::int32_t second = first < 0xDC00 && take('\\') && take('u') ? read_four_hex_digits() : 0;
       if (second >= 0xDC00 && second < 0xE000) return 0x10000 + ((first - 0xD800) << 10) + (second - 0xDC00);
-      expected("a pair of surrogates");
-      return 0;
+      return expected("a pair of surrogates") ? 0 : -1;
     }
-    constexpr std::string_view letters = "\"\\/bfnrt";
-    constexpr std::string_view meanings = "\"\\/\b\f\n\r\t";
-    for (std::size_t i = 0; i < letters.size(); ++i) {
-      if (take(letters.substr(i, 1))) return static_cast<std::uint32_t>(meanings[i]);
+    for (int i = 0; i < 8; ++i) {
+      if (take("\"\\/bfnrt"[i])) return "\"\\/\b\f\n\r\t"[i];
     }
-    expected("an escape");
-    return 0;
+    return expected("an escape") ? 0 : -1;
   }
 
-  std::string_view text_;
-  std::size_t at_ = 0;
-  Status status_;
+  const Input* input_ = nullptr;
+  Index first_ = 0;
+  Index size_ = 0;
+  Index at_ = 0;
+  Index buffered_from_ = 0;
+  Index buffered_to_ = 0;
+  unsigned char buffer_[buffer_bytes];
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}  // namespace weft::detail::files::inline WEFT_CONFIG

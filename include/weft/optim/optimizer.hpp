@@ -9,6 +9,10 @@ struct OptimizerMover;
 struct Unfilled {};
 }  // namespace weft::detail::inline WEFT_CONFIG
 
+namespace weft::detail::files::inline WEFT_CONFIG {
+struct OptimizerState;
+}
+
 namespace weft::optim::inline WEFT_CONFIG {
 
 /// Trains parameters of type T by a rule. `SGD`, `Adam` and the others derive from it, and a user's rule is:
@@ -111,6 +115,7 @@ class Optimizer {
 
  private:
   friend struct detail::Access;
+  friend struct detail::files::OptimizerState;
   friend struct detail::OptimizerMover;
 
   detail::List<Group>& groups() const { return static_cast<Groups*>(state_.get())->list; }

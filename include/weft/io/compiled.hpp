@@ -1,0 +1,58 @@
+// The formats that `weft::weft` adds. These functions are compiled, so they report by value and never throw.
+#pragma once
+
+#include "weft/core/error_code.hpp"
+#include "weft/core/extents.hpp"
+
+namespace weft::detail::files::inline WEFT_RELEASE {
+
+struct Outcome {
+  ErrorCode code = ErrorCode::ok;
+  char message[252]{};
+};
+
+inline constexpr Index npy_preamble_bytes = 12;
+inline constexpr Index npy_header_limit = Index{1} << 20;
+inline constexpr Index index_limit = 100'000'000;
+
+struct NpyHeader {
+  char kind;  // f, i, u or b
+  int element_bytes;
+  bool big_endian;
+  bool column_major;
+  Extents shape;
+};
+
+// From a file's first `npy_preamble_bytes`, the offset of its elements.
+Outcome read_npy_preamble(const std::byte* preamble, Index& header_bytes) noexcept;
+
+// From all that stands before the elements.
+Outcome read_npy_header(const std::byte* bytes, Index size, NpyHeader& header) noexcept;
+
+// Returns how many bytes it wrote.
+Index write_npy_header(const NpyHeader& header, char (&text)[320]) noexcept;
+
+struct Archive;
+
+struct ArchiveMember {
+  const char* name;  // lasts as long as the archive
+  Index bytes;
+};
+
+// A ZIP archive at `path` or, if that is null, in memory. Close it after a failure too.
+Outcome open_archive(const char* path, const std::byte* memory, Index size, Archive*& archive, Index& count) noexcept;
+void close_archive(Archive* archive) noexcept;
+ArchiveMember archive_member(const Archive* archive, Index number) noexcept;
+
+// It is quick from front to back. Reading a member's last byte checks its CRC.
+Outcome read_member(Archive* archive, Index number, Index offset, std::byte* into, Index count) noexcept;
+
+// `fill` sets all the bytes of one member, or returns false. Only one member is in memory at a time.
+Outcome write_archive(const char* path, const ArchiveMember* members, Index count, void* state,
+                      bool (*fill)(void* state, Index number, std::byte* into)) noexcept;
+
+// Calls `add` for each key of the index of a sharded file, with the name of its shard.
+Outcome read_shard_index(const std::byte* json, Index size, void* state,
+                         void (*add)(void* state, const char* key, Index key_size, const char* shard)) noexcept;
+
+}  // namespace weft::detail::files::inline WEFT_RELEASE

@@ -1,0 +1,170 @@
+// The keys of optimizers and schedules in a checkpoint. As in PyTorch, a parameter is known by its number.
+#pragma once
+
+#include "weft/optim/plateau.hpp"
+
+namespace weft::detail::files::inline WEFT_CONFIG {
+
+template <class X>
+concept IsScalar = Number<X> || std::is_enum_v<X>;
+
+template <class X>
+concept IsArray = IsScalar<std::remove_cvref_t<decltype(*std::data(std::declval<X&>()))>> && requires(X& x) {
+  std::size(x);
+};
+
+template <class Rule, class T, class D>
+void accept_optimizer(const optim::Optimizer<Rule, T, D>& optimizer);
+
+template <class X>
+concept IsOptimizer = requires(const X& x) {
+  files::accept_optimizer(x);
+};
+
+template <class X>
+concept IsSchedule = requires(X& x) {
+  x.state().last_epoch;
+  x.set_state(x.state());
+};
+
+template <class Visitor, class Schedule>
+void visit_schedule(Visitor& visit, Schedule& schedule) {
+  const auto is_count = [](std::int64_t saved) { return saved >= 0 && saved < highest<std::int64_t> / 2; };
+  auto state = schedule.state();
+  visit("last_epoch", state.last_epoch, is_count);
+  if constexpr (std::is_same_v<decltype(state), optim::PlateauState>) {
+    visit("best", state.best);
+    visit("num_bad_epochs", state.num_bad_epochs, is_count);
+    visit("cooldown_counter", state.cooldown_counter, is_count);
+  }
+  if (visit.loaded()) schedule.set_state(state);
+}
+
+template <class Derived>
+struct AnyBase {
+  template <class Base>
+  requires(std::is_base_of_v<Base, Derived> && !std::is_same_v<Base, Derived>) operator Base() const;
+};
+
+// Calls `action(fields...)` for a plain struct with no base and at most 12 fields. Each `{}` initializes one field.
+template <class X, class Action>
+void with_fields([[maybe_unused]] X& x, [[maybe_unused]] Action action) {
+#define WEFT_FIELDS(empty, ...)                            \
+  else if constexpr (requires { X{WEFT_UNWRAP empty}; }) { \
+    auto& [__VA_ARGS__] = x;                               \
+    action(__VA_ARGS__);                                   \
+  }
+  constexpr bool is_plain = std::is_aggregate_v<X> && !requires { X{AnyBase<X>{}}; };
+  if constexpr (!is_plain || requires { X{{}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}}; }) {
+    static_assert(sizeof(X) == 0, "checkpoint: give this rule's Options a member visit_state");
+  }
+  WEFT_FIELDS(({}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}), a, b, c, d, e, f, g, h, i, j, k, l)
+  WEFT_FIELDS(({}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}), a, b, c, d, e, f, g, h, i, j, k)
+  WEFT_FIELDS(({}, {}, {}, {}, {}, {}, {}, {}, {}, {}), a, b, c, d, e, f, g, h, i, j)
+  WEFT_FIELDS(({}, {}, {}, {}, {}, {}, {}, {}, {}), a, b, c, d, e, f, g, h, i)
+  WEFT_FIELDS(({}, {}, {}, {}, {}, {}, {}, {}), a, b, c, d, e, f, g, h)
+  WEFT_FIELDS(({}, {}, {}, {}, {}, {}, {}), a, b, c, d, e, f, g)
+  WEFT_FIELDS(({}, {}, {}, {}, {}, {}), a, b, c, d, e, f)
+  WEFT_FIELDS(({}, {}, {}, {}, {}), a, b, c, d, e)
+  WEFT_FIELDS(({}, {}, {}, {}), a, b, c, d)
+  WEFT_FIELDS(({}, {}, {}), a, b, c)
+  WEFT_FIELDS(({}, {}), a, b)
+  WEFT_FIELDS(({}), a)
+#undef WEFT_FIELDS
+}
+
+// The library's options go by name. A user's go by their place in the struct, unless it has `visit_state`.
+template <class Rule, class Visitor, class Options>
+void visit_options(Visitor& visit, Options& options) {
+  if constexpr (requires { options.visit_state(visit); }) {
+    visit("lr", options.lr);
+    visit("options", options);
+  } else if constexpr (IsFused<Rule>) {
+#define WEFT_OPTION(unused, field) \
+  if constexpr (requires { options.field; }) visit(#field, options.field);
+    WEFT_EACH(WEFT_OPTION, , lr, betas, alpha, eps, momentum, dampening, lr_decay, weight_decay,
+              initial_accumulator_value, nesterov, amsgrad, centered)
+#undef WEFT_OPTION
+  } else {
+    visit("lr", options.lr);
+    const typename Visitor::Scope scope(visit.weft_pass.key, "options");
+    std::size_t place = 0;
+    const auto visit_numbers = [&]<class Field>(Field& field) {
+      const typename Visitor::Scope item(visit.weft_pass.key, place++);
+      if constexpr (!std::is_const_v<Field> && (IsScalar<Field> || IsArray<Field>)) {
+        if (static_cast<const void*>(&field) != &options.lr) visit.weft_visit(field);
+      }
+    };
+    with_fields(options, [&](auto&... fields) { (visit_numbers(fields), ...); });
+  }
+}
+
+struct OptimizerState {
+  template <class Visitor, class Rule, class T, class D>
+  static void visit(Visitor& visit, const optim::Optimizer<Rule, T, D>& optimizer) {
+    using Scope = typename Visitor::Scope;
+    Text& key = visit.weft_pass.key;
+    if (optimizer.group_count() == 0) {
+      fail(ErrorCode::invalid_argument, "the optimizer could not be made, or was moved from");
+      return;
+    }
+    visit.expect("rule", rule_name<Rule>());
+    for (std::size_t number = 0; auto& group : optimizer.groups()) {
+      const Scope groups(key, "param_groups");
+      const Scope own(key, number++);
+      visit_group<Rule>(visit, group);
+    }
+    const Scope state(key, "state");
+    for (std::size_t number = 0; auto& member : optimizer.members_) {
+      const Scope own(key, number++);
+      visit_member(visit, member);
+    }
+  }
+
+ private:
+  template <class Rule, class Visitor, class Group>
+  static void visit_group(Visitor& visit, Group& group) {
+    auto options = group.options;
+    auto& pass = visit.weft_pass;
+    if constexpr (std::remove_reference_t<decltype(pass)>::loads) {
+      const bool before = std::exchange(pass.on_copies, true);
+      visit_options<Rule>(visit, options);
+      pass.on_copies = before;
+      if (pass.is_checking() && check_option(rule_name<Rule>(), "lr", options.lr)) {
+        if constexpr (requires { Rule::check(options); }) Rule::check(options);
+      }
+      if (visit.loaded()) group.set(options);
+    } else {
+      visit_options<Rule>(visit, options);
+    }
+    visit("initial_lr", group.initial_lr);
+    visit("step", group.steps);
+  }
+
+  // State is made when it is first needed, and starts as zeros. So a frozen parameter may have none, in the file or
+  // in the program, and none is the same as zeros.
+  template <class Visitor, class Rule, class T, class D>
+  static void visit_member([[maybe_unused]] Visitor& visit, Member<Rule, T, D>& member) {
+    auto& pass = visit.weft_pass;
+    if constexpr (state_count<Rule>() > 0) {
+      for (int i = 0; Any<Wide<T>, D> & values : member.state) {
+        const typename Visitor::Scope scope(pass.key, Rule::state[i++]);
+        if constexpr (std::remove_reference_t<decltype(pass)>::loads) {
+          const Node& parameter = *member.parameter;
+          if (pass.find() == nullptr) {
+            if (visit.loaded() && values.valid()) fill_elements("load", values, 0);
+            continue;
+          }
+          if (!values.valid()) {
+            handle_of(values) = visit.template weft_load_new<Wide<T>, D>(parameter.device, parameter.layout.extents,
+                                                                         memory_order(parameter.layout));
+            continue;
+          }
+        }
+        if (values.valid()) visit.weft_visit(values);
+      }
+    }
+  }
+};
+
+}  // namespace weft::detail::files::inline WEFT_CONFIG

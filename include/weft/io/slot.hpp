@@ -1,0 +1,199 @@
+// The program's side of one tensor in a file, with its types erased, and the moves between the two sides.
+#pragma once
+
+#include "weft/io/catalog.hpp"
+#include "weft/tensor/erased.hpp"
+
+namespace weft::detail::files::inline WEFT_CONFIG {
+
+struct Slot {
+  using Use = Callback<void(std::byte*)>;
+
+  const StoredType* type;
+  Layout layout;
+  void* data;
+  Node* node = nullptr;  // null for a number or an array
+  void (*reach_device)(const Slot& slot, bool writes, Use use) = nullptr;
+
+  Index bytes() const { return type->bits % 8 == 0 ? layout.count() * type->bytes() : layout.count() * type->bits / 8; }
+
+  // Calls `use(first)` with the elements where the host can reach them. If it `writes`, it must set them all.
+  void reach(bool writes, Use use) const {
+    reach_device != nullptr&& layout.count() > 0 ? reach_device(*this, writes, use)
+                                                 : use(static_cast<std::byte*>(data));
+  }
+};
+
+WEFT_NOINLINE inline Slot row_major_slot(const StoredType* type, const void* data, const Extents& shape) {
+  return {type, {shape, dense_strides(shape, row_major_order(shape.size()))}, const_cast<void*>(data)};
+}
+
+template <class D>
+void reach_elements(const Slot& slot, bool writes, Slot::Use use) {
+  auto& device = device_of<D>(*slot.node);
+  auto* first = static_cast<std::byte*>(slot.data);
+  const auto bytes = static_cast<std::size_t>(span_of(slot.layout) * slot.type->bytes());
+  if (!writes) {
+    read_on_host(device, first, bytes, [&](const std::byte* on_host) { use(const_cast<std::byte*>(on_host)); });
+    return;
+  }
+#ifndef WEFT_FREESTANDING
+  if (!std::is_same_v<D, Cpu> && !is_dense(slot.layout)) {  // What lies in a view's gaps must go back as it came.
+    std::vector<std::byte> all;
+    if (!read_on_host(device, first, bytes, [&](const std::byte* from) { all.assign(from, from + bytes); })) return;
+    use(all.data());
+    write_from_host(device, first, bytes, [&](std::byte* to) { copy_bytes(to, all.data(), bytes); });
+    return;
+  }
+#endif
+  write_from_host(device, first, bytes, use);
+}
+
+template <class D>
+Slot node_slot(const StoredType* type, Node& node) {
+  return {type, node.layout, node.data, &node, reach_elements<D>};
+}
+
+inline void swap_axes(Layout& layout, int a, int b) {
+  std::swap(layout.extents[a], layout.extents[b]);
+  std::swap(layout.strides[a], layout.strides[b]);
+}
+
+// Gives the offsets of a layout's elements, row-major.
+class Places {
+ public:
+  explicit Places(const Layout& layout) : layout_(layout), rank_(layout.rank()) {}
+
+  Index next() {
+    const Index place = offset_;
+    for (int axis = rank_ - 1; axis >= 0; --axis) {
+      offset_ += layout_.strides[axis];
+      if (++position_[axis] < layout_.extents[axis]) break;
+      offset_ -= layout_.strides[axis] * std::exchange(position_[axis], 0);
+    }
+    return place;
+  }
+
+ private:
+  const Layout& layout_;
+  int rank_;
+  Index position_[max_rank]{};
+  Index offset_ = 0;
+};
+
+// One element, as the low bytes of a word.
+inline std::uint64_t get_element(const std::byte* from, Index size) {
+  std::uint64_t word = 0;
+  switch (size) {
+    case 1: return static_cast<std::uint64_t>(*from);
+    case 2: __builtin_memcpy(&word, from, 2); return word;
+    case 4: __builtin_memcpy(&word, from, 4); return word;
+    default: __builtin_memcpy(&word, from, 8); return word;
+  }
+}
+
+inline void set_element(std::byte* to, Index size, std::uint64_t word) {
+  switch (size) {
+    case 1: *to = static_cast<std::byte>(word); break;
+    case 2: __builtin_memcpy(to, &word, 2); break;
+    case 4: __builtin_memcpy(to, &word, 4); break;
+    default: __builtin_memcpy(to, &word, 8);
+  }
+}
+
+// Integers and bool convert to each other, and anything to floating point.
+inline bool converts(const StoredType& from, const StoredType& to) {
+  return from.kind != '?' && (to.kind == 'f' || from.kind != 'f');
+}
+
+// False for an integer that `to` cannot hold.
+inline bool convert_element(const StoredType& from, const StoredType& to, std::uint64_t& word) {
+  const bool negative = from.kind == 'i' && word >> (from.bits - 1) != 0;
+  if (negative) word |= ~std::uint64_t{0} << (from.bits - 1);
+  if (to.kind != 'f') {
+    const int bits = to.kind == 'b' ? 1 : to.kind == 'i' ? to.bits - 1 : to.bits;
+    return (!negative || to.kind == 'i') && (bits == 64 || (negative ? ~word : word) >> bits == 0);
+  }
+  const auto low = static_cast<std::uint16_t>(word);
+  double value = 0;
+  if (from.kind != 'f') {
+    value = negative ? -static_cast<double>(0 - word) : static_cast<double>(word);
+  } else if (from.bits == 16) {
+    value = from.name[0] == 'B' ? float{std::bit_cast<bfloat16>(low)} : float{std::bit_cast<float16>(low)};
+  } else {
+    value = from.bits == 32 ? std::bit_cast<float>(static_cast<std::uint32_t>(word)) : std::bit_cast<double>(word);
+  }
+  if (to.bits == 16) {
+    word = to.name[0] == 'B' ? bfloat16(value).bits : float16(value).bits;
+  } else {
+    word =
+        to.bits == 32 ? std::bit_cast<std::uint32_t>(static_cast<float>(value)) : std::bit_cast<std::uint64_t>(value);
+  }
+  return true;
+}
+
+// Writes the elements row-major.
+WEFT_NOINLINE inline void put_elements(Output& output, const Slot& slot) {
+  slot.reach(false, [&](std::byte* first) {
+    if (is_row_major(slot.layout)) return output.put(room_at(first, slot.bytes()));
+    const Index size = slot.type->bytes();
+    Places places(slot.layout);
+    std::byte buffer[buffer_bytes];
+    for (Index left = slot.bytes(); left > 0 && !failing(); left -= buffer_bytes) {
+      const Index bytes = smaller(left, buffer_bytes);
+      for (Index at = 0; at < bytes; at += size) {
+        set_element(buffer + at, size, get_element(first + places.next() * size, size));
+      }
+      output.put(room_at(buffer, bytes));
+    }
+  });
+}
+
+enum class Transfer { check, compare, write };
+
+// Brings an entry's elements to a slot of its shape, whose elements stand at `first` unless they are only checked.
+// False after an error and, in a comparison, where they differ.
+WEFT_NOINLINE inline bool transfer(const Catalog& catalog, const Entry& entry, const Slot& slot, std::byte* first,
+                                   Transfer way) {
+  Layout layout = slot.layout;
+  bool swaps = false;
+#ifndef WEFT_FREESTANDING
+  swaps = entry.big_endian;
+  for (int axis = 0; entry.column_major && axis < layout.rank() / 2; ++axis) {
+    swap_axes(layout, axis, layout.rank() - 1 - axis);
+  }
+#endif
+  const StoredType& from = *entry.type;
+  const StoredType& to = *slot.type;
+  if (way == Transfer::write && &from == &to && !swaps && is_row_major(layout)) {
+    return catalog.read(entry, 0, room_at(first, entry.bytes));
+  }
+  const bool is_bool = from.kind == 'b';
+  const bool may_not_fit = is_bool || (&from != &to && to.kind != 'f');
+  const Index from_size = from.bytes();
+  const Index to_size = to.bytes();
+  Places places(layout);
+  std::byte buffer[buffer_bytes];
+  for (Index done = 0, bytes = 0; done < entry.bytes; done += bytes) {
+    bytes = smaller(buffer_bytes, entry.bytes - done);
+    if (!catalog.read(entry, done, room_at(buffer, bytes))) return false;
+    for (Index at = 0; at < bytes && (way != Transfer::check || may_not_fit); at += from_size) {
+      std::uint64_t word = get_element(buffer + at, from_size);
+      if (swaps) word = __builtin_bswap64(word) >> (64 - from.bits);
+      if ((is_bool && word > 1) || (&from != &to && !convert_element(from, to, word))) {
+        return fail(ErrorCode::bad_format, in_quotes(entry.name), " has a value that is out of range for ",
+                    is_bool ? from.torch_name : to.torch_name);
+      }
+      if (way == Transfer::check) continue;
+      std::byte* element = first + places.next() * to_size;
+      if (way == Transfer::write) {
+        set_element(element, to_size, word);
+      } else if ((get_element(element, to_size) ^ word) << (64 - to.bits) != 0) {
+        return false;
+      }
+    }
+  }
+  return true;
+}
+
+}  // namespace weft::detail::files::inline WEFT_CONFIG

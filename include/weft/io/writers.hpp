@@ -1,0 +1,163 @@
+// Writes tensors in the format that a path's extension names.
+#pragma once
+
+#include "weft/io/saving.hpp"
+
+namespace weft::detail::files::inline WEFT_CONFIG {
+
+#ifdef WEFT_PRECOMPILED
+
+// Empty after an error.
+inline std::string npy_header(std::string_view key, const Slot& slot) {
+  if (slot.type == stored_type<bfloat16>()) {
+    return fail(ErrorCode::unsupported, in_quotes(key), " is bfloat16, which NumPy lacks: cast it to float");
+  }
+  char text[320];
+  const NpyHeader header{slot.type->kind, slot.type->bits / 8, false, false, slot.layout.extents};
+  return {text, static_cast<std::size_t>(write_npy_header(header, text))};
+}
+
+inline void put_npy(const io::Destination& to, std::string_view key, const Slot& slot) {
+  const std::string header = npy_header(key, slot);
+  if (failing()) return;
+  deliver(to, std::ssize(header) + slot.bytes(), [&](Output& output) {
+    output.put(header);
+    put_elements(output, slot);
+  });
+}
+
+WEFT_COLD inline void write_npy(const io::Destination& to, Slots slots) {
+  Index count = 0;
+  slots([&](std::string_view, const Slot&) { ++count; });
+  if (count != 1) fail(ErrorCode::invalid_argument, "a .npy file holds one tensor, not ", count, ": use .npz");
+  if (!failing()) slots([&](std::string_view key, const Slot& slot) { put_npy(to, key, slot); });
+}
+
+// The archive asks for its members when it is ready, so each is kept until then: a tensor by a handle.
+WEFT_COLD inline void write_npz(const io::Destination& to, Slots slots) {
+  struct Kept {
+    std::string name;
+    Slot slot;
+    Handle node;
+    std::vector<std::byte> bytes{};
+  };
+  struct Job {
+    std::vector<Kept> kept;
+    std::vector<ArchiveMember> members;
+    Status status;
+  } job;
+  slots([&](std::string_view key, const Slot& slot) {
+    Kept& kept = job.kept.emplace_back(Kept{std::string(key) + ".npy", slot, Handle::share(slot.node)});
+    if (key.find('\0') != key.npos) fail(ErrorCode::invalid_argument, "the key ", in_quotes(key), " has a null byte");
+    if (slot.node == nullptr) put_npy(kept.bytes, key, slot);
+    job.members.push_back({nullptr, std::ssize(npy_header(key, slot)) + slot.bytes()});
+  });
+  sorted_by_name("tensor ", job.kept);
+  if (failing()) return;
+  if (job.kept.empty()) {  // libzip would remove the file
+    constexpr std::string_view end_of_archive("PK\5\6\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0", 22);
+    return deliver(to, std::ssize(end_of_archive), [&](Output& output) { output.put(end_of_archive); });
+  }
+  for (std::size_t i = 0; i < job.kept.size(); ++i) job.members[i].name = job.kept[i].name.c_str();
+  const auto fill = [](void* state, Index number, std::byte* into) {
+    Job& own = *static_cast<Job*>(state);
+    const Kept& kept = own.kept[static_cast<std::size_t>(number)];
+    const Room room = room_at(into, own.members[static_cast<std::size_t>(number)].bytes);
+    copy_bytes(into, kept.bytes.data(), kept.bytes.size());
+    if (kept.node) own.status = guarded({}, [&] { put_npy(room, kept.name, kept.slot); });
+    return own.status.ok();
+  };
+  const Outcome outcome = write_archive(to.path.c_str(), job.members.data(), std::ssize(job.members), &job, fill);
+  job.status.check();
+  accept(outcome);
+}
+
+#endif
+
+#ifndef WEFT_FREESTANDING
+
+// NAME.safetensors.index.json lists NAME-00001-of-00003.safetensors and so on, as Hugging Face's files do.
+WEFT_COLD inline void write_shards(const io::Destination& to, Slots slots, SafetensorsWriter::Metadata metadata,
+                                   std::int64_t shard_limit) {
+  if (SafetensorsWriter(slots, metadata, false).measure() < 0) return;
+  std::vector<Index> shard_of;
+  Index total = 0;
+  Index count = 1;
+  slots([&, held = Index{0}](std::string_view, const Slot& slot) mutable {
+    if (held > 0 && held + slot.bytes() > shard_limit) ++count, held = 0;
+    shard_of.push_back(count);
+    held += slot.bytes();
+    total += slot.bytes();
+  });
+  std::string stem = to.path;
+  for (const std::string_view ending : {".json", ".index", ".safetensors"}) {
+    if (has_extension(stem, ending)) stem.resize(stem.size() - ending.size());
+  }
+  const auto path_of = [&](Index shard) {
+    const auto padded = [](Index number) {
+      return std::string(number < 100000 ? 5 - std::to_string(number).size() : 0, '0') + std::to_string(number);
+    };
+    return stem + "-" + padded(shard) + "-of-" + padded(count) + ".safetensors";
+  };
+  // No shard replaces an old one until all are written.
+  std::vector<OutputFile> drafts(static_cast<std::size_t>(count));
+  for (Index shard = 1; OutputFile & draft : drafts) {
+    const auto own = [&](Saving::Take take) {
+      slots([&, at = std::size_t{0}](std::string_view key, const Slot& slot) mutable {
+        if (at < shard_of.size() && shard_of[at++] == shard) take(key, slot);
+      });
+    };
+    if (draft.open(path_of(shard))) SafetensorsWriter(own, metadata, false).write(draft);
+    if (failing() || !draft.flush()) return;
+    ++shard;
+  }
+  OutputFile index;
+  if (!index.open(to.path)) return;
+  Output output{index};
+  output.put("{\n  \"metadata\": {\"total_size\": ");
+  output.put_number(total);
+  output.put("},\n  \"weight_map\": {");
+  slots([&, at = std::size_t{0}](std::string_view key, const Slot&) mutable {
+    const std::string path = path_of(at < shard_of.size() ? shard_of[at] : count);
+    output.put(at++ == 0 ? "\n    " : ",\n    ");
+    put_string(output, key);
+    output.put(": ");
+    put_string(output, path.substr(path.find_last_of("/\\") + 1));
+  });
+  output.put("\n  }\n}\n");
+  bool good = !failing() && index.flush();
+  for (OutputFile& draft : drafts) good = good && draft.finish();
+  if (good) index.finish();
+}
+
+#endif
+
+WEFT_NOINLINE inline void write_weights(const io::Destination& to, Slots slots, const io::SaveOptions& options) {
+#ifdef WEFT_FREESTANDING
+  const SafetensorsWriter::Metadata metadata(options.metadata.begin(), options.metadata.size());
+#else
+  const bool is_npy = has_extension(to.path, ".npy");
+  if (is_npy || has_extension(to.path, ".npz")) {
+    if (!options.metadata.empty()) return static_cast<void>(fail(ErrorCode::unsupported, "NumPy has no metadata"));
+#ifdef WEFT_PRECOMPILED
+    return is_npy ? write_npy(to, slots) : write_npz(to, slots);
+#else
+    return static_cast<void>(fail_on_headers_alone(is_npy ? ".npy files" : ".npz files"));
+#endif
+  }
+  if (has_extension(to.path, ".pt") || has_extension(to.path, ".pth")) {
+    fail(ErrorCode::unsupported,
+         "Weft writes no pickles: save as .safetensors, which safetensors.torch.load_file reads");
+    return;
+  }
+  // Hugging Face's loaders ask for this entry.
+  Several<std::pair<Word, Word>> metadata = options.metadata;
+  bool has_format = false;
+  for (const auto& [name, value] : metadata) has_format = has_format || name == "format";
+  if (!has_format) metadata.emplace_back("format", "pt");
+  if (has_extension(to.path, ".json")) return write_shards(to, slots, metadata, options.max_shard_size);
+#endif
+  SafetensorsWriter(slots, metadata, false).write(to);
+}
+
+}  // namespace weft::detail::files::inline WEFT_CONFIG
