@@ -7,9 +7,18 @@
 #include <cstdio>
 #include <weft/weft.hpp>
 
-// `WEFT_WORKLOAD(name, function)` adds the entry train/NAME/cpu/eager.
+#define WEFT_ENTRY(name, function, device, Device) \
+  BENCHMARK(function<Device>)->Name("train/" name "/" device "/eager")->UseRealTime()->Unit(benchmark::kMillisecond)
+
+// `WEFT_WORKLOAD(name, function)` adds the entries train/NAME/DEVICE/eager, for a function template on the device.
+#ifdef WEFT_HAS_CUDA
+#define WEFT_GPU_WORKLOAD(name, function) WEFT_ENTRY(name, function, "cuda", ::weft::Cuda)
+#else
+#define WEFT_GPU_WORKLOAD(name, function) static_assert(true)
+#endif
 #define WEFT_WORKLOAD(name, function) \
-  BENCHMARK(function)->Name("train/" name "/cpu/eager")->UseRealTime()->Unit(benchmark::kMillisecond)
+  WEFT_GPU_WORKLOAD(name, function);  \
+  WEFT_ENTRY(name, function, "cpu", ::weft::Cpu)
 
 namespace weft::bench {
 
@@ -23,40 +32,72 @@ inline double peak_resident_bytes() {
   return kibibytes * 1024;
 }
 
+// On a GPU both sides may use TF32.
+template <class D>
+D open_device() {
+  if constexpr (std::is_same_v<D, Cpu>) {
+    return Cpu();
+  } else {
+    return D({.tf32 = true});
+  }
+}
+
+// `Compute` is float, or the 16-bit type of mixed precision. Integer targets are classes.
+template <class Compute, class X, class Y>
+auto loss_of(const auto& model, const X& input, const Y& target) {
+  if constexpr (!std::is_integral_v<typename Y::value_type>) {
+    return mse_loss(model(input), target);
+  } else if constexpr (std::is_same_v<Compute, float>) {
+    return cross_entropy(model(input), target);
+  } else if constexpr (std::is_integral_v<typename X::value_type>) {
+    return cross_entropy(autocast<Compute>(model).module()(input), target);  // it widens the logits as it reads them
+  } else {
+    return cross_entropy(autocast<Compute>(model)(input), target);
+  }
+}
+
 // Times whole steps on one random batch, after a few that fill the allocator's cache. `make_batch(dev)` gives the
-// input and the target; integer targets are classes. The counter `parameters` shows that the model is PyTorch's,
-// and `peak_rise_bytes` is for peers/peak_memory.py, which runs one entry in a process.
+// input and the target. The counter `parameters` shows that the model is PyTorch's, and `peak_rise_bytes` is for
+// peers/peak_memory.py, which runs one entry in a process.
+template <class D, class Compute = float>
 void train(benchmark::State& state, const auto& description, const auto& make_batch) {
   static const double peak_before = peak_resident_bytes();  // the library calls an entry several times
-  const Cpu dev;
+  if constexpr (!std::is_same_v<D, Cpu>) {
+    if (D::device_count() == 0) return state.SkipWithError("there is no GPU");
+  }
+  const D dev = open_device<D>();
   auto model = build(dev, description);
   optim::AdamW optimizer(model, {.lr = 1e-3});
   const auto batch = make_batch(dev);
   const auto step = [&] {
     Tape tape;
-    if constexpr (std::is_integral_v<typename decltype(batch.second)::value_type>) {
-      optimizer.step(tape.backward(cross_entropy(model(batch.first), batch.second)));
-    } else {
-      optimizer.step(tape.backward(mse_loss(model(batch.first), batch.second)));
-    }
+    optimizer.step(tape.backward(loss_of<Compute>(model, batch.first, batch.second)));
   };
   // The first call also outlasts PyTorch's threads, which spin for 0.2 s after their turn in a comparison.
   static const auto settled = std::chrono::steady_clock::now() + std::chrono::milliseconds(300);
-  for (int i = 0; i < 3 || std::chrono::steady_clock::now() < settled; ++i) step();
-  for ([[maybe_unused]] auto iteration : state) step();
+  for (int i = 0; i < 3 || std::chrono::steady_clock::now() < settled; ++i) {
+    step();
+    dev.synchronize();
+  }
+  benchmark::IterationCount left = state.max_iterations;
+  for ([[maybe_unused]] auto iteration : state) {
+    step();
+    if (--left == 0) dev.synchronize();
+  }
   state.counters["parameters"] = static_cast<double>(nn::parameter_count(model));
   state.counters["peak_rise_bytes"] = peak_resident_bytes() - peak_before;
 }
 
-template <class Input, Index Labels>
+template <class D, class Input, Index Labels, class Compute = float>
 void classify(benchmark::State& state, const auto& description, Index classes) {
-  train(state, description,
-        [&](const Cpu& dev) { return std::pair(randn<Input>(dev), randint<Shape<Labels>>(dev, 0, classes)); });
+  train<D, Compute>(state, description, [&](const D& dev) {
+    return std::pair(randn<Input>(dev), randint<Shape<Labels>>(dev, 0, classes));
+  });
 }
 
-template <class Input, class Output>
+template <class D, class Input, class Output>
 void regress(benchmark::State& state, const auto& description) {
-  train(state, description, [](const Cpu& dev) { return std::pair(randn<Input>(dev), randn<Output>(dev)); });
+  train<D>(state, description, [](const D& dev) { return std::pair(randn<Input>(dev), randn<Output>(dev)); });
 }
 
 }  // namespace weft::bench

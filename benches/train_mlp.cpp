@@ -6,9 +6,15 @@ namespace {
 template <Index A, Index B, Index C, Index D>
 using Mlp = nn::Sequential<nn::Linear<A, B>, nn::ReLU, nn::Linear<B, C>, nn::ReLU, nn::Linear<C, D>>;
 
-void tiny(benchmark::State& state) { regress<Shape<32, 16>, Shape<32, 4>>(state, Mlp<16, 64, 64, 4>{}); }
+template <class D>
+void tiny(benchmark::State& state) {
+  regress<D, Shape<32, 16>, Shape<32, 4>>(state, Mlp<16, 64, 64, 4>{});
+}
 
-void mlp(benchmark::State& state) { classify<Shape<128, 784>, 128>(state, Mlp<784, 512, 256, 10>{}, 10); }
+template <class D>
+void mlp(benchmark::State& state) {
+  classify<D, Shape<128, 784>, 128>(state, Mlp<784, 512, 256, 10>{}, 10);
+}
 
 WEFT_WORKLOAD("tiny", tiny)->Unit(benchmark::kMicrosecond);
 WEFT_WORKLOAD("mlp", mlp);

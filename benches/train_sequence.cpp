@@ -43,16 +43,32 @@ struct LastStepLstm {
   static auto forward(auto& self, const auto& x) { return self.head(select<1>(self.lstm(x).output, -1)); }
 };
 
-void gpt(benchmark::State& state) {
-  train(state, Gpt<65, 64, 128, 4, 4>{}, [](const Cpu& dev) {
-    return std::pair(randint<Shape<12, 64>>(dev, 0, 65), randint<Shape<12 * 64>>(dev, 0, 65));
+template <class D, class Compute, Index Batch, Index Vocabulary, Index Context, Index Width, Index Heads, Index Depth>
+void next_token(benchmark::State& state) {
+  train<D, Compute>(state, Gpt<Vocabulary, Context, Width, Heads, Depth>{}, [](const D& dev) {
+    return std::pair(randint<Shape<Batch, Context>>(dev, 0, Vocabulary),
+                     randint<Shape<Batch * Context>>(dev, 0, Vocabulary));
   });
 }
 
-void lstm(benchmark::State& state) { classify<Shape<32, 64, 32>, 32>(state, LastStepLstm{}, 10); }
+template <class D>
+void gpt(benchmark::State& state) {
+  next_token<D, float, 12, 65, 64, 128, 4, 4>(state);
+}
+
+template <class D>
+void gpt2(benchmark::State& state) {
+  next_token<D, bfloat16, 16, 50304, 1024, 768, 12, 12>(state);
+}
+
+template <class D>
+void lstm(benchmark::State& state) {
+  classify<D, Shape<32, 64, 32>, 32>(state, LastStepLstm{}, 10);
+}
 
 WEFT_WORKLOAD("gpt", gpt);
 WEFT_WORKLOAD("lstm", lstm);
+WEFT_GPU_WORKLOAD("gpt2", gpt2);
 
 }  // namespace
 }  // namespace weft::bench

@@ -26,7 +26,10 @@ struct UNet {
   }
 };
 
-void unet(benchmark::State& state) { regress<Shape<8, 3, 64, 64>, Shape<8, 3, 64, 64>>(state, UNet{}); }
+template <class D>
+void unet(benchmark::State& state) {
+  regress<D, Shape<8, 3, 64, 64>, Shape<8, 3, 64, 64>>(state, UNet{});
+}
 
 WEFT_WORKLOAD("unet", unet);
 

@@ -74,10 +74,14 @@ def main() -> bool:
     targets, on_cpu = TARGETS[args.device, args.mode], args.device == "cpu"
     workloads.tune(args.device)
     ceiling, short = core_ceiling() if on_cpu else 0.0, []
+    if not on_cpu:
+        print(torch.cuda.get_device_name())
     print("workload   threads   weft ms  pytorch ms   ratio  target  of ceiling")
     for name in args.names or targets:
         threads = 1 if name == "tiny" else len(os.sched_getaffinity(0))
         torch.set_num_threads(threads)
+        if not on_cpu:
+            torch.cuda.empty_cache()  # the benchmark is another process on the same card
         peers = [
             made
             for mode in peer_modes(name, args.device, args.mode)

@@ -9,6 +9,7 @@ Prints one JSON line per workload and mode. The peer's time is its fastest mode.
 
 import argparse
 import ctypes
+import gc
 import json
 import statistics
 import time
@@ -195,6 +196,10 @@ def make_step(name: str, mode: str, device: str) -> tuple[Step, int] | None:
         loss().backward()
     plain.enabled = True
     optimizer.zero_grad()
+    flops = counter.get_total_flops()
+    # A node that is left of that pass would tie a CUDA graph's capture to the default stream, which fails.
+    del counter
+    gc.collect()
     forward = loss
     if mode == "compile":
         torch.compiler.reset()  # or an earlier workload makes this one's shapes dynamic
@@ -206,7 +211,7 @@ def make_step(name: str, mode: str, device: str) -> tuple[Step, int] | None:
         optimizer.zero_grad()
 
     if mode != "graph":
-        return step, counter.get_total_flops()
+        return step, flops
     torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()):
         for _ in range(3):
@@ -216,7 +221,7 @@ def make_step(name: str, mode: str, device: str) -> tuple[Step, int] | None:
     with torch.cuda.graph(graph):
         step()
     graph.owner = step  # the graph holds raw pointers into what the step owns
-    return graph.replay, counter.get_total_flops()
+    return graph.replay, flops
 
 
 def median_seconds(step: Step, device: str, budget: float) -> float:

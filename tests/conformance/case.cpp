@@ -2,7 +2,6 @@
 
 #include <cstring>
 #include <memory>
-#include <sstream>
 #include <stdexcept>
 
 #include "weft/io/safetensors.hpp"
@@ -12,10 +11,23 @@ namespace {
 
 using weft::AnyShape;
 using weft::Extents;
-using weft::Tensor;
 
 template <class T>
-Tensor<AnyShape, T> to_tensor(const weft::Cpu& device, const Stored& stored, bool strided) {
+using Tensor = weft::Tensor<AnyShape, T, Device>;
+
+#ifdef WEFT_HAS_CUDA
+constexpr const char* device_name = "cuda";
+
+// A new one, which starts with no fault that an earlier case left.
+Device open_device() { return {}; }
+#else
+constexpr const char* device_name = "cpu";
+
+Device open_device() { return weft::default_device(); }
+#endif
+
+template <class T>
+Tensor<T> to_tensor(const Device& device, const Stored& stored, bool strided) {
   if (stored.dtype != weft::detail::stored_dtype<T>()) throw std::runtime_error("an input is " + stored.dtype);
   const weft::NoGrad pause;
   Extents extents = stored.shape;
@@ -34,7 +46,7 @@ Tensor<AnyShape, T> to_tensor(const weft::Cpu& device, const Stored& stored, boo
 }
 
 template <class T>
-Stored to_stored(const Tensor<AnyShape, T>& x) {
+Stored to_stored(const Tensor<T>& x) {
   const auto count = static_cast<std::size_t>(x.numel());
   const auto values = std::make_unique<T[]>(count);
   x.copy_to({values.get(), count});
@@ -43,7 +55,7 @@ Stored to_stored(const Tensor<AnyShape, T>& x) {
 }
 
 template <class T>
-void load_from(const Tensors& given, const std::string& key, const Tensor<AnyShape, T>& field) {
+void load_from(const Tensors& given, const std::string& key, const Tensor<T>& field) {
   const auto found = given.find("state/" + key);
   if (found == given.end() || found->second.shape != field.shape()) {
     throw std::runtime_error("the state has no " + key + " of the module's shape");
@@ -52,42 +64,26 @@ void load_from(const Tensors& given, const std::string& key, const Tensor<AnySha
   assign(field, to_tensor<T>(field.device(), found->second, false));
 }
 
+template <class T>
+Tensors solve(const std::string& line, Tensors given, bool strided) {
+  const auto row = table<T>().find(Arguments(line).op());
+  if (row == table<T>().end()) throw std::runtime_error("unsupported");
+  Case<T> question(line, std::move(given), strided);
+  row->second(question);
+  return std::move(question.answers);
+}
+
+Tensors solve_either(bool in_float64, const std::string& line, Tensors given, bool strided) {
+  return (in_float64 ? solve<double> : solve<float>)(line, std::move(given), strided);
+}
+
+[[maybe_unused]] const bool added = solvers().emplace(device_name, Solver{[] { open_device(); }, solve_either}).second;
+
 }  // namespace
-
-Arguments::Arguments(const std::string& line) {
-  std::istringstream words(line);
-  words >> op_;
-  for (std::string word; words >> word;) values_[word.substr(0, word.find('='))] = word.substr(word.find('=') + 1);
-}
-
-std::string Arguments::text(const std::string& key, const std::string& otherwise) const {
-  return has(key) ? values_.at(key) : otherwise;
-}
-
-double Arguments::number(const std::string& key, double otherwise) const {
-  return has(key) ? std::stod(text(key)) : otherwise;
-}
-
-weft::Index Arguments::integer(const std::string& key, weft::Index otherwise) const {
-  return has(key) ? std::stol(text(key)) : otherwise;
-}
-
-std::vector<double> Arguments::numbers(const std::string& key) const {
-  std::vector<double> all;
-  std::istringstream items(text(key));
-  for (std::string item; std::getline(items, item, ',');) all.push_back(std::stod(item));
-  return all;
-}
-
-Extents Arguments::list(const std::string& key, const Extents& otherwise) const {
-  Extents all;
-  for (const double item : numbers(key)) all.push_back(static_cast<weft::Index>(item));
-  return has(key) ? all : otherwise;
-}
 
 template <class T>
 Case<T>::Case(const std::string& line, Tensors given, bool strided)
-    : Arguments(line), device_(weft::default_device()), given_(std::move(given)), strided_(strided) {
+    : Arguments(line), device_(open_device()), given_(std::move(given)), strided_(strided) {
   for (const weft::Index number : list("grad")) {
     if (given_.contains("dout")) tape_.watch(in(static_cast<int>(number)));
   }

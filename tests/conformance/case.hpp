@@ -41,16 +41,34 @@ class Arguments {
 
 using Tensors = std::map<std::string, Stored>;
 
+// The runner's way into the rows of one kind of device.
+struct Solver {
+  void (*open)();  // throws if the device cannot be made
+  Tensors (*solve)(bool in_float64, const std::string& line, Tensors given, bool strided);
+};
+
+// By the device's name.
+std::map<std::string, Solver>& solvers();
+
+// The rows, and case.cpp, are compiled once for each kind of device.
+#ifdef WEFT_HAS_CUDA
+inline namespace on_cuda {
+using Device = weft::Cuda;
+#else
+inline namespace on_cpu {
+using Device = weft::Cpu;
+#endif
+
 // T is the file's floating-point type. A tape records the whole row, and watches the inputs in `grad=`.
 template <class T>
 class Case : public Arguments {
  public:
   template <class U>
-  using Of = weft::Tensor<weft::AnyShape, U>;
+  using Of = weft::Tensor<weft::AnyShape, U, Device>;
 
   Case(const std::string& line, Tensors given, bool strided);
 
-  const weft::Cpu& device() const { return device_; }
+  const Device& device() const { return device_; }
 
   // How many tensors the call has.
   int count() const;
@@ -119,7 +137,7 @@ class Case : public Arguments {
   void put_state(const std::string& key, const Of<T>& field);
   void put_state(const std::string& key, const Of<std::int64_t>& field);
 
-  weft::Cpu device_;
+  Device device_;
   Tensors given_;
   bool strided_;
   std::map<int, Of<T>> inputs_;
@@ -140,6 +158,7 @@ Table<T>& table() {
   return rows;
 }
 
+}  // namespace on_cuda or on_cpu
 }  // namespace conformance
 
 // Adds the rows of `template <class T> void function(Table<T>&)` to the runner.

@@ -54,8 +54,8 @@ void resizing_rows(Table<T>& rows) {
 }
 
 template <class T>
-Tensor<AnyShape, T> optional_input(Case<T>& c, int number) {
-  return number < c.count() ? c.in(number) : detail::absent<T, Cpu>();
+Tensor<AnyShape, T, Device> optional_input(Case<T>& c, int number) {
+  return number < c.count() ? c.in(number) : detail::absent<T, Device>();
 }
 
 template <class Layer, class T>

@@ -1,4 +1,5 @@
-// weft_conformance [--device cpu] [--layout contiguous|strided] IN.safetensors OUT.safetensors
+// weft_conformance [--device cpu|cuda] [--layout contiguous|strided] IN.safetensors OUT.safetensors
+// It exits with 77 where there is no GPU to use.
 #include <cstdio>
 #include <stdexcept>
 
@@ -6,11 +7,18 @@
 #include "weft/io/safetensors.hpp"
 
 namespace conformance {
+
+std::map<std::string, Solver>& solvers() {
+  static std::map<std::string, Solver> all;
+  return all;
+}
+
 namespace {
 
 using weft::detail::Safetensors;
 
 struct Command {
+  std::string device = "cpu";
   bool strided = false;
   std::vector<std::string> files;
 };
@@ -22,26 +30,25 @@ Command read_command(const std::vector<std::string>& words) {
       command.files.push_back(words[i]);
       continue;
     }
-    const std::string option = words[i] + " " + (i + 1 < words.size() ? words[i + 1] : "");
-    if (option != "--layout strided" && option != "--layout contiguous" && option != "--device cpu") {
-      throw std::runtime_error("this build does not take " + option);
+    const std::string& option = words[i++];
+    const std::string value = i < words.size() ? words[i] : "";
+    if (option == "--device") {
+      command.device = value;
+    } else if (option == "--layout" && (value == "strided" || value == "contiguous")) {
+      command.strided = value == "strided";
+    } else {
+      throw std::runtime_error(std::string("this build does not take ").append(option).append(" ").append(value));
     }
-    if (words[i++] == "--layout") command.strided = words[i] == "strided";
   }
+  if (!solvers().contains(command.device))
+    throw std::runtime_error("this build does not take --device " + command.device);
   if (command.files.size() != 2) throw std::runtime_error("give the files IN.safetensors and OUT.safetensors");
   return command;
 }
 
-template <class T>
-Tensors solve(const std::string& line, Tensors given, bool strided) {
-  const auto row = table<T>().find(Arguments(line).op());
-  if (row == table<T>().end()) throw std::runtime_error("unsupported");
-  Case<T> question(line, std::move(given), strided);
-  row->second(question);
-  return std::move(question.answers);
-}
-
 void run(const Command& command) {
+  const Solver& solver = solvers().at(command.device);
+  solver.open();
   const auto file = weft::detail::read_file(command.files[0]).value();
   const Safetensors questions = weft::detail::parse_safetensors(file, command.files[0]).value();
   const auto* dtype = weft::detail::find_named(questions.metadata, "dtype");
@@ -60,8 +67,7 @@ void run(const Command& command) {
   for (const auto& [name, line] : questions.metadata) {
     if (name == "dtype") continue;
     try {
-      solved[name] =
-          (dtype->value == "float32" ? solve<float> : solve<double>)(line, std::move(given[name]), command.strided);
+      solved[name] = solver.solve(dtype->value == "float64", line, std::move(given[name]), command.strided);
     } catch (const std::exception& error) {
       answers.metadata.push_back({name, error.what()});
     }
@@ -83,6 +89,7 @@ int main(int argc, char** argv) {
     return 0;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "weft_conformance: %s\n", error.what());
-    return 1;
+    const auto* own = dynamic_cast<const weft::Error*>(&error);
+    return own != nullptr && own->code() == weft::ErrorCode::device ? 77 : 1;
   }
 }

@@ -64,12 +64,12 @@ void view_rows(Table<T>& rows) {
 // `fields` are the options that the optimizer has besides the rate and the weight decay.
 template <template <class, class> class Optimizer, class T>
 void optimize(Case<T>& c, auto fields) {
-  typename Optimizer<T, Cpu>::Options options;
+  typename Optimizer<T, Device>::Options options;
   options.lr = c.number("lr", options.lr);
   options.weight_decay = c.number("weight_decay", options.weight_decay);
   fields(options);
   const auto parameter = c.in(0);
-  Optimizer<T, Cpu> optimizer(parameter, options);
+  Optimizer<T, Device> optimizer(parameter, options);
   for (const auto& row : unbind(c.in(1))) {
     Gradients gradients;
     gradients.set(parameter, row);

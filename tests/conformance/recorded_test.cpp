@@ -1,4 +1,5 @@
 // Runs weft_conformance on the questions that record.py stored, and judges its answers as check.py does.
+// Where CUDA_RUNNER names a build of it, that one runs, with --device cuda.
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -109,9 +110,13 @@ template <class T>
 void check(const std::string& layout) {
   const test::TemporaryFolder folder;
   write_questions(folder / "in", std::is_same_v<T, double>);
-  const std::string command =
-      "'" WEFT_CONFORMANCE "' --layout " + layout + " '" + folder / "in" + "' '" + folder / "out" + "'";
-  ASSERT_EQ(std::system(command.c_str()), 0) << command;
+  const char* on_cuda = std::getenv("CUDA_RUNNER");
+  const std::string runner =
+      on_cuda != nullptr ? "'" + std::string(on_cuda) + "' --device cuda" : "'" WEFT_CONFORMANCE "'";
+  const std::string command = runner + " --layout " + layout + " '" + folder / "in" + "' '" + folder / "out" + "'";
+  const int status = std::system(command.c_str());
+  if (on_cuda != nullptr && WIFEXITED(status) && WEXITSTATUS(status) == 77) GTEST_SKIP() << "there is no GPU";
+  ASSERT_EQ(status, 0) << command;
   judge<T>(File(folder / "out").contents);
 }
 

@@ -16,7 +16,7 @@ using namespace weft;
 
 template <class T>
 auto all_inputs(Case<T>& c) {
-  std::vector<Tensor<AnyShape, T>> inputs;
+  std::vector<Tensor<AnyShape, T, Device>> inputs;
   for (int number = 0; number < c.count(); ++number) inputs.push_back(c.in(number));
   return inputs;
 }

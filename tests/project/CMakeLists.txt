@@ -88,6 +88,10 @@ weft_diagnostic_test(element_type "s/learns<float>(cpu, Mlp{})/build(cpu, Mlp{})
 # Any type will do as a second kind of device.
 weft_diagnostic_test(device "s/learns<float>(cpu, Mlp{})/build(cpu, Mlp{})(Tensor<Shape<4, 5>, float, Gated>()).rank()/"
   device Cpu Gated)
+weft_diagnostic_test(cpu_and_cuda
+  "1i#define WEFT_HAS_CUDA\ns/learns<float>(cpu, Mlp{})/build(Cuda(), Mlp{})(zeros<Shape<4, 5>>(cpu)).rank()/" device Cpu Cuda)
+weft_diagnostic_test(cuda_element_type
+  "1i#define WEFT_HAS_CUDA\ns/learns<float>(cpu, Mlp{})/zeros<short>(Cuda(), {2}).rank()/" Cuda int32_t)
 weft_diagnostic_test(broadcast
   "s/learns<float>(cpu, Mlp{})/build(cpu, nn::Residual<nn::Linear<5, 7>>{})(zeros<Shape<4, 5>>(cpu)).rank()/" add 5 7)
 weft_diagnostic_test(cat_element_type "s/learns<float>(cpu, Mlp{})/cat<0>(zeros({2}), zeros<double>({2})).rank()/"
@@ -101,6 +105,7 @@ string(REPLACE ";" "$<SEMICOLON>" warnings "${WEFT_WARNINGS}")
 foreach(way ${ways} fetched)
   add_test(NAME package.${way} COMMAND ${here}/check_package ${way} ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}
     -G ${CMAKE_GENERATOR} -DCMAKE_BUILD_TYPE=$<CONFIG> -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}
-    -DCMAKE_CXX_COMPILER_LAUNCHER=$<$<BOOL:${WEFT_CCACHE}>:${WEFT_CCACHE}> -DWARNINGS=${warnings})
+    -DCMAKE_CXX_COMPILER_LAUNCHER=$<$<BOOL:${WEFT_CCACHE}>:${WEFT_CCACHE}> -DWARNINGS=${warnings}
+    -DCUDNN_ROOT=${CUDNN_ROOT})
   set_tests_properties(package.${way} PROPERTIES COST 100)
 endforeach()

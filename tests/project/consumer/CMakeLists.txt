@@ -24,6 +24,7 @@ foreach(property COMPILE_OPTIONS LINK_OPTIONS)
   endif()
 endforeach()
 
-add_executable(train train.cpp)
+set(PROGRAM train.cpp CACHE STRING "The source file")
+add_executable(train ${PROGRAM})
 target_link_libraries(train PRIVATE weft::${COMPONENT})
 target_compile_options(train PRIVATE -O0)
