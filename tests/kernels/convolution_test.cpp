@@ -207,10 +207,45 @@ TEST(ConvolutionKernels, MatchPlainLoopsWhereTheWeightsOutgrowTheCache) {
   expect_equal(run_kernels(shape, operands, 1, 0), run_plain_loops(shape, operands));
 }
 
+// Enough channels and positions for Winograd's method, whose halves and quarters of whole numbers are exact too.
+TEST(ConvolutionKernels, MatchPlainLoopsWhereTheyMultiplyLess) {
+  Draws draws(5);
+  for (int done = 0; done < 60;) {
+    ConvolutionShape shape{1 + draws.below(3), 1, 12 + draws.below(60), 8 + draws.below(70), {}};
+    shape.axes[0].input = shape.axes[0].output = draws.one_in(6) ? 2 : 1;
+    const bool is_wide = draws.one_in(8);
+    for (const int i : {1, 2}) {
+      ConvolutionAxis& axis = shape.axes[i];
+      axis.kernel = draws.one_in(2) ? 3 : 1 + draws.below(7);
+      axis.stride = draws.one_in(3) ? 2 + draws.below(2) : 1;
+      axis.padding = draws.below(axis.kernel);
+      axis.input = axis.kernel + (is_wide ? (i == 1 ? 2 : 400) : 4) + draws.below(is_wide ? 3 : 20);
+      axis.output = (axis.input + 2 * axis.padding - axis.kernel) / axis.stride + 1;
+    }
+    const Counts counts(shape);
+    if (shape.batch * counts.outputs * counts.weights > 8'000'000) continue;
+    SCOPED_TRACE(::testing::Message() << "case " << done++);
+    const auto operands = draw_operands<float>(draws, shape, [&](Index size) { return draws.whole<float>(size); });
+    const int threads = 1 + static_cast<int>(draws.below(4));
+    expect_equal(run_kernels(shape, operands, threads, draws.one_in(3) ? draws.below(8) : 0),
+                 run_plain_loops(shape, operands));
+  }
+}
+
+TEST(ConvolutionKernels, KeepANanWithinItsWindows) {
+  Draws draws(6);
+  const ConvolutionShape shape = square(2, 1, 32, 32, 15, 1);
+  Operands<float> operands = draw_operands<float>(draws, shape, [&](Index size) { return draws.whole<float>(size); });
+  operands.input = {draws.whole<float>(2 * 15 * 15 * 32), {1, {15 * 15 * 32, 0, 15 * 32, 32}}};
+  operands.input.values[(6 * 15 + 7) * 32] = std::numeric_limits<float>::quiet_NaN();
+  const std::vector<float> output = run_kernels(shape, operands, 1, 0).output;
+  EXPECT_EQ(std::count_if(output.begin(), output.end(), [](float y) { return y != y; }), 3 * 3 * 32);
+}
+
 TEST(ConvolutionKernels, GiveTheSameBitsHoweverTheyAreSplit) {
   Draws draws(4);
   for (const auto& shape : {square(5, 1, 35, 20, 24, 1), square(1, 1, 70, 130, 7, 1), square(6, 3, 5, 9, 31, 2),
-                            square(2, 2, 32, 3, 20, 1), square(4, 150, 1, 1, 18, 1)}) {
+                            square(2, 2, 32, 3, 20, 1), square(4, 150, 1, 1, 18, 1), square(9, 1, 100, 70, 24, 1)}) {
     const auto operands = draw_operands<float>(draws, shape, [&](Index size) { return draws.fractions(size); });
     const auto serial = run_kernels(shape, operands, 1, 0);
     for (const int threads : {2, 7}) {

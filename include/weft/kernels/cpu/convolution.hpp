@@ -2,62 +2,11 @@
 // depth is a patch.
 #pragma once
 
+#include "weft/kernels/cpu/correlation.hpp"
 #include "weft/kernels/cpu/parallel.hpp"
-#include "weft/kernels/cpu/patches.hpp"
-#include "weft/kernels/cpu/scratch.hpp"
+#include "weft/kernels/cpu/winograd.hpp"
 
 namespace weft::detail::kernels::inline WEFT_ISA {
-
-// The weights of each group as a matrix [patch, columns].
-template <class T>
-struct Filter {
-  const T* data;
-  Index group, column;
-  Four steps;       // along the source's channels, then along the taps
-  Index even_step;  // between rows where they are evenly spaced, else 0
-};
-
-// A convolution, or one phase of an input gradient.
-template <class T>
-struct Correlation {
-  const T* source;
-  ImageStrides strides;
-  Sweep sweep;
-  Channels channels;
-  Filter<T> filter;
-  const T* bias;
-  T* result;
-  Four result_steps;
-};
-
-// Packs one panel of a matrix whose rows start at `rows`.
-template <class T>
-WEFT_NOINLINE void gather_panel(const T* from, const Index* rows, Index depth, Index column_step, Index columns, T* to,
-                                Index pitch) {
-  for (Index first = 0; first < columns; first += lanes<T>, to += lanes<T>) {
-    const T* lines[lanes<T>];
-    WEFT_UNROLL
-    for (int j = 0; j < lanes<T>; ++j) lines[j] = from + smaller(first + j, columns - 1) * column_step;
-    for (Index d = 0; d < depth;) {
-      const Index at = rows[d];
-      if constexpr (lanes<T> != 1) {
-        // An input gradient meets the taps last first, so runs of rows lie side by side, backwards.
-        constexpr int run = piece_lanes<T>;
-        if (d + run <= depth && rows[d + 1] == at - 1 && rows[d + run - 2] == at - run + 2 &&
-            rows[d + run - 1] == at - run + 1) {
-          Pack<T> values[run];
-          load_transposed(lines, at - run + 1, values);
-          WEFT_UNROLL
-          for (int i = 0; i < run; ++i) values[run - 1 - i].store(to + d++ * pitch);
-          continue;
-        }
-      }
-      WEFT_UNROLL
-      for (int j = 0; j < lanes<T>; ++j) to[d * pitch + j] = lines[j][at];
-      ++d;
-    }
-  }
-}
 
 // Runs a correlation. A task takes a box of positions and a slice of the channels.
 template <class T>
@@ -71,6 +20,11 @@ class Correlator {
     if (outputs == 0) return true;
     const Index cost = larger<Index>(channels.inputs * job.sweep.taps.volume(), 8) * (channels.depthwise ? 4 : 1);
     const Team team = team_for(context, Gate::convolution, work_of(outputs, cost));
+
+    if constexpr (winograd::serves<T>) {
+      if (const winograd::Plan plan(job.sweep, channels); plan.pays<T>())
+        return winograd::run(job, plan, team, context);
+    }
 
     // Where boxes are few, slices make up the number of tasks, and then smaller boxes do.
     constexpr Index least_positions = 24;
@@ -94,9 +48,11 @@ class Correlator {
   bool run_tasks(Context& context, Team team) {
     const Channels& channels = job_.channels;
     // Weights that few boxes read are packed a panel at a time, and never leave the first cache.
-    const bool packs_first = channels.depthwise || across_ || (boxes_.count() > 2 && !freestanding);
+    const bool packs_first =
+        channels.depthwise || across_ || (boxes_.count() > 2 && !freestanding) || packing_of(context) != Packing::none;
     const Index positions = boxes_.size.volume();
-    const Scratch<T> packed(context, packs_first ? channels.groups * packed_size<T>(depth_, channels.columns) : 0);
+    const PackedWeights<T> packed(context,
+                                  packs_first ? channels.groups * packed_size<T>(depth_, channels.columns) : 0);
     const Scratch<T> workspace(context, packs_first ? 0 : panel_workspace<T>(channels.columns, depth_), team.workers);
     const Scratch<T> staging(context, patches_.staging_size(), team.workers);
     const Scratch<Index> tables(context, 2 * positions + 2 * depth_);
@@ -110,49 +66,32 @@ class Correlator {
     fill_offsets(a_rows_, boxes_.size, patches_.position_steps(boxes_.size));
     fill_offsets(c_rows_, boxes_.size, job_.result_steps);
     patches_.fill_patch_offsets(a_depths_, channels.inputs);
-    if (job_.filter.even_step == 0) {
-      const Four& taps = job_.sweep.taps;
-      fill_offsets(filter_rows_, {{channels.inputs, taps[1], taps[2], taps[3]}}, job_.filter.steps);
-    }
+    if (packing_of(context) != Packing::use) fill_filter_rows(job_, filter_rows_);
 
     if (across_) {
-      pack_across();
-    } else if (packed_ != nullptr) {
+      pack_across(packed.needs_filling());
+    } else if (packed.needs_filling()) {
       const Index panels = divide_up(channels.columns, panel_width<T>);
       const Team packers = team_for(context, Gate::convolution, work_of(channels.groups * panels * depth_, 512));
       for_each_task(context, packers, channels.groups * panels, [&](Index number, int /*worker*/) {
         T* const to = packed_ + number * depth_ * panel_pitch<T>(channels.columns);
-        pack(number / panels, {0, depth_}, number % panels * panel_width<T>, to);
+        pack_filter(job_, filter_rows_, number / panels, {0, depth_}, number % panels * panel_width<T>, to);
       });
     }
+    if (only_packs(context)) return true;
     for_each_task(context, team, boxes_.count() * slices_.count(),
                   [&](Index number, int worker) { run_task(number, staging.data(worker), workspace.data(worker)); });
     return true;
   }
 
-  // Packs some rows of the panel of a group's weights that starts at `column`.
-  Panels<T> pack(Index group, Range rows, Index column, T* to) const {
-    const Filter<T>& filter = job_.filter;
-    const Index columns = smaller(panel_width<T>, job_.channels.columns - column);
-    const Index pitch = panel_pitch<T>(job_.channels.columns);
-    const Matrix<T> weights{filter.data + group * filter.group, filter.even_step, filter.column};
-    const Matrix<T> from = weights.from(rows.first, column);
-    if (filter.even_step != 0) {
-      copy_matrix(from, rows.count, columns, to, pitch, true);
-    } else {
-      gather_panel(from.data, filter_rows_ + rows.first, rows.count, from.column, columns, to, pitch);
-    }
-    return packed_panels<T>(to, rows.count, job_.channels.columns);
-  }
-
   // Lays the weights and the depth out for `multiply_across`, a vector of channels to each step.
-  void pack_across() {
+  void pack_across(bool fills) {
     const Filter<T>& filter = job_.filter;
     const Index taps = job_.sweep.taps.volume();
     const Index steps = depth_ / lanes<T>;
     const auto first_row = [&](Index step) { return step / taps * lanes<T> * taps + step % taps; };
     T* to = packed_;
-    for (Index number = 0; number < job_.channels.groups * steps * few_columns; ++number) {
+    for (Index number = 0; fills && number < job_.channels.groups * steps * few_columns; ++number) {
       const T* const from = filter.data + number / few_columns / steps * filter.group +
                             smaller(number % few_columns, job_.channels.columns - 1) * filter.column;
       for (Index lane = 0, row = first_row(number / few_columns % steps); lane < lanes<T>; ++lane, row += taps) {
@@ -187,7 +126,8 @@ class Correlator {
         for (Index j = slice.columns.first; j < end; j += column_step) {
           const Index channel = group * channels.columns + j;
           block.columns = smaller(column_step, end - j);
-          block.b = workspace == nullptr ? packed_group(group).from(d, j) : pack(group, {d, block.depth}, j, workspace);
+          block.b = workspace == nullptr ? packed_group(group).from(d, j)
+                                         : pack_filter(job_, filter_rows_, group, {d, block.depth}, j, workspace);
           block.c = job_.result + box.first.dot(job_.result_steps) + channel;
           if (job_.bias != nullptr) block.bias = job_.bias + channel;
           if constexpr (lanes<T> >= 8) {
@@ -200,6 +140,7 @@ class Correlator {
         }
       }
     }
+    job_.finish(box.first, block.rows, slice.results);
   }
 
   Panels<T> packed_group(Index group) const {
@@ -234,7 +175,8 @@ void run(const Convolution<T>& kernel, Context& context) {
                       {kernel.weight, shape.out_channels * patch, patch, {}, 1},
                       kernel.bias,
                       kernel.output,
-                      sweep.positions.dense_steps(shape.groups * shape.out_channels)},
+                      sweep.positions.dense_steps(shape.groups * shape.out_channels),
+                      Finisher(context)},
                      context);
 }
 
@@ -279,6 +221,7 @@ void run(const ConvolutionInputGradient<T>& kernel, Context& context) {
   whole.filter.steps[0] = patch;
   Four phases;
   for (int i = 0; i < 4; ++i) phases[i] = smaller(forward.stride[i], forward.source[i]);
+  if (phases.volume() == 1) whole.finisher = Finisher(context);
   for (Index number = 0; number < phases.volume(); ++number) {
     Correlation<T> job = whole;
     Index rest = number;

@@ -3,26 +3,11 @@
 #pragma once
 
 #include "weft/kernels/cpu/parallel.hpp"
-#include "weft/kernels/cpu/patches.hpp"
 #include "weft/kernels/cpu/scratch.hpp"
+#include "weft/kernels/cpu/weight_sums.hpp"
+#include "weft/kernels/cpu/winograd_weight.hpp"
 
 namespace weft::detail::kernels::inline WEFT_ISA {
-
-// Adds each column of `from`, whose rows are contiguous, to `to`, or writes it there.
-template <class T>
-WEFT_NOINLINE void sum_columns(Matrix<T> from, Index rows, Index columns, T* to, bool accumulate) {
-  for_each_vector<T>(columns, [=](Index j, auto count) {
-    Pack<T> sums[4] = {T{0}, T{0}, T{0}, T{0}};
-    Index i = 0;
-    for (; i + 4 <= rows; i += 4) {
-      WEFT_UNROLL
-      for (int k = 0; k < 4; ++k) sums[k] += load(from.data + (i + k) * from.row + j, count);
-    }
-    for (; i < rows; ++i) sums[0] += load(from.data + i * from.row + j, count);
-    const Pack<T> sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-    store(to + j, accumulate ? sum + load(to + j, count) : sum, count);
-  });
-}
 
 // The step between a box's positions where it is the same throughout, else -1.
 WEFT_INLINE Index even_step(const Four& box, const Index* steps) {
@@ -34,18 +19,6 @@ WEFT_INLINE Index even_step(const Four& box, const Index* steps) {
     if (steps[i] != step * covered) return -1;
   }
   return larger<Index>(step, 0);
-}
-
-// A power of two, so that the parts share out evenly. Each is long enough to pay for its join.
-WEFT_INLINE Index weight_gradient_parts(const Boxes& boxes, Index weights) {
-  constexpr Index most_parts = 32;
-  constexpr Index least_positions = 512;
-  constexpr Index most_elements = freestanding ? 0 : 512 * 1024;
-  const Index limit = smaller(smaller(most_parts, most_elements / weights),
-                              smaller(boxes.count(), boxes.positions.volume() / least_positions));
-  Index parts = 1;
-  while (2 * parts <= limit) parts *= 2;
-  return parts;
 }
 
 // Lists a patch so that a tile's rows share a cache line, and the next tiles read the lines beside it.
@@ -123,14 +96,6 @@ struct WeightSummer {
   }
 };
 
-// Transposes sums, [rows, columns], into weights, a few columns at a time so that few lines are written at once.
-template <class T>
-void write_weights(const T* sums, Index pitch, Index rows, Index columns, T* weights, Index patch) {
-  for (Index j = 0; j < columns && rows > 0; j += 16) {
-    copy_matrix<T>({sums + j, 1, pitch}, smaller<Index>(16, columns - j), rows, weights + j * patch, patch);
-  }
-}
-
 // Joins the parts' sums, [group, patch, column], and writes them as weights.
 template <class T>
 void join_weights(T* partial, Index parts, Index pitch, const Channels& channels, Index patch, T* weights,
@@ -161,6 +126,10 @@ WEFT_NOINLINE void sum_weight_gradient(const ConvolutionWeightGradient<T>& kerne
     for (Index i = 0; i < weights; ++i) kernel.weight[i] = 0;
     for (Index i = 0; i < all_columns && kernel.bias != nullptr; ++i) kernel.bias[i] = 0;
     return;
+  }
+
+  if constexpr (winograd::serves<T>) {
+    if (const winograd::Plan plan(sweep, channels); plan.pays<T>()) return winograd::run(kernel, plan, context);
   }
 
   // A box is the tile's depth: a panel of that many positions shares the first cache with the patches.
@@ -199,9 +168,6 @@ WEFT_NOINLINE void sum_weight_gradient(const ConvolutionWeightGradient<T>& kerne
   patches.fill_patch_offsets(tables.data(), largest.inputs.count);
   fill_offsets(tables.data() + rows, boxes.size, patches.position_steps(boxes.size));
   const WeightSummer<T> summer{channels, boxes, patches, gradients, taps, tables.data(), tables.data() + rows};
-  const auto first_box = [&](Index part) {
-    return boxes.count() / parts * part + smaller(part, boxes.count() % parts);
-  };
 
   for_each_task(context, team, parts * slices.count(), [&](Index number, int worker) {
     const Index part = number / slices.count();
@@ -215,7 +181,7 @@ WEFT_NOINLINE void sum_weight_gradient(const ConvolutionWeightGradient<T>& kerne
       bias = partial.data() + part * part_pitch + weights;
     }
     summer.add_up(
-        {first_box(part), first_box(part + 1) - first_box(part)}, slice, sums,
+        boxes_of_part(boxes, parts, part), slice, sums,
         kernel.bias != nullptr && row == 0 ? bias + slice.results.first : nullptr,
         {staging.data(worker), gradient_staging.data(worker), workspace.data(worker), row_tables.data(worker)});
     for (Index g = 0; g < slice.groups.count && parts == 1; ++g) {

@@ -136,6 +136,9 @@ class Patches {
   // The elements of scratch that `read` needs.
   WEFT_INLINE Index staging_size() const { return staging_size_; }
 
+  // From one pixel of what `read` gives to the next along an axis.
+  WEFT_INLINE Index step(int axis) const { return steps_[axis]; }
+
   // From each position of a box to the next along each axis.
   WEFT_INLINE Four position_steps(const Four& box) const {
     Four steps;

@@ -246,6 +246,15 @@ WEFT_INLINE void prefetch_ahead([[maybe_unused]] const void* at) {
 #endif
 }
 
+// The same pointer, in a register of its own. GCC would otherwise keep its parts, and add them again at each use.
+template <class T>
+WEFT_INLINE T* opaque(T* pointer) {
+#if WEFT_VECTOR_BYTES > 0
+  asm("" : "+r"(pointer));
+#endif
+  return pointer;
+}
+
 // The count of a whole vector, known to the compiler.
 template <class T>
 struct Whole {

@@ -84,9 +84,11 @@ struct Lookahead {
   WEFT_INLINE void fetch([[maybe_unused]] Index lines) {
 #ifdef __GNUC__
     Span& span = spans[spans[0].bytes > 0 ? 0 : 1];
-    const Index left = larger<Index>(span.bytes - 64 * lines, 0);
-    for (Index at = 0; at < span.bytes - left; at += 64) __builtin_prefetch(span.data + at, 0, 2);
-    span = {span.data + (span.bytes - left), left};
+    const char* at = span.data;
+    const Index bytes = smaller(span.bytes, 64 * lines);
+    span.bytes -= bytes;
+    span.data += bytes;
+    for (; at < span.data; at += 64) __builtin_prefetch(at, 0, 2);
 #endif
   }
 };
@@ -125,6 +127,20 @@ WEFT_NOINLINE void store_edge(const Block<T>& block, Index first, Index rows, co
   });
 }
 
+// One step along the depth: sums(i, j) += left(i) * b[j].
+template <class T, int Rows, int Vectors, class Left>
+WEFT_INLINE void multiply_step(Pack<T> (&sums)[Rows][Vectors], const T* b, Left left) {
+  Pack<T> right[Vectors];
+  WEFT_UNROLL
+  for (int v = 0; v < Vectors; ++v) right[v] = Pack<T>::load(b + v * lanes<T>);
+  WEFT_UNROLL
+  for (int i = 0; i < Rows; ++i) {
+    const Pack<T> value = left(i);
+    WEFT_UNROLL
+    for (int v = 0; v < Vectors; ++v) sums[i][v] = fma(value, right[v], sums[i][v]);
+  }
+}
+
 // Rows [first, last) of a block that is one panel of `Vectors` whole vectors. `Dense` is for consecutive depths
 // and a packed panel, where constant offsets save a tenth of the loop's instructions.
 template <class T, int Rows, int Vectors, bool Dense = false>
@@ -138,10 +154,7 @@ WEFT_NOINLINE void run_tiles(const Block<T>& block, Index first, Index last) {
     for (int i = 0; i < Rows; ++i) {
       const Index row = smaller(first + i, last - 1);
       a[i] = block.a + block.a_rows[row];
-#if WEFT_VECTOR_BYTES == 64
-      // Otherwise GCC keeps the base apart, which costs a register and an addition at every step.
-      asm("" : "+r"(a[i]));
-#endif
+      if constexpr (vector_bytes == 64) a[i] = opaque(a[i]);
       WEFT_UNROLL
       for (int v = 0; v < Vectors; ++v) {
         sums[i][v] = T{0};
@@ -160,15 +173,7 @@ WEFT_NOINLINE void run_tiles(const Block<T>& block, Index first, Index last) {
 #endif
     for (Index d = 0; d < depth; ++d, b += b_row) {
       const Index at = Dense ? d : depths[d];
-      Pack<T> right[Vectors];
-      WEFT_UNROLL
-      for (int v = 0; v < Vectors; ++v) right[v] = Pack<T>::load(b + v * lanes<T>);
-      WEFT_UNROLL
-      for (int i = 0; i < Rows; ++i) {
-        const Pack<T> left = a[i][at];
-        WEFT_UNROLL
-        for (int v = 0; v < Vectors; ++v) sums[i][v] = fma(left, right[v], sums[i][v]);
-      }
+      multiply_step<T>(sums, b, [&](int i) WEFT_INLINE_LAMBDA { return a[i][at]; });
     }
 
     if (block.columns != width || last - first < Rows) {
@@ -197,7 +202,13 @@ WEFT_NOINLINE void run_tiles(const Block<T>& block, Index first, Index last) {
   }
 }
 
-// Covers one panel with tall tiles, and ends on tiles of four rows where those waste less: 32 = 4 * 6 + 2 * 4.
+// How many of `rows` go to tall tiles. Low ones take the rest, where they waste less: 32 = 4 * 6 + 2 * 4.
+WEFT_INLINE constexpr Index tall_rows(Index rows, Index tall, Index low) {
+  const Index rest = rows % tall;
+  if (rest == 0 || rest > low) return rows;
+  return rows - rest - (rows > tall && tall + rest <= 2 * low ? tall : 0);
+}
+
 template <class T, int Vectors = panel_vectors<T>>
 WEFT_INLINE void run_panel(const Block<T>& block) {
   if constexpr (Vectors > 1) {
@@ -206,9 +217,7 @@ WEFT_INLINE void run_panel(const Block<T>& block) {
   constexpr int tall = lanes<T> == 1 || freestanding ? 4 : Vectors == panel_vectors<T> ? 6 : 8;
   Index split = block.rows;
   if constexpr (tall > 4 && Vectors > 1) {
-    const Index rest = block.rows % tall;
-    if (rest <= 4) split -= rest;
-    if (tall == 6 && (rest == 1 || rest == 2) && split > 0) split -= tall;
+    split = tall_rows(block.rows, tall, 4);
     if (split < block.rows) run_tiles<T, 4, Vectors>(block, split, block.rows);
   }
   if constexpr (tall == 6) {

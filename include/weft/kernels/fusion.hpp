@@ -1,0 +1,32 @@
+// What a replay may ask of a kernel besides its own work. None of it changes a bit of any result.
+#pragma once
+
+#include "weft/kernels/context.hpp"
+
+namespace weft::detail::kernels::inline WEFT_RELEASE {
+
+// Some elements of a dense array: `rows` runs of `length`, which start `pitch` apart.
+struct Region {
+  Index first, length;
+  Index rows = 1, pitch = 0;
+};
+
+// Elementwise work on a kernel's result. The kernel hands it each element once, when that is final and still in the
+// cache, on whichever thread wrote it.
+struct Follower {
+  void (*run)(const void* state, const Region& region);
+  const void* state;
+};
+
+// To `measure` or to `fill`, a kernel reads nothing but its weights and writes nothing but `packed`.
+enum class Packing { none, measure, fill, use };
+
+struct Fusion {
+  Follower follower{};             // a kernel that takes it on clears it
+  const Region* region = nullptr;  // an elementwise kernel does only these places of its walk, on this thread
+  Packing packing = Packing::none;
+  std::byte* packed = nullptr;
+  Index packed_bytes = 0;  // the kernel counts them up from 0 in every mode
+};
+
+}  // namespace weft::detail::kernels::inline WEFT_RELEASE
