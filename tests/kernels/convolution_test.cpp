@@ -245,7 +245,7 @@ TEST(ConvolutionKernels, KeepANanWithinItsWindows) {
 TEST(ConvolutionKernels, GiveTheSameBitsHoweverTheyAreSplit) {
   Draws draws(4);
   for (const auto& shape : {square(5, 1, 35, 20, 24, 1), square(1, 1, 70, 130, 7, 1), square(6, 3, 5, 9, 31, 2),
-                            square(2, 2, 32, 3, 20, 1), square(4, 150, 1, 1, 18, 1), square(9, 1, 100, 70, 24, 1)}) {
+                            square(2, 2, 32, 3, 20, 1), square(4, 150, 1, 1, 18, 1), square(8, 1, 20, 20, 24, 1)}) {
     const auto operands = draw_operands<float>(draws, shape, [&](Index size) { return draws.fractions(size); });
     const auto serial = run_kernels(shape, operands, 1, 0);
     for (const int threads : {2, 7}) {

@@ -16,7 +16,12 @@ struct Region {
 struct Follower {
   void (*run)(const void* state, const Region& region);
   const void* state;
+  const void*
+      input;  // another array of the result's type that it reads in step, for the kernel to fetch early, or null
 };
+
+// So many elements of a few arrays stay in the first cache.
+inline constexpr Index followed_block = 2048;
 
 // To `measure` or to `fill`, a kernel reads nothing but its weights and writes nothing but `packed`.
 enum class Packing { none, measure, fill, use };
@@ -27,6 +32,7 @@ struct Fusion {
   Packing packing = Packing::none;
   std::byte* packed = nullptr;
   Index packed_bytes = 0;  // the kernel counts them up from 0 in every mode
+  bool winograd = false;   // whether a convolution's weights are Winograd's terms: `measure` sets it, and `fill` obeys
 };
 
 }  // namespace weft::detail::kernels::inline WEFT_RELEASE

@@ -172,28 +172,30 @@ void for_each_set(Context& context, const NormChannels& shape, Index blocks, con
 // there, for channel `at` of the set whose coefficients start at `first`.
 template <class T, class Maker>
 void map_rows(Context& context, const NormChannels& shape, T* output, const Maker& maker) {
-  for_each_range(context, team_of(context, shape), Cap::normalization_rows, shape.sets * shape.rows, 4,
-                 [&](Index begin, Index end, int /*worker*/) {
-                   // Copies stay in registers, while a store of a vector may change anything that is reached by
-                   // reference.
-                   const Maker own_maker = maker;
-                   const Index channels = shape.channels;
-                   T* const target = output;
-                   for (Index set = begin / shape.rows; begin < end; ++set) {
-                     const Index stop = smaller(end, (set + 1) * shape.rows);
-                     for_each_strip<4>(begin, stop, [&]<int Rows>(Index row, Strip<Rows>) WEFT_INLINE_LAMBDA {
-                       for_each_vector<T>(channels, [&](Index at, auto count) WEFT_INLINE_LAMBDA {
-                         const auto value = own_maker(set * channels, at, count);
-                         WEFT_UNROLL
-                         for (int r = 0; r < Rows; ++r) {
-                           const Index offset = (row + r) * channels + at;
-                           store(target + offset, value(offset), count);
-                         }
-                       });
-                     });
-                     begin = stop;
-                   }
-                 });
+  const auto write = [&](Index begin, Index end) {
+    // Copies stay in registers, while a store of a vector may change anything that is reached by reference.
+    const Maker own_maker = maker;
+    const Index channels = shape.channels;
+    T* const target = output;
+    for (Index set = begin / shape.rows; begin < end; ++set) {
+      const Index stop = smaller(end, (set + 1) * shape.rows);
+      for_each_strip<4>(begin, stop, [&]<int Rows>(Index row, Strip<Rows>) WEFT_INLINE_LAMBDA {
+        for_each_vector<T>(channels, [&](Index at, auto count) WEFT_INLINE_LAMBDA {
+          const auto value = own_maker(set * channels, at, count);
+          WEFT_UNROLL
+          for (int r = 0; r < Rows; ++r) {
+            const Index offset = (row + r) * channels + at;
+            store(target + offset, value(offset), count);
+          }
+        });
+      });
+      begin = stop;
+    }
+  };
+  const Finisher finisher(context);
+  for_each_range(
+      context, team_of(context, shape), Cap::normalization_rows, shape.sets * shape.rows, 4,
+      [&](Index begin, Index end, int /*worker*/) { finisher.in_blocks(begin, end, shape.channels, write); });
 }
 
 // output = (input - mean) * scale * weight + bias. Folding the mean into the bias would cancel.

@@ -22,7 +22,9 @@ class Correlator {
     const Team team = team_for(context, Gate::convolution, work_of(outputs, cost));
 
     if constexpr (winograd::serves<T>) {
-      if (const winograd::Plan plan(job.sweep, channels); plan.pays<T>())
+      const winograd::Plan plan(job.sweep, channels);
+      if (packing_of(context) == Packing::measure) fusion_of(context)->winograd = plan.pays<T>();
+      if (only_packs(context) ? fusion_of(context)->winograd : plan.pays<T>())
         return winograd::run(job, plan, team, context);
     }
 
@@ -110,6 +112,10 @@ class Correlator {
     const T* const source = patches_.read(box, slice.sources, staging);
     Lookahead lookahead{};
     if (box_number + 1 < boxes_.count()) lookahead.spans[0] = patches_.span(boxes_[box_number + 1], slice.sources);
+    if (slices_.count() == 1) {
+      lookahead.spans[1] =
+          followed_span<T>(job_.finisher, box.first.dot(job_.result_steps), box.size.volume() * slice.results.count);
+    }
 
     Block<T> block{box.size.volume(), 0,       0,       nullptr, a_rows_,   nullptr, {},
                    nullptr,           c_rows_, nullptr, false,   &lookahead};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "weft/kernels/cpu/scratch.hpp"
+#include "weft/kernels/cpu/tile.hpp"
 #include "weft/kernels/fusion.hpp"
 
 namespace weft::detail::kernels::inline WEFT_ISA {
@@ -23,6 +24,7 @@ class Finisher {
   WEFT_INLINE explicit Finisher(const Context& /*context*/) {}
   WEFT_INLINE explicit operator bool() const { return false; }
   WEFT_INLINE void operator()(const Region& /*region*/) const {}
+  WEFT_INLINE const void* input() const { return nullptr; }
 #else
   // Takes the follower on, which promises it every element of the result.
   WEFT_INLINE explicit Finisher(const Context& context) {
@@ -33,16 +35,41 @@ class Finisher {
 
   WEFT_INLINE explicit operator bool() const { return follower_.run != nullptr; }
 
+  WEFT_INLINE const void* input() const { return follower_.input; }
+
   WEFT_INLINE void operator()(const Region& region) const {
     if (follower_.run == nullptr) return;
     const bool joins = region.pitch == region.length;
     follower_.run(follower_.state, joins ? Region{region.first, region.length * region.rows} : region);
   }
 
+#endif
+
+  // Calls `body(first, last)`, which writes those rows of `width` elements, for [begin, end). With a follower, it goes
+  // in blocks that fit the first cache.
+  template <class Body>
+  WEFT_INLINE void in_blocks(Index begin, Index end, Index width, Body body) const {
+    const Index step =
+        *this ? round_up(divide_up(followed_block, larger<Index>(width, 1)), width < 64 ? 16 : 4) : end - begin;
+    for (; begin < end; begin += step) {
+      const Index last = smaller(end, begin + step);
+      body(begin, last);
+      (*this)({begin * width, (last - begin) * width});
+    }
+  }
+
+#ifndef WEFT_FREESTANDING
  private:
   Follower follower_{};
 #endif
 };
+
+// What the follower will read for `count` elements of the result.
+template <class T>
+WEFT_INLINE Lookahead::Span followed_span(const Finisher& finisher, Index first, Index count) {
+  if (finisher.input() == nullptr) return {};
+  return Lookahead::of(static_cast<const T*>(finisher.input()) + first, count);
+}
 
 WEFT_INLINE Packing packing_of(const Context& context) {
   return fusion_of(context) != nullptr ? fusion_of(context)->packing : Packing::none;

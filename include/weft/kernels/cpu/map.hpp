@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "weft/kernels/cpu/copy.hpp"
+#include "weft/kernels/cpu/fusion.hpp"
 #include "weft/kernels/cpu/math.hpp"
 #include "weft/kernels/map.hpp"
 
@@ -106,13 +107,54 @@ class MapDriver {
   bool direct_;
 };
 
+// Maps a region that needs no staging: whole vectors of contiguous operands. False for any other.
+template <class C>
+WEFT_INLINE bool map_directly(const MapPlan<C>& plan, void (*loop)(const MapRun<C>&), const Region& region) {
+  if (plan.walk.extents.size() != 1 || plan.walk.strides[most_map_inputs][0] != 1 || region.length % lanes<C> != 0)
+    return false;
+  Pack<C> repeats[most_map_inputs];
+  MapRun<C> run;
+  WEFT_UNROLL
+  for (int i = 0; i < most_map_inputs; ++i) {
+    const auto* const input = static_cast<const C*>(plan.inputs[i]);
+    const Index step = plan.walk.strides[i][0];
+    if (step > 1) return false;
+    run.masks[i] = -step;
+    run.inputs[i] = step == 1 ? input + region.first : reinterpret_cast<const C*>(repeats + i);
+    if (step == 0) repeats[i] = input != nullptr ? *input : plan.scalars[i];
+  }
+  run.out = static_cast<C*>(plan.out) + region.first;
+  run.length = region.length;
+  for (Index left = region.rows; loop(run), --left > 0; run.out += region.pitch) {
+    WEFT_UNROLL
+    for (int i = 0; i < most_map_inputs; ++i) run.inputs[i] += region.pitch & run.masks[i];
+  }
+  return true;
+}
+
+template <class C, class T, class First, class Out>
+WEFT_NOINLINE void map_region(const MapPlan<T>& plan, void (*loop)(const MapRun<C>&), const Region& region) {
+  if constexpr (is_real<C> && std::is_same_v<First, C> && std::is_same_v<Out, C> && !freestanding) {
+    if (map_directly(plan, loop, region)) return;
+  }
+  MapDriver<C, T, First, Out> driver(plan, loop);
+  for (Index row = 0, begin = region.first; row < region.rows; ++row, begin += region.pitch) {
+    for_each_run(plan.walk, begin, begin + region.length,
+                 [&](const Index* offsets, Index length) { driver.map(offsets, length); });
+  }
+}
+
 template <class C, class T, class First, class Out>
 WEFT_NOINLINE void run_map(const MapPlan<T>& plan, void (*loop)(const MapRun<C>&), Context& context) {
+  if (const Fusion* fusion = fusion_of(context); fusion != nullptr && fusion->region != nullptr)
+    return map_region<C, T, First, Out>(plan, loop, *fusion->region);
+  const Finisher finisher(context);
   const Index count = product(plan.walk.extents);
   const Team team = team_for(context, Gate::elementwise, count);
   for_each_range(context, team, Cap::elementwise_elements, count, 64, [&](Index begin, Index end, int) {
-    MapDriver<C, T, First, Out> driver(plan, loop);
-    for_each_run(plan.walk, begin, end, [&](const Index* offsets, Index length) { driver.map(offsets, length); });
+    finisher.in_blocks(begin, end, 1, [&](Index first, Index last) {
+      map_region<C, T, First, Out>(plan, loop, {first, last - first});
+    });
   });
 }
 

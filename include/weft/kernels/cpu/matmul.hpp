@@ -1,6 +1,7 @@
 // Splits a batch of matrix products into tasks.
 #pragma once
 
+#include "weft/kernels/cpu/fusion.hpp"
 #include "weft/kernels/cpu/parallel.hpp"
 #include "weft/kernels/cpu/product.hpp"
 #include "weft/kernels/cpu/scratch.hpp"
@@ -59,11 +60,40 @@ TaskShape product_task(const Context& context, Team team, Index products, Index 
           round_up(divide_up(n, column_parts), panel_width<T>)};
 }
 
+// The most elements of B that every task reads in full, from its second cache.
+template <class T>
+inline constexpr Index most_shared_weights = (vector_bytes == 64 ? 640 : 320) * 1024 / sizeof(T);
+
+// With B packed, tasks are a few whole rows: they read and write contiguous memory, and share out evenly.
+template <class T>
+TaskShape packed_task(const Context& context, Team team, Index m, Index n, Index k) {
+  if (packed_size<T>(k, n) > most_shared_weights<T> || m < 48 * team.workers)
+    return product_task<T>(context, team, 1, m, n);
+  const Index rows = n * k <= most_shared_weights<T> / 8 && m >= 4 * 96 * team.workers ? 96 : 48;
+  return {capped(context, Cap::matmul_rows, even_block(m, rows, 6)), n};
+}
+
+template <class T>
+void pack_together(Matrix<T> b, Index k, Index n, T* to, Team team, Context& context) {
+  const Index step = b.column == 1 ? band_width<T> : larger<Index>(32, panel_width<T>);
+  if (k * n < 16 * 1024 && !team.forced) team.workers = 1;
+  for_each_task(context, team, divide_up(n, step), [&](Index number, int /*worker*/) {
+    const Index j = number * step;
+    T* panel = to + j * k;
+    if (b.column == 1 && j + step <= n) {
+      pack_band(b.from(0, j), k, panel);
+      return;
+    }
+    for (Index at = j; at < smaller(n, j + step); at += panel_width<T>, panel += k * panel_width<T>)
+      copy_matrix(b.from(0, at), k, smaller(panel_width<T>, n - at), panel, panel_pitch<T>(n), true);
+  });
+}
+
 template <class T>
 void run(const Matmul<T>& kernel, Context& context) {
   const Index count = product(kernel.batch);
   const Index outputs = count * kernel.m * kernel.n;
-  if (outputs == 0) return;
+  if (outputs == 0 || (context.blas != nullptr && only_packs(context))) return;
   if constexpr (std::is_same_v<T, float> && !freestanding) {
     if (context.blas != nullptr && context.blas->multiply_float(kernel, context.threads)) return;
   } else if constexpr (std::is_same_v<T, double> && !freestanding) {
@@ -74,15 +104,37 @@ void run(const Matmul<T>& kernel, Context& context) {
   const Index depth = depth_part(shape, outputs);
   const Index parts = shape.k > depth ? divide_up(shape.k, depth) : 1;
   const Team team = team_for(context, Gate::matmul, work_of(outputs, shape.k));
-  const TaskShape task = product_task<T>(context, team, count * parts, shape.m, shape.n);
 
+  const bool may_pack = !freestanding && count == 1 && shape.m > 3 && kernel.n > 1 && context.blas == nullptr;
+  const bool is_tall =
+      shape.m > 192 && packed_size<T>(shape.k, shape.n) <= most_shared_weights<T> && shape.a.column == 1 && parts == 1;
+  const bool packs = may_pack && shape.k > 0 && (packing_of(context) != Packing::none || is_tall);
+  const PackedWeights<T> packed(context, packs ? packed_size<T>(shape.k, shape.n) : 0);
+  if (!packed) return;
+  if (packed.needs_filling()) pack_together(shape.b.first, shape.k, shape.n, packed.data(), team, context);
+  if (only_packs(context)) return;
+
+  const Finisher finisher(context);
+  TaskShape task = packs && parts == 1 ? packed_task<T>(context, team, shape.m, shape.n, shape.k)
+                                       : product_task<T>(context, team, count * parts, shape.m, shape.n);
+  if (finisher && parts == 1 && task.rows * task.columns > 64 * 1024) {
+    task.rows = even_block(task.rows, most_rows<T>, 24);
+    task.columns = even_block(task.columns, 256, panel_width<T>);
+  }
   const Scratch<T> partial(context, parts > 1 ? parts * outputs : 0);
   const Scratch<T> workspace(context, dots ? 0 : product_workspace<T>(task.rows, task.columns, depth), team.workers);
   if (!partial || !workspace) return;
+  const auto product_of = [&](Index index) {
+    Product<T> whole = index == 0 ? shape : product_at(kernel, index);
+    if (packs) whole.b = packed_panels<T>(packed.data(), shape.k, shape.n);
+    return whole;
+  };
 
   // A small product cannot afford the arithmetic of tasks.
-  if (count * parts == 1 && team.workers == 1 && task.rows == shape.m && !team.forced && !dots) {
-    return multiply(shape, workspace.data());
+  if (count * parts == 1 && team.workers == 1 && task.rows >= shape.m && task.columns >= shape.n && !team.forced &&
+      !dots) {
+    multiply(product_of(0), workspace.data());
+    return finisher({0, outputs});
   }
 
   const Index row_tasks = divide_up(shape.m, task.rows);
@@ -92,25 +144,35 @@ void run(const Matmul<T>& kernel, Context& context) {
     const Index i = number / column_tasks % row_tasks * task.rows;
     const Index part = number / column_tasks / row_tasks % parts;
     const Index d = part * depth;
-    const Product<T> whole = product_at(kernel, number / column_tasks / row_tasks / parts);
-    T* const c = parts > 1 ? partial.data() + part * outputs + (whole.c - kernel.c) : whole.c;
-    const Product<T> own{smaller(task.rows, whole.m - i),
-                         smaller(task.columns, whole.n - j),
-                         smaller(depth, whole.k - d),
-                         whole.a.from(i, d),
-                         whole.b.from(d, j),
-                         c + i * whole.c_row + j,
-                         whole.c_row,
-                         whole.bias != nullptr && part == 0 ? whole.bias + j : nullptr};
-    if constexpr (lanes<T> != 1) {
-      if (dots) return multiply_by_dots(own);
+    const Product<T> whole = product_of(number / column_tasks / row_tasks / parts);
+    const Index first = (whole.c - kernel.c) + i * whole.c_row + j;
+    Product<T> own{smaller(task.rows, whole.m - i),
+                   smaller(task.columns, whole.n - j),
+                   smaller(depth, whole.k - d),
+                   whole.a.from(i, d),
+                   whole.b.from(d, j),
+                   (parts > 1 ? partial.data() + part * outputs : kernel.c) + first,
+                   whole.c_row,
+                   whole.bias != nullptr && part == 0 ? whole.bias + j : nullptr};
+    Lookahead lookahead{};
+    if (packs && column_tasks * parts == 1) {
+      own.lookahead = &lookahead;
+      lookahead.spans[0] = followed_span<T>(finisher, first, own.m * own.n);
+      if (own.a.column == 1 && own.a.row == own.k)
+        lookahead.spans[1] = Lookahead::of(own.a.from(own.m, 0).data, smaller(own.m, whole.m - i - own.m) * own.k);
     }
-    multiply(own, workspace.data(worker));
+    if constexpr (lanes<T> != 1) {
+      dots ? multiply_by_dots(own) : multiply(own, workspace.data(worker));
+    } else {
+      multiply(own, workspace.data(worker));
+    }
+    if (parts == 1) finisher({first, own.n, own.m, own.c_row});
   });
   if (parts == 1) return;
   const Team joiners = team_for(context, Gate::matmul, work_of(parts * outputs, 16));
   for_each_range(context, joiners, Cap::matmul_rows, outputs, 64, [&](Index begin, Index end, int) {
     join_parts(partial.data() + begin, parts, outputs, end - begin, kernel.c + begin);
+    finisher({begin, end - begin});
   });
 }
 

@@ -1,6 +1,7 @@
 // The loops that the norms over rows and over channels share.
 #pragma once
 
+#include "weft/kernels/cpu/fusion.hpp"
 #include "weft/kernels/cpu/math/basic.hpp"
 #include "weft/kernels/cpu/parallel.hpp"
 #include "weft/kernels/cpu/scratch.hpp"

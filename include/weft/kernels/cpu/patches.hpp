@@ -207,7 +207,7 @@ class Patches {
       size += (end - begin - 1) * source_steps_[i];
     }
     if (size / 4 > work_of(window.volume(), channels)) return {};
-    return {reinterpret_cast<const char*>(data_ + first), size * static_cast<Index>(sizeof(T))};
+    return Lookahead::of(data_ + first, size);
   }
 
  private:

@@ -1,6 +1,7 @@
 // Pooling on the CPU. A vector holds channels, so every lane walks the same window.
 #pragma once
 
+#include "weft/kernels/cpu/fusion.hpp"
 #include "weft/kernels/cpu/parallel.hpp"
 #include "weft/kernels/cpu/pooling_rules.hpp"
 
@@ -23,9 +24,9 @@ struct Part {
   Index channels;
 };
 
-// The channels are split only where there are too few places to go round.
+// The channels are split only where there are too few places to go round. A place is `width` pixels of the result.
 template <class Body>
-void for_each_part(Context& context, const Pooling& pooling, Index places, const Body& body) {
+void for_each_part(Context& context, const Pooling& pooling, Index places, Index width, const Body& body) {
   if (places == 0 || pooling.channels == 0) return;
   const Index pixels = larger(pooling.depth.input * pooling.height.input * pooling.width.input,
                               pooling.depth.output * pooling.height.output * pooling.width.output);
@@ -35,10 +36,13 @@ void for_each_part(Context& context, const Pooling& pooling, Index places, const
   const Index channels = capped(context, Cap::pooling_channels, even);
   const Index size = capped(context, Cap::pooling_outputs, divide_up(places, team.workers == 1 ? 1 : 4 * team.workers));
   const Index blocks = divide_up(pooling.channels, channels);
+  const Finisher finisher = blocks == 1 ? Finisher(context) : Finisher();
   for_each_task(context, team, divide_up(places, size) * blocks, [&](Index task, int /*worker*/) {
     const Index begin = task / blocks * size;
     const Index channel = task % blocks * channels;
-    body(Part{begin, smaller(places, begin + size), channel, smaller(channels, pooling.channels - channel)});
+    finisher.in_blocks(begin, smaller(places, begin + size), width * pooling.channels, [&](Index first, Index last) {
+      body(Part{first, last, channel, smaller(channels, pooling.channels - channel)});
+    });
   });
 }
 
@@ -201,7 +205,7 @@ void spread_windows(const Pooling& pooling, const Rule& rule, const T* outputs, 
 template <class T, class Rule>
 void fold(const Pooling& pooling, Rule rule, const T* input, T* output, Context& context) {
   const Index pixels = pooling.batch * pooling.depth.output * pooling.height.output * pooling.width.output;
-  for_each_part(context, pooling, pixels, [&](Part part) { fold_windows(pooling, rule, input, output, part); });
+  for_each_part(context, pooling, pixels, 1, [&](Part part) { fold_windows(pooling, rule, input, output, part); });
 }
 
 }  // namespace pool
@@ -218,7 +222,7 @@ void run(const LinearPool<T, By, Transposed>& kernel, Context& context) {
   const pool::Linear<T, By> rule{kernel.taps, pooling.tap_bytes()};
   if constexpr (Transposed) {
     pool::for_each_part(
-        context, pooling, pooling.batch * pooling.depth.input * pooling.height.input,
+        context, pooling, pooling.batch * pooling.depth.input * pooling.height.input, pooling.width.input,
         [&](pool::Part part) { pool::spread_windows(pooling, rule, kernel.source, kernel.target, part); });
   } else {
     pool::fold(pooling, rule, kernel.source, kernel.target, context);

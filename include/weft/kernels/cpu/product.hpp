@@ -25,6 +25,7 @@ struct Product {
   Index c_row;
   const T* bias = nullptr;  // [n]
   bool accumulate = false;
+  Lookahead* lookahead = nullptr;
 };
 
 // The rows of A that stay in the second cache while the panels of B pass by.
@@ -131,7 +132,7 @@ WEFT_NOINLINE void multiply(const Product<T>& product, T* workspace = nullptr) {
             {rows, columns, depth, packs ? packed : a.from(i, d).data, a_rows, a_depths,
              in_bands && columns == band_width<T> ? pack_band(b.first, depth, workspace) : b,
              product.c + i * product.c_row + j, c_rows, product.bias == nullptr ? nullptr : product.bias + j,
-             product.accumulate || d > 0, nullptr, a.column == 1},
+             product.accumulate || d > 0, product.lookahead, a.column == 1},
             workspace);
       }
     }

@@ -1,6 +1,7 @@
 // The rows of a batch never meet, so each task takes its own through all the steps, with no barrier between them.
 #pragma once
 
+#include "weft/kernels/cpu/fusion.hpp"
 #include "weft/kernels/cpu/math/exponential.hpp"
 #include "weft/kernels/cpu/parallel.hpp"
 #include "weft/kernels/cpu/product.hpp"
@@ -145,10 +146,12 @@ void for_each_strand(Context& context, const Sequence& sequence, Matrix<T> weigh
                      const Body& body) {
   if (sequence.steps == 0 || sequence.batch == 0 || sequence.hidden == 0) return;
   const Team team = team_for(context, Gate::recurrent, work_of(sequence.steps * sequence.batch, k * n));
-  const Scratch<T> room(context, packs ? packed_size<T>(k, n) : 0);
+  const PackedWeights<T> room(context, packs ? packed_size<T>(k, n) : 0);
   const Scratch<T> workspace(context, packs ? 0 : product_workspace<T>(sequence.batch, n, k), team.workers);
   if (!room || !workspace) return;
-  const Panels<T> weights = packs ? pack_panels(weight, k, n, room.data()) : Panels<T>(weight);
+  if (room.needs_filling()) pack_panels(weight, k, n, room.data());
+  if (only_packs(context)) return;
+  const Panels<T> weights = packs ? packed_panels<T>(room.data(), k, n) : Panels<T>(weight);
 
   // A task reads the whole weight at every step, so tasks are as tall as the team allows.
   const Index even = round_up(divide_up(sequence.batch, team.workers), sequence.batch > 3 ? 4 : 1);
@@ -190,7 +193,7 @@ void run(const Recurrence<T>& kernel, Context& context) {
       }
     }
   };
-  const bool packs = !freestanding && !dots && sequence.steps > 1;
+  const bool packs = !freestanding && !dots && (sequence.steps > 1 || packing_of(context) != Packing::none);
   for_each_strand<T>(context, sequence, {kernel.weight, 1, hidden}, hidden, width, packs, strand);
 }
 

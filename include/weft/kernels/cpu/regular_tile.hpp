@@ -82,7 +82,7 @@ WEFT_INLINE void run_regular_panel(const RegularBlock<T>& block, const T* panel,
 template <class T>
 WEFT_INLINE Index lines_for_each_tile(const Lookahead& lookahead, Index calls, Index rows, Index columns) {
   const Index tiles = calls * divide_up(rows * divide_up(columns, lanes<T>), 6 * panel_vectors<T>);
-  return divide_up(lookahead.spans[0].bytes + lookahead.spans[1].bytes, 64 * tiles);
+  return divide_up(lookahead.bytes(), 64 * tiles);
 }
 
 template <Index Step, class T>

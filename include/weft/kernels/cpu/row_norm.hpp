@@ -140,11 +140,14 @@ void differentiate_rows(const RowNormBackward<T> kernel, T* partials, Index firs
 template <class T>
 void run(const RowNorm<T>& kernel, Context& context) {
   const Team team = team_for(context, Gate::normalization, kernel.shape.rows * kernel.shape.width);
-  for_each_range(context, team, Cap::normalization_rows, kernel.shape.rows, norm::strip_rows,
-                 [&](Index begin, Index end, int /*worker*/) {
-                   norm::for_each_strip<norm::strip_rows>(
-                       begin, end, [&](Index row, auto strip) { norm::normalize_rows(kernel, row, strip); });
-                 });
+  const Finisher finisher(context);
+  const auto write = [&](Index begin, Index end) {
+    norm::for_each_strip<norm::strip_rows>(begin, end,
+                                           [&](Index row, auto strip) { norm::normalize_rows(kernel, row, strip); });
+  };
+  for_each_range(
+      context, team, Cap::normalization_rows, kernel.shape.rows, norm::strip_rows,
+      [&](Index begin, Index end, int /*worker*/) { finisher.in_blocks(begin, end, kernel.shape.width, write); });
 }
 
 template <class T>
@@ -159,13 +162,16 @@ void run(const RowNormBackward<T>& kernel, Context& context) {
   if (!partials || width == 0) return;
 
   const Team team = team_for(context, Gate::normalization, rows * width);
+  const Finisher finisher = kernel.input_gradient != nullptr ? Finisher(context) : Finisher();
   for_each_range(context, team, Cap::normalization_rows, blocks, 1, [&](Index begin, Index end, int /*worker*/) {
     for (Index block = begin; block < end; ++block) {
       T* const own = affine ? partials.data() + block * pitch : nullptr;
       for (Index at = 0; at < pitch; at += lanes<T>) Pack<T>(0).store(own + at);
+      const Index first = block * block_rows;
+      const Index last = smaller(rows, first + block_rows);
       norm::for_each_strip<norm::strip_rows>(
-          block * block_rows, smaller(rows, (block + 1) * block_rows),
-          [&](Index row, auto strip) { norm::differentiate_rows(kernel, own, row, strip); });
+          first, last, [&](Index row, auto strip) { norm::differentiate_rows(kernel, own, row, strip); });
+      finisher({first * width, (last - first) * width});
     }
   });
   norm::join_partials(kernel.weight_gradient, kernel.bias_gradient, width, partials.data(), blocks);

@@ -79,11 +79,18 @@ struct Lookahead {
     const char* data;
     Index bytes;
   };
-  Span spans[2];
+  Span spans[3];
+
+  template <class T>
+  WEFT_INLINE static Span of(const T* data, Index count) {
+    return {reinterpret_cast<const char*>(data), count * static_cast<Index>(sizeof(T))};
+  }
+
+  WEFT_INLINE Index bytes() const { return spans[0].bytes + spans[1].bytes + spans[2].bytes; }
 
   WEFT_INLINE void fetch([[maybe_unused]] Index lines) {
 #ifdef __GNUC__
-    Span& span = spans[spans[0].bytes > 0 ? 0 : 1];
+    Span& span = spans[spans[0].bytes > 0 ? 0 : spans[1].bytes > 0 ? 1 : 2];
     const char* at = span.data;
     const Index bytes = smaller(span.bytes, 64 * lines);
     span.bytes -= bytes;

@@ -2,6 +2,7 @@
 // resampled along its width. The transposed map is the same walk over transposed tables, so it too only gathers.
 #pragma once
 
+#include "weft/kernels/cpu/fusion.hpp"
 #include "weft/kernels/cpu/parallel.hpp"
 #include "weft/kernels/cpu/scratch.hpp"
 #include "weft/kernels/cpu/simd.hpp"
@@ -172,9 +173,13 @@ void run(const Interpolate<T>& kernel, Context& context) {
     }
     resample::resample_row<T>(target, line, map.channels, map.channels, width);
   };
+  const Finisher finisher(context);
   for_each_range(context, team, Cap::upsampling_rows, map.batch * depth.targets * height.targets, 1,
                  [&](Index begin, Index end, int worker) {
-                   for (Index row = begin; row < end; ++row) write_row(row, blended.data(worker));
+                   for (Index row = begin; row < end; ++row) {
+                     write_row(row, blended.data(worker));
+                     finisher({row * target_row, target_row});
+                   }
                  });
 }
 

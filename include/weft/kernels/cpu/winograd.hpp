@@ -194,9 +194,11 @@ struct Correlator {
 
     Lookahead lookahead{};
     const Index span = room.targets[count - 1].first + room.targets[count - 1].line_step + columns.count;
-    if (span <= 8 * count * columns.count)
-      lookahead.spans[0] = {reinterpret_cast<const char*>(result), span * static_cast<Index>(sizeof(T))};
-    if (number + 1 < boxes.count()) lookahead.spans[1] = patches.span(boxes[number + 1], {0, plan.inputs});
+    if (span <= 8 * count * columns.count) {
+      lookahead.spans[0] = Lookahead::of(result, span);
+      lookahead.spans[1] = followed_span<T>(job.finisher, result - job.result, span);
+    }
+    if (number + 1 < boxes.count()) lookahead.spans[2] = patches.span(boxes[number + 1], {0, plan.inputs});
     const Index lines = lines_for_each_tile<T>(lookahead, points * points, count, columns.count);
 
     RegularBlock<T> blocks[points * points];
