@@ -68,6 +68,8 @@ foreach(isa IN LISTS instruction_sets)
   target_sources(weft PRIVATE $<TARGET_OBJECTS:weft_${isa}>)
 endforeach()
 
+add_subdirectory(datasets)
+
 if(WEFT_CUDA_FOUND)
   add_subdirectory(cuda)
 endif()

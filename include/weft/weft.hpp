@@ -66,3 +66,12 @@
 #include "weft/tensor/print.hpp"
 #include "weft/tensor/random.hpp"
 #include "weft/tensor/wrap.hpp"
+
+#ifndef WEFT_FREESTANDING
+#include "weft/datasets/csv.hpp"
+#include "weft/datasets/idx.hpp"
+#include "weft/datasets/image.hpp"
+#include "weft/datasets/loader.hpp"
+#include "weft/datasets/text.hpp"
+#include "weft/datasets/transforms.hpp"
+#endif

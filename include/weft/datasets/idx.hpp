@@ -1,0 +1,78 @@
+// IDX files, the format of MNIST and its kin, plain or gzipped.
+#pragma once
+
+#include "weft/datasets/answer.hpp"
+#include "weft/datasets/dataset.hpp"
+
+namespace weft::detail::loading::inline WEFT_CONFIG {
+
+template <class T, class Stored>
+Result<Any<T, Cpu>> idx_elements(const Text& path, Answer& answer) {
+  const auto stored = answer.take_tensor<AnyShape, Stored>("read_idx");
+  if constexpr (std::is_same_v<T, Stored>) {
+    return stored;
+  } else {
+    const auto result = allocate<T>("read_idx", stored, stored.shape());
+    const Stored* from = stored.data();
+    T* to = data_of(result);
+    for (Index i = 0, count = result.numel(); i < count; ++i) {
+      to[i] = convert<T>(from[i]);
+      if (is_floating<T> || convert<double>(to[i]) == convert<double>(from[i])) continue;
+      return failure(ErrorCode::bad_format, path, ": the ", dtype_name<Stored>(), " value ", from[i],
+                     " cannot be read as ", dtype_name<T>());
+    }
+    return result;
+  }
+}
+
+}  // namespace weft::detail::loading::inline WEFT_CONFIG
+
+namespace weft::datasets::inline WEFT_CONFIG {
+
+/// The file's tensor, on the default device. A value that an integer type T cannot hold is an error.
+template <class T = std::uint8_t>
+Result<Tensor<AnyShape, T>> read_idx(const std::string& path) {
+  using namespace detail::loading;
+  IdxType type{};
+  Answer answer(path, [&](Reply& reply) { read_idx_file(path.c_str(), type, reply); });
+  if (!answer.status.ok()) return answer.status;
+  switch (type) {
+    case IdxType::uint8: return idx_elements<T, std::uint8_t>(path, answer);
+    case IdxType::int8: return idx_elements<T, std::int8_t>(path, answer);
+    case IdxType::int16: return idx_elements<T, std::int16_t>(path, answer);
+    case IdxType::int32: return idx_elements<T, std::int32_t>(path, answer);
+    case IdxType::float32: return idx_elements<T, float>(path, answer);
+    default: return idx_elements<T, double>(path, answer);
+  }
+}
+
+/// Images and their labels, from files of [n, H, W] and [n]. An image is uint8 [1, H, W], or by the rank of S
+/// [H, W] or [H * W]: `from_idx<Shape<1, 28, 28>>`, `from_idx<Shape<784>>`.
+template <class S = Shape<1, dyn, dyn>>
+Result<Dataset<Tensor<S, std::uint8_t>, Tensor<Shape<>, std::int64_t>>> from_idx(const std::string& images_path,
+                                                                                 const std::string& labels_path) {
+  using namespace detail;
+  const auto images = read_idx<std::uint8_t>(images_path);
+  if (!images.ok()) return images.status();
+  const Extents& stored = images.value().shape();
+  Extents image = stored.size() == 3 ? replaced(stored, 0, 1) : part(stored, 1);
+  if (S::rank == 1) image = product(image);
+  if (S::rank == 2 && stored.size() == 3) image = part(stored, 1);
+  if (stored.size() < 2 || (S::rank != dyn && same_shape_rule(image, extents_of<S>).problem != nullptr)) {
+    return failure(ErrorCode::bad_format, images_path, ": it holds ", stored, ", which is not images of ",
+                   extents_of<S>);
+  }
+  const auto labels = read_idx<std::int64_t>(labels_path);
+  if (!labels.ok()) return labels.status();
+  if (labels.value().shape() != Extents(stored[0])) {
+    return failure(ErrorCode::bad_format, labels_path, ": it holds ", labels.value().shape(),
+                   ", which is not a label for each of the ", stored[0], " images of ", images_path);
+  }
+  auto* rows = new loading::Rows(stored[0]);
+  auto set = loading::dataset_of<Dataset<Tensor<S, std::uint8_t>, Tensor<Shape<>, std::int64_t>>>(rows);
+  rows->add("from_idx", images.value(), image, 0, product(image));
+  rows->add("from_idx", labels.value(), {}, 0, 1);
+  return set;
+}
+
+}  // namespace weft::datasets::inline WEFT_CONFIG
