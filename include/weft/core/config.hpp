@@ -46,12 +46,18 @@
 #define WEFT_INLINE_LAMBDA __attribute__((always_inline))
 #define WEFT_NOINLINE [[gnu::noinline]]
 #define WEFT_COLD [[gnu::cold, gnu::noinline]]
-#define WEFT_UNROLL _Pragma("GCC unroll 32")
 #else
 #define WEFT_INLINE WEFT_HOST_DEVICE inline
 #define WEFT_INLINE_LAMBDA
 #define WEFT_NOINLINE
 #define WEFT_COLD
+#endif
+
+#if defined(__CUDA_ARCH__)
+#define WEFT_UNROLL _Pragma("unroll")
+#elif defined(__GNUC__) && !defined(__CUDACC__)
+#define WEFT_UNROLL _Pragma("GCC unroll 32")
+#else
 #define WEFT_UNROLL
 #endif
 

@@ -54,6 +54,13 @@ struct PoolAxis {
     return kernel == adaptive ? divide_up((at + 1) * output, input) : smaller(output, (at + padding) / stride + 1);
   }
 
+  // Which of its taps a window that spans input `at` has there, or a negative number if it has none.
+  WEFT_INLINE constexpr Index tap_at(PoolWindow over, Index at) const {
+    const Index distance = at - over.first;
+    const Index tap = dilation == 1 ? distance : distance / dilation;
+    return over.count > 0 && tap * dilation == distance ? tap : -1;
+  }
+
   // Whether each window starts where the last one ended.
   WEFT_INLINE constexpr bool tiles() const { return kernel == stride && dilation == 1; }
 
@@ -71,6 +78,14 @@ struct Pooling {
   PoolAxis width;
   bool counts_padding;  // whether an average's divisor does
   Index divisor;        // of every average, or 0 for the size of its window
+
+  // Of the average of the window with these three sides.
+  template <class T>
+  WEFT_INLINE constexpr T divisor_of(PoolWindow a, PoolWindow b, PoolWindow c) const {
+    if (divisor != 0) return static_cast<T>(divisor);
+    if (counts_padding) return static_cast<T>(a.padded) * static_cast<T>(b.padded) * static_cast<T>(c.padded);
+    return static_cast<T>(a.count) * static_cast<T>(b.count) * static_cast<T>(c.count);
+  }
 
   WEFT_INLINE constexpr Index most_taps() const { return depth.widest() * height.widest() * width.widest(); }
 

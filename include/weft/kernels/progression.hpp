@@ -21,6 +21,13 @@ struct Progression {
   constexpr Index operations() const { return count; }
 
   void buffers(BufferVisitor& visit) const { visit(out, count); }
+
+  // V is a pack of one T.
+  template <class V>
+  WEFT_INLINE T at(Index i) const {
+    const bool front = i < turn;
+    return (V(front ? first : last) + V(static_cast<T>(front ? i : i + 1 - count)) * V(step))[0];
+  }
 };
 
 // How a place outside an axis is brought into it.
@@ -41,6 +48,14 @@ struct FoldedPlaces {
   constexpr Index operations() const { return count; }
 
   void buffers(BufferVisitor& visit) const { visit(out, count); }
+
+  WEFT_INLINE constexpr Index at(Index i) const {
+    const Index place = first + i;
+    const Index edge = larger<Index>(smaller(place, extent - 1), 0);
+    if (place == edge || border == Border::replicate) return edge;
+    if (border == Border::reflect) return edge - (place - edge);
+    return place < 0 ? place + extent : place - extent;
+  }
 };
 
 }  // namespace weft::detail::kernels::inline WEFT_RELEASE

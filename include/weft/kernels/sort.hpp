@@ -29,4 +29,22 @@ struct Sort {
   }
 };
 
+template <class T>
+using SortKey = std::conditional_t<sizeof(T) <= 4, std::uint32_t, std::uint64_t>;
+
+// An unsigned number that compares as `value` should: both zeros alike, and every NaN above infinity.
+template <class T>
+WEFT_INLINE SortKey<T> sort_key(T value) {
+  using Key = SortKey<T>;
+  constexpr Key sign = Key{1} << (8 * sizeof(Key) - 1);
+  if constexpr (is_real<T>) {
+    const auto bits = __builtin_bit_cast(Key, value);
+    const Key magnitude = bits & ~sign;
+    const Key negative = Key{0} - bits / sign;
+    return magnitude > __builtin_bit_cast(Key, infinity<T>) ? ~Key{0} : sign + ((magnitude ^ negative) - negative);
+  } else {
+    return static_cast<Key>(value) ^ (std::is_signed_v<T> ? sign : 0);
+  }
+}
+
 }  // namespace weft::detail::kernels::inline WEFT_RELEASE

@@ -1,19 +1,13 @@
 #include "weft/kernels/cpu/loss.hpp"
 
 #include "weft/kernels/cpu/map.hpp"
-#include "weft/kernels/functors/loss.hpp"
 
 #include "entry.hpp"
+#include "functors.hpp"
 
 namespace weft::detail::kernels::inline WEFT_RELEASE {
 
-WEFT_COMPILE_FUNCTOR(SquaredError)
-WEFT_COMPILE_FUNCTOR(AbsoluteError)
-WEFT_COMPILE_FUNCTOR(HuberError)
-WEFT_COMPILE_FUNCTOR(SmoothAbsoluteError)
-WEFT_COMPILE_FUNCTOR(BinaryCrossEntropy)
-WEFT_COMPILE_FUNCTOR(BinaryCrossEntropyWithLogits)
-WEFT_COMPILE_FUNCTOR(KlDivergence)
+WEFT_LOSS_FUNCTORS(WEFT_COMPILE_FUNCTOR)
 WEFT_COMPILE_REAL(ClassLoss)
 WEFT_COMPILE_REAL(ClassLossBackward)
 WEFT_COMPILE_REAL(CheckProbabilities)

@@ -21,10 +21,12 @@
 #endif
 #endif
 
+#ifndef WEFT_HAS_FMA
 #if defined(__FMA__) || defined(__AVX512F__) || defined(__ARM_FEATURE_FMA) || defined(__FP_FAST_FMAF)
 #define WEFT_HAS_FMA 1
 #else
 #define WEFT_HAS_FMA 0
+#endif
 #endif
 
 #define WEFT_ISA_PASTE(config, kind, bytes, fma) config##_##kind##bytes##_##fma

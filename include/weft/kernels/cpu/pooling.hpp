@@ -9,13 +9,6 @@ namespace weft::detail::kernels::inline WEFT_ISA {
 
 namespace pool {
 
-template <class T>
-WEFT_INLINE T divisor_of(const Pooling& pooling, PoolWindow depth, PoolWindow height, PoolWindow width) {
-  if (pooling.divisor != 0) return static_cast<T>(pooling.divisor);
-  const auto size = [&](PoolWindow side) { return static_cast<T>(pooling.counts_padding ? side.padded : side.count); };
-  return size(depth) * size(height) * size(width);
-}
-
 // What one task writes: some channels of a range of pixels or rows.
 struct Part {
   Index begin;
@@ -112,7 +105,7 @@ void fold_windows(const Pooling& pooling, const Rule& rule, const T* input, T* o
                        pooling.width.stride * channels,
                        pixel * channels + part.channel,
                        channels,
-                       divisor_of<T>(pooling, depth, height, width)};
+                       pooling.divisor_of<T>(depth, height, width)};
       const bool square = depth.count == 1 && height.count == 2 && width.count == 2;
       (square ? fold_run<true, T, Rule>
               : fold_run<false, T, Rule>)(rule, input, output, run,
@@ -129,9 +122,8 @@ template <class Visit>
 WEFT_INLINE void for_each_window_over(const PoolAxis& axis, Index at, Visit visit) {
   for (Index output = axis.first_over(at), end = axis.end_over(at); output < end; ++output) {
     const PoolWindow window = axis.window(output);
-    const Index distance = at - window.first;
-    const Index tap = axis.dilation == 1 ? distance : distance / axis.dilation;
-    if (window.count > 0 && tap * axis.dilation == distance) visit(output, window, tap);
+    const Index tap = axis.tap_at(window, at);
+    if (tap >= 0) visit(output, window, tap);
   }
 }
 
@@ -181,7 +173,7 @@ void spread_windows(const Pooling& pooling, const Rule& rule, const T* outputs, 
                          pooling.width.stride * channels,
                          (output_row * pooling.width.output + column) * channels + part.channel,
                          channels,
-                         divisor_of<T>(pooling, depth, height, width)};
+                         pooling.divisor_of<T>(depth, height, width)};
         (tiles && width.count == 2 ? spread_run<true, T, Rule>
                                    : spread_run<false, T, Rule>)(rule, outputs, target, run,
                                                                  {width.count, pooling.width.dilation * channels},

@@ -15,7 +15,7 @@ struct DrawBlock {
 
   T values[per_counter][counters];
 
-  void draw(const Draw<T>& kernel, RandomStream stream, Index block) {
+  WEFT_HOST_DEVICE void draw(const Draw<T>& kernel, RandomStream stream, Index block) {
     std::uint32_t words[4][counters];
     for (int j = 0; j < counters; ++j) {
       const auto counter = static_cast<std::uint64_t>(block) * counters + static_cast<std::uint64_t>(j);
@@ -41,7 +41,7 @@ struct DrawBlock {
     }
   }
 
-  static T from_bits(const Draw<T>& kernel, std::uint64_t bits) {
+  WEFT_HOST_DEVICE static T from_bits(const Draw<T>& kernel, std::uint64_t bits) {
     if constexpr (is_real<T>) {
       return static_cast<T>(static_cast<std::int64_t>(bits >> 11)) * 0x1p-53;
     } else {
@@ -51,7 +51,7 @@ struct DrawBlock {
   }
 
   // Turns two vectors that are uniform in [0, 1) into the distribution.
-  static void shape_pair(const Draw<T>& kernel, T* left, T* right) {
+  WEFT_HOST_DEVICE static void shape_pair(const Draw<T>& kernel, T* left, T* right) {
     Pack<T> u = Pack<T>::load(left);
     Pack<T> v = Pack<T>::load(right);
     const Pack<T> first = kernel.first;

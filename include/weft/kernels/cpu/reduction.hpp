@@ -5,77 +5,12 @@
 // whole branch, so the split changes no bit.
 #pragma once
 
-#include "weft/kernels/cpu/math/basic.hpp"
 #include "weft/kernels/cpu/parallel.hpp"
+#include "weft/kernels/cpu/reduction_rules.hpp"
 #include "weft/kernels/cpu/scratch.hpp"
 #include "weft/kernels/reduction.hpp"
 
 namespace weft::detail::kernels::inline WEFT_ISA {
-
-// A rule has an `identity`, makes a `term` of each element, and can `join` two terms. These are its defaults.
-template <class T>
-struct ReductionRule {
-  using In = T;
-  using Out = T;
-  static constexpr int width = lanes<T>;
-  static constexpr bool centered = false;  // whether `term` reads a number that belongs to its output
-
-  template <class V>
-  WEFT_INLINE static V term(V x, V /*center*/, Index /*position*/) {
-    return x;
-  }
-};
-
-template <class T>
-struct SumRule : ReductionRule<T> {
-  static constexpr T identity = 0;
-
-  template <class V>
-  WEFT_INLINE static V join(V a, V b) {
-    return a + b;
-  }
-};
-
-template <class T>
-struct DeviationRule : SumRule<T> {
-  static constexpr bool centered = true;
-
-  template <class V>
-  WEFT_INLINE static V term(V x, V center, Index /*position*/) {
-    return (x - center) * (x - center);
-  }
-};
-
-template <class T>
-struct ProductRule : ReductionRule<T> {
-  static constexpr T identity = 1;
-
-  template <class V>
-  WEFT_INLINE static V join(V a, V b) {
-    return a * b;
-  }
-};
-
-template <class T, bool Largest>
-struct ExtremeRule : ReductionRule<T> {
-  static constexpr T identity =
-      is_real<T> ? (Largest ? -infinity<T> : infinity<T>) : (Largest ? lowest<T> : highest<T>);
-
-  template <class V>
-  WEFT_INLINE static V join(V a, V b) {
-    return Largest ? maximum(a, b) : minimum(a, b);
-  }
-};
-
-template <class T>
-struct MatchRule : ExtremeRule<std::int64_t, false> {
-  using In = T;
-  static constexpr bool centered = true;
-
-  WEFT_INLINE static Pack<std::int64_t> term(Pack<T, 1> x, Pack<T, 1> wanted, Index position) {
-    return where((x == wanted) | (x != x), Pack<std::int64_t>(position), identity);
-  }
-};
 
 template <class Rule>
 class Reducer {

@@ -19,40 +19,26 @@ void run(const Bernoulli<T>& kernel, Context& context) {
   });
 }
 
-// Which of the kernel's `faults` a row has, or -1.
 template <class T>
 int fault_of_row(const Multinomial<T>& kernel, const T* weights) {
+  bool allowed = true;
   Index positive = 0;
   for (Index i = 0; i < kernel.categories; ++i) {
-    if (!(weights[i] >= 0 && weights[i] <= highest<T>)) return 0;
+    allowed = allowed && kernel.allows(weights[i]);
     positive += weights[i] > 0 ? 1 : 0;
   }
-  if (positive == 0) return 1;
-  return !kernel.replacement && positive < kernel.samples ? 2 : -1;
+  return kernel.fault_of(allowed, positive);
 }
 
-// In `tree`, node i is the sum of nodes 2i and 2i + 1, and the weights are the leaves. A draw or a removal takes
-// log n steps, and unlike a running sum it loses no small weight that follows large ones.
 template <class T>
-void sample_row(const Multinomial<T>& kernel, Index row, T* tree) {
-  const Index count = kernel.categories;
-  const T* weights = kernel.weights + row * count;
+void sample_row(const Multinomial<T>& kernel, Index row, const WeightTree<T> tree) {
+  const T* weights = kernel.weights + row * tree.count;
   T largest = 0;
-  for (Index i = 0; i < count; ++i) largest = larger(largest, weights[i]);
-  constexpr T least = std::numeric_limits<T>::min();  // scaled, no sum overflows, and no positive weight may vanish
-  for (Index i = 0; i < count; ++i) tree[count + i] = weights[i] > 0 ? larger(weights[i] / largest, least) : 0;
-  for (Index node = count - 1; node > 0; --node) tree[node] = tree[2 * node] + tree[2 * node + 1];
+  for (Index i = 0; i < tree.count; ++i) largest = larger(largest, weights[i]);
+  for (Index i = 0; i < tree.count; ++i) tree.set_leaf(i, weights[i], largest);
+  for (Index node = tree.count - 1; node > 0; --node) tree.join(node);
   for (Index at = row * kernel.samples; at < (row + 1) * kernel.samples; ++at) {
-    T target = kernel.uniform[at] * tree[1];
-    Index node = 1;
-    while (node < count) {
-      node *= 2;
-      if (target >= tree[node] && tree[node + 1] > 0) target -= tree[node++];
-    }
-    kernel.out[at] = node - count;
-    if (kernel.replacement) continue;
-    tree[node] = 0;
-    while ((node /= 2) > 0) tree[node] = tree[2 * node] + tree[2 * node + 1];
+    kernel.out[at] = tree.draw(kernel.uniform[at], kernel.replacement);
   }
 }
 
@@ -69,7 +55,7 @@ void run(const Multinomial<T>& kernel, Context& context) {
   const Scratch<T> trees(context, 2 * kernel.categories, team.workers);
   if (!trees) return;
   for_each_range(context, team, Cap::random_elements, kernel.rows, 1, [&](Index begin, Index end, int worker) {
-    for (Index row = begin; row < end; ++row) sample_row(kernel, row, trees.data(worker));
+    for (Index row = begin; row < end; ++row) sample_row(kernel, row, {trees.data(worker), kernel.categories});
   });
 }
 
