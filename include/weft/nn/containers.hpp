@@ -29,11 +29,12 @@ namespace weft::nn::inline WEFT_CONFIG {
 /// also be a plain function object. The keys are the layers' numbers, and `get<0>(model)` is the first.
 template <class... Layers>
 struct Sequential {
-  detail::Row<Layers...> layers{};
+  detail::Row<Layers...> layers;
   WEFT_MODULE(Sequential, layers);
   static constexpr bool weft_nameless = true;
 
-  Sequential() = default;
+  // With a default member initializer, GCC 12 leaves out the layers' constructors where `Model{}` stands in a template.
+  constexpr Sequential() : layers{} {}
   Sequential(Layers... given) requires(sizeof...(Layers) > 0) : layers{{std::move(given)}...} {}
 
   static auto forward(auto& self, const auto& x) { return detail::run_layers<0, sizeof...(Layers)>(self.layers, x); }
@@ -54,10 +55,10 @@ auto get(Model& model) -> decltype(detail::item_at<Number>(model.layers)) {
 /// x + body(x).
 template <class Body>
 struct Residual {
-  Body body{};
+  Body body;
   WEFT_MODULE(Residual, body);
 
-  Residual() = default;
+  constexpr Residual() : body{} {}
   Residual(Body given) : body(std::move(given)) {}
 
   static auto forward(auto& self, const auto& x) { return x + self.body(x); }
