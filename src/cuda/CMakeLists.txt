@@ -17,3 +17,7 @@ target_link_libraries(weft_cuda PUBLIC weft PRIVATE CUDA::cudart CUDA::cublasLt 
 target_compile_options(weft_cuda PRIVATE
   "$<$<COMPILE_LANGUAGE:CXX>:-O2;-fexceptions>"
   "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xcompiler=-Wall,-Wextra>")
+
+# As on the CPU, Weft's own kernels spell out each fused multiply-add.
+list(FILTER cuda_sources INCLUDE REGEX "/kernels/[a-z_]+\\.cu$")
+set_source_files_properties(${cuda_sources} PROPERTIES COMPILE_OPTIONS --fmad=false)

@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include <cstdint>
+#include <cstring>
 #include <type_traits>
 #include <utility>
 
@@ -13,9 +14,11 @@
 #undef __shared__
 #undef __launch_bounds__
 #undef __grid_constant__
+#undef __forceinline__
 #define __shared__ static  // blocks run one after another
 #define __launch_bounds__(...)
 #define __grid_constant__
+#define __forceinline__ inline __attribute__((always_inline))
 
 inline uint3 threadIdx;
 inline uint3 blockIdx;
@@ -155,6 +158,9 @@ T __ldcg(const T* from) {
 }
 
 inline unsigned __umulhi(unsigned a, unsigned b) { return static_cast<unsigned>(std::uint64_t{a} * b >> 32); }
+inline std::uint64_t __umul64hi(std::uint64_t a, std::uint64_t b) {
+  return static_cast<std::uint64_t>(__extension__ static_cast<unsigned __int128>(a) * b >> 64);
+}
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline float __fdividef(float a, float b) { return a / b; }

@@ -159,6 +159,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) 
   *properties = {};
   std::strcpy(properties->name, "simulated GPU");
   properties->major = 9;
+  properties->sharedMemPerBlockOptin = most_shared_bytes;
   properties->multiProcessorCount = multiprocessors;
   std::size_t free = 0;
   return cudaMemGetInfo(&free, &properties->totalGlobalMem);
