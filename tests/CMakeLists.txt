@@ -35,6 +35,8 @@ foreach(source IN LISTS test_sources)
   endif()
 endforeach()
 
+target_compile_definitions(io_checkpoint_test PRIVATE WEFT_VERSION_1="${CMAKE_CURRENT_SOURCE_DIR}/io/version_1.safetensors")
+target_compile_definitions(io_weights_test PRIVATE WEFT_LIBRARIES="$<JOIN:$<TARGET_PROPERTY:weft,WEFT_LIBRARIES>,+>")
 target_link_libraries(interop_eigen_test PRIVATE Eigen3::Eigen)
 target_link_libraries(interop_dlpack_test PRIVATE dlpack::dlpack)
 

@@ -28,9 +28,12 @@ WEFT_NOINLINE inline bool verify_checksum(const Input& input, Index size, const 
           fail(ErrorCode::bad_format, "the checkpoint is damaged: its checksum is wrong"));
 }
 
-// Memory may go on after a checkpoint, as a region of flash does.
+// Memory may go on after a checkpoint, as a region of flash does. A callback has no size, so it must show the last
+// byte before anything is allocated on the header's word.
 inline bool check_end(const io::Source& source, const Input& input, bool is_checkpoint, Index end) {
-  if (end == input.size || input.size == Input::unknown || (is_checkpoint && !source.is_file)) return true;
+  std::byte last{};
+  if (input.size == Input::unknown) return input.read(end - 1, {&last, 1});
+  if (end == input.size || (is_checkpoint && !source.is_file)) return true;
   return fail(ErrorCode::bad_format, "the last ", input.size - end, " bytes belong to no tensor");
 }
 

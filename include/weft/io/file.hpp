@@ -143,7 +143,7 @@ class OutputFile {
       file_ = OpenFile(std::fopen(path_.c_str(), "wb"));
       return file_.get() != nullptr || fail_on_file("create");
     }
-    if (!claim(path_ + ".part")) return fail_on_file("create");
+    if ((exists && ::access(path_.c_str(), W_OK) != 0) || !claim(path_ + ".part")) return fail_on_file("create");
     if (exists) ::fchmod(::fileno(file_.get()), old.st_mode & 0777);
     return true;
   }

@@ -102,7 +102,7 @@ WEFT_COLD inline bool Catalog::add_npy(Entry entry, Index size) {
                 " ", entry.shape, " takes ", entry.bytes);
   }
   entries.push_back(std::move(entry));
-  return true;
+  return size != Input::unknown || read(entries.back(), entries.back().bytes - 1, Room(bytes).first(1));
 }
 
 WEFT_COLD inline bool Catalog::add_npz(const io::Source& source) {

@@ -1,0 +1,7 @@
+// Checks of a weft::Status.
+#pragma once
+
+#include <gmock/gmock.h>
+
+#define EXPECT_OK(...) EXPECT_STREQ((__VA_ARGS__).message(), "")
+#define EXPECT_REFUSED(words, ...) EXPECT_THAT((__VA_ARGS__).message(), testing::HasSubstr(words))
