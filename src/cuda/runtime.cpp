@@ -1,5 +1,6 @@
 // A GPU's stream, memory and fault flag. A runtime is never destroyed: when a process ends, CUDA and its libraries
 // may go before a static tensor does.
+#include <algorithm>
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
@@ -56,6 +57,39 @@ struct Runtime : Context {
     if (bytes == 0) return {};
     return checked(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, stream), "cudaMemcpyAsync");
   }
+
+  // Runs a kernel's host code, which queues its work.
+  Outcome queue(const Launch& launch) {
+    deterministic = launch.deterministic;
+    tf32 = launch.tf32;
+    faults.op = launch.op;
+    faults.messages = launch.messages;
+    scratch_used = scratch_peak = 0;
+    WEFT_TRY(launch.run(launch.kernel, *this));
+    return checked(cudaGetLastError(), "a kernel's launch");
+  }
+
+  // A graph keeps its addresses, so its launches stack their scratch space in memory that is planned for them.
+  void* take_scratch(std::size_t bytes) {
+    const std::size_t end = scratch_used + rounded(bytes);
+    void* block = in_graph == nullptr              ? allocator.allocate(bytes)
+                  : end <= in_graph->scratch_bytes ? in_graph->scratch + scratch_used
+                                                   : nullptr;
+    if (block != nullptr) scratch_peak = std::max(scratch_peak, scratch_used = end);
+    return block;
+  }
+
+  void give_scratch(void* block, std::size_t bytes) {
+    if (in_graph == nullptr) allocator.release(block);
+    if (in_graph == nullptr || block == in_graph->scratch + scratch_used - rounded(bytes))
+      scratch_used -= rounded(bytes);
+  }
+
+  static std::size_t rounded(std::size_t bytes) { return (bytes + 511) / 512 * 512; }
+
+  const Launch* in_graph = nullptr;
+  std::size_t scratch_used = 0;
+  std::size_t scratch_peak = 0;
 
   std::mutex mutex;
   Allocator allocator;
@@ -115,10 +149,10 @@ void* Context::find_attachment(const void* key, void* (*make)()) {
 Scratch::Scratch(Context& context, std::size_t bytes)
     : context_(context),
       bytes_(bytes),
-      block_(bytes != 0 ? static_cast<Runtime&>(context).allocator.allocate(bytes) : nullptr) {}
+      block_(bytes != 0 ? static_cast<Runtime&>(context).take_scratch(bytes) : nullptr) {}
 
 Scratch::~Scratch() {
-  if (block_ != nullptr) static_cast<Runtime&>(context_).allocator.release(block_);
+  if (block_ != nullptr) static_cast<Runtime&>(context_).give_scratch(block_, bytes_);
 }
 
 Outcome count_gpus(int& count) noexcept { return checked(cudaGetDeviceCount(&count), "cudaGetDeviceCount"); }
@@ -198,14 +232,60 @@ int other_holder(const Runtime& runtime, const void* address) noexcept {
   return -1;
 }
 
-Outcome dispatch(Runtime& runtime, const Launch& launch) noexcept {
+Outcome dispatch(Runtime& runtime, const Launch& launch, std::size_t& scratch_bytes) noexcept {
   return on_gpu(runtime, [&] {
-    runtime.deterministic = launch.deterministic;
-    runtime.tf32 = launch.tf32;
-    runtime.faults.op = launch.op;
-    runtime.faults.messages = launch.messages;
-    WEFT_TRY(launch.run(launch.kernel, runtime));
-    return checked(cudaGetLastError(), "a kernel's launch");
+    const Outcome queued = runtime.queue(launch);
+    scratch_bytes = runtime.scratch_peak;
+    return queued;
+  });
+}
+
+// The lock keeps other threads' work off the stream while it is captured.
+Outcome make_graph(Runtime& runtime, const Launch* launches, std::size_t count, Graph*& graph,
+                   const char*& failed) noexcept {
+  return on_gpu(runtime, [&] {
+    WEFT_TRY(
+        checked(cudaStreamBeginCapture(runtime.stream, cudaStreamCaptureModeThreadLocal), "cudaStreamBeginCapture"));
+    Outcome queued;
+    for (std::size_t i = 0; i < count && queued.ok(); ++i) {
+      runtime.in_graph = &launches[i];
+      try {
+        queued = runtime.queue(launches[i]);
+      } catch (const std::bad_alloc&) {
+        queued = no_host_memory;
+      }
+      if (!queued.ok()) failed = launches[i].op;
+    }
+    runtime.in_graph = nullptr;
+
+    cudaGraph_t captured = nullptr;
+    const Outcome ended = checked(cudaStreamEndCapture(runtime.stream, &captured), "cudaStreamEndCapture");
+    const std::unique_ptr<CUgraph_st, decltype(&cudaGraphDestroy)> owner(captured, cudaGraphDestroy);
+    WEFT_TRY(queued);
+    WEFT_TRY(ended);
+    cudaGraphExec_t runnable = nullptr;
+    WEFT_TRY(checked(cudaGraphInstantiate(&runnable, captured, 0), "cudaGraphInstantiate"));
+    graph = reinterpret_cast<Graph*>(runnable);
+    return Outcome{};
+  });
+}
+
+Outcome launch_graph(Runtime& runtime, Graph* graph) noexcept {
+  return on_gpu(runtime, [&] {
+    return checked(cudaGraphLaunch(reinterpret_cast<cudaGraphExec_t>(graph), runtime.stream), "cudaGraphLaunch");
+  });
+}
+
+// CUDA frees a graph that is still queued once it has run. A failure here leaves nothing to do.
+void destroy_graph(Runtime& runtime, Graph* graph) noexcept {
+  static_cast<void>(on_gpu(runtime, [&] {
+    return checked(cudaGraphExecDestroy(reinterpret_cast<cudaGraphExec_t>(graph)), "cudaGraphExecDestroy");
+  }));
+}
+
+Outcome copy(Runtime& runtime, void* to, const void* from, std::size_t bytes) noexcept {
+  return on_gpu(runtime, [&] {
+    return checked(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, runtime.stream), "cudaMemcpyAsync");
   });
 }
 

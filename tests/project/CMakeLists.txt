@@ -23,9 +23,10 @@ function(weft_program_test name source library)
   add_test(NAME ${name} COMMAND ${target})
 endfunction()
 
-foreach(program tensors modules agent no_heap resume)
+foreach(program tensors modules agent capture no_heap resume)
   weft_program_test(api.${program} ${api}/${program}.cpp weft::headers ${${program}_flags})
 endforeach()
+weft_program_test(api.capture.precompiled ${api}/capture.cpp weft::weft)
 weft_program_test(api.modules.precompiled ${api}/modules.cpp weft::weft)
 weft_program_test(api.resume.precompiled ${api}/resume.cpp weft::weft -fno-exceptions)
 # Its builds write files of the same names, and may run at once.
@@ -79,7 +80,7 @@ function(weft_compiler_test name compiler)
 endfunction()
 
 string(TOLOWER ${other} other_name)
-foreach(program tensors modules agent no_heap resume)
+foreach(program tensors modules agent capture no_heap resume)
   weft_compiler_test(api.${program}.${other_name} ${WEFT_${other}}
     ${here}/build_and_run ${api}/${program}.cpp ${WEFT_${other}}
     -std=c++20 -I ${PROJECT_SOURCE_DIR}/include ${WEFT_WARNINGS} -Werror ${${program}_flags})

@@ -3,6 +3,7 @@
 
 #include "weft/device/cuda_calls.hpp"
 #include "weft/device/launch.hpp"
+#include "weft/device/list.hpp"
 
 #ifndef WEFT_HAS_CUDA
 #error "Cuda needs the CMake target weft::cuda"
@@ -39,6 +40,14 @@ WEFT_COLD inline bool report(const char* op, gpu::Runtime* runtime, const gpu::O
   return fail(outcome.code, op, ": ", named ? outcome.call : "", named ? ": " : "",
               outcome.reason != nullptr ? outcome.reason : "the call failed");
 }
+
+// What a GPU's `RunKernel` is handed. It fills in `launch`, and dispatches it unless that is left to a graph.
+struct CudaCall : kernels::Context {
+  gpu::Launch launch;
+  bool is_for_graph = false;
+  gpu::Outcome outcome{};
+  std::size_t scratch_bytes = 0;
+};
 
 struct CudaState : DeviceState {
   static constexpr bool computes_halves = true;
@@ -81,10 +90,49 @@ struct CudaState : DeviceState {
     report(op, &runtime_of(device), outcome);
   }
 
+  static bool accept_for_capture(DeviceState& device, const gpu::Outcome& outcome) {
+    return static_cast<CudaState&>(device).accept("capture", outcome);
+  }
+
+  static CudaCall call_for(const LaunchCall& call) {
+    const CudaOptions& chosen = static_cast<CudaState*>(call.device)->options;
+    return {{}, {call.kernel, nullptr, call.op, call.type->faults, chosen.deterministic, chosen.tf32}};
+  }
+
+  WEFT_COLD static void* make_graph(DeviceState& device, const PlacedLaunch* launches, Index count) {
+    const char* op = "capture";
+    List<gpu::Launch> all;
+    if (!all.make_room(op, &device, count)) return nullptr;
+    for (const PlacedLaunch& placed : std::span(launches, launches + count)) {
+      CudaCall call = call_for(placed.call);
+      call.is_for_graph = true;
+      call.launch.scratch = placed.scratch;
+      call.launch.scratch_bytes = placed.scratch_bytes;
+      placed.call.run(placed.call.kernel, device, call);
+      all.push(call.launch);
+    }
+    gpu::Graph* graph = nullptr;
+    const gpu::Outcome made =
+        gpu::make_graph(runtime_of(device), all.begin(), static_cast<std::size_t>(count), graph, op);
+    return static_cast<CudaState&>(device).accept(op, made) ? graph : nullptr;
+  }
+
+  static constexpr DeviceGraphs cuda_graphs{
+      [](DeviceState& device) -> const void* { return &runtime_of(device); },
+      [](const kernels::Context& context) { return static_cast<const CudaCall&>(context).scratch_bytes; },
+      make_graph,
+      [](DeviceState& device, void* graph) {
+        return accept_for_capture(device, gpu::launch_graph(runtime_of(device), static_cast<gpu::Graph*>(graph)));
+      },
+      [](DeviceState& device, void* graph) { gpu::destroy_graph(runtime_of(device), static_cast<gpu::Graph*>(graph)); },
+      [](DeviceState& device, void* to, const void* from, std::size_t bytes) {
+        return accept_for_capture(device, gpu::copy(runtime_of(device), to, from, bytes));
+      }};
+
   static constexpr Kind cuda_kind{
       [](DeviceState& device, std::size_t bytes) { return gpu::allocate(runtime_of(device), bytes); },
       [](DeviceState& device, void* block, std::size_t /*bytes*/) { gpu::release(runtime_of(device), block); }, destroy,
-      explain};
+      explain, &cuda_graphs};
 
   // False after an error that names `op`.
   bool accept(const char* op, const gpu::Outcome& outcome) const {

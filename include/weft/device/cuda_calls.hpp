@@ -28,7 +28,14 @@ struct Launch {
   const char* const* messages;
   bool deterministic;
   bool tf32;
+
+  // In a graph, the memory that is planned for its scratch space.
+  std::byte* scratch = nullptr;
+  std::size_t scratch_bytes = 0;
 };
+
+// Launches that are queued as one.
+struct Graph;
 
 Outcome count_gpus(int& count) noexcept;
 
@@ -53,7 +60,18 @@ void release_cache(Runtime& runtime) noexcept;
 bool has_several_gpus() noexcept;
 int other_holder(const Runtime& runtime, const void* address) noexcept;
 
-Outcome dispatch(Runtime& runtime, const Launch& launch) noexcept;
+// Queues a kernel, and tells the most scratch space that it held at once.
+Outcome dispatch(Runtime& runtime, const Launch& launch, std::size_t& scratch_bytes) noexcept;
+
+// Nothing runs until the graph is launched. Each launch must have been dispatched before, on memory that is aligned
+// alike, so that the libraries have nothing left to prepare. `failed` is the op of a launch that failed.
+Outcome make_graph(Runtime& runtime, const Launch* launches, std::size_t count, Graph*& graph,
+                   const char*& failed) noexcept;
+Outcome launch_graph(Runtime& runtime, Graph* graph) noexcept;
+void destroy_graph(Runtime& runtime, Graph* graph) noexcept;
+
+// Queues a copy within the GPU.
+Outcome copy(Runtime& runtime, void* to, const void* from, std::size_t bytes) noexcept;
 
 // Queues a copy to the GPU. `from` may change as soon as this returns.
 Outcome upload(Runtime& runtime, void* to, const void* from, std::size_t bytes) noexcept;

@@ -37,20 +37,33 @@ WEFT_NOINLINE inline bool check_one_gpu(const CudaState& device, const char* op,
                                   " and GPU ", finder.other, ": use to(device, x)");
 }
 
+template <class Kernel>
+void run_on_cuda(const void* /*kernel*/, DeviceState& device, kernels::Context& context) {
+  auto& call = static_cast<CudaCall&>(context);
+  call.launch.run = [](const void* kernel, gpu::Context& on_gpu) {
+    return gpu::run_compiled(*static_cast<const Kernel*>(kernel), on_gpu);
+  };
+  if (call.is_for_graph) return;
+  call.outcome = gpu::dispatch(CudaState::runtime_of(device), call.launch, call.scratch_bytes);
+  call.fault.code = call.outcome.code;
+}
+
+WEFT_NOINLINE inline bool launch_on_cuda(CudaState& device, const LaunchCall& launch) {
+  if (gpu::has_several_gpus() && !check_one_gpu(device, launch.op, *launch.type, launch.kernel)) return false;
+  CudaCall call = CudaState::call_for(launch);
+  if (!is_observed()) {
+    launch.run(launch.kernel, device, call);
+  } else if (!run_observed(launch, call)) {
+    return false;
+  }
+  return device.accept(launch.op, call.outcome);
+}
+
 // Queues the kernel. False after an error that names `op`; what the kernel itself finds is reported at the next read.
 template <class Kernel>
 bool launch(CudaState& device, const char* op, const Kernel& kernel) {
   static_assert(suits_cuda<Kernel>, "on Cuda, integers are int64_t, int32_t or uint8_t: cast the tensor on the CPU");
-  if (gpu::has_several_gpus() && !check_one_gpu(device, op, kernel_type<Kernel>, &kernel)) return false;
-  const gpu::Launch call{&kernel,
-                         [](const void* arguments, gpu::Context& context) {
-                           return gpu::run_compiled(*static_cast<const Kernel*>(arguments), context);
-                         },
-                         op,
-                         kernel_type<Kernel>.faults,
-                         device.options.deterministic,
-                         device.options.tf32};
-  return device.accept(op, gpu::dispatch(device.runtime, call));
+  return launch_on_cuda(device, {&kernel_type<Kernel>, run_on_cuda<Kernel>, op, &kernel, &device});
 }
 
 // Host memory for the length of a copy.

@@ -84,6 +84,22 @@ struct LaunchCall {
   }
 };
 
+struct PlacedLaunch {
+  LaunchCall call;
+  std::byte* scratch;
+  std::size_t scratch_bytes;
+};
+
+// How a device that queues its work replays a step. Null and false come after an error.
+struct DeviceGraphs {
+  const void* (*queue)(DeviceState& device);                     // which devices of one GPU share
+  std::size_t (*scratch_used)(const kernels::Context& context);  // by the launch that was given it
+  void* (*make)(DeviceState& device, const PlacedLaunch* launches, Index count);
+  bool (*launch)(DeviceState& device, void* graph);
+  void (*destroy)(DeviceState& device, void* graph);
+  bool (*copy)(DeviceState& device, void* to, const void* from, std::size_t bytes);
+};
+
 // What a recording is told. capture/recorder.hpp says what it makes of it.
 class CaptureHooks {
  public:

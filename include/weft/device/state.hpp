@@ -62,6 +62,8 @@ class HostMemory {
 #endif
 };
 
+struct DeviceGraphs;
+
 // Headers, tapes and tables live in `host`. Elements live wherever the kind of device keeps them.
 struct DeviceState {
   struct Kind {
@@ -71,6 +73,7 @@ struct DeviceState {
 #ifndef WEFT_FREESTANDING
     // Says why there are no elements, where they are not in `host`.
     void (*fail_to_allocate)(const char* op, DeviceState& device, std::size_t bytes) = nullptr;
+    const DeviceGraphs* graphs = nullptr;  // null where a replay runs the kernels itself
 #endif
   };
 

@@ -49,7 +49,7 @@ WEFT_COLD bool finish_on_host(const char* op, const Any<T, D>& x, const Recipe& 
   if (!check_not_capturing(op) || !values.make_room(op, node_of(x)->device, x.numel() + 1)) return false;
   auto& device = device_of<D>(*node_of(x));
   const std::size_t bytes = static_cast<std::size_t>(x.numel()) * sizeof(T);
-  read_on_host(device, x.data(), bytes, [&](const T* drawn) {
+  read_on_host(device, data_of(x), bytes, [&](const T* drawn) {
     for (Index i = 0; i < x.numel(); ++i) values.push(static_cast<double>(drawn[i]));
   });
   if (const char* problem = recipe.finish(recipe, x.shape(), values.begin())) {

@@ -94,7 +94,7 @@ WEFT_NOINLINE kernels::Attention<T> attention_kernel(const AttentionInputs<T, D>
           .causal = options.is_causal,
           .scale = static_cast<Wide<T>>(attention_scale(options, in.key.size(-1))),
           .dropout = static_cast<Wide<T>>(options.dropout_p),
-          .seed = seed.data(),
+          .seed = data_of(seed),
           .out = heads_of<T>(out, rank),
           .statistics = data_of(statistics)};
 }

@@ -132,20 +132,13 @@ WEFT_NOINLINE Any<T, D> channel_norm_any(const ChannelNormCall& call, const Any<
   const Wide<T> momentum = call.momentum             ? static_cast<Wide<T>>(*call.momentum)
                            : running.batches.valid() ? Kernel::cumulative
                                                      : 0;
-  const Kernel kernel{source.data(),
-                      scales.data(),
-                      shifts.data(),
-                      data_of(y),
-                      data_of(statistics),
-                      data_of(mean),
-                      data_of(variance),
-                      data_of(running.batches),
-                      shape,
-                      static_cast<Wide<T>>(call.eps),
-                      momentum};
+  const Kernel kernel{
+      data_of(source), data_of(scales),   data_of(shifts),          data_of(y), data_of(statistics),
+      data_of(mean),   data_of(variance), data_of(running.batches), shape,      static_cast<Wide<T>>(call.eps),
+      momentum};
   if (!usable_or_absent(op, scales, shifts, mean, variance) || !launch(y, op, kernel)) return {};
   const auto write_back = [&](const auto& to, const auto& from) {
-    return !call.measured || to.data() == from.data() || copy_elements(op, to, from);
+    return !call.measured || data_of(to) == data_of(from) || copy_elements(op, to, from);
   };
   if (!write_back(running.mean, mean) || !write_back(running.variance, variance)) return {};
   record_norm<kernels::ChannelNormBackward<T>>(plan, shape, y, source, weight, bias, statistics);

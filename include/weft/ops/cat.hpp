@@ -69,7 +69,7 @@ kernels::Interleave<T> plan_interleave(const TensorRow<T, D>& parts, const Any<T
   kernels::Interleave<T> kernel{data_of(whole), whole.numel() / width, width, static_cast<int>(parts.count), {}, {}};
   for (Index i = 0; i < parts.count; ++i) {
     if (parts[i].rank() != whole.rank() || parts[i].numel() == 0 || !is_dense(layout_of(parts[i]), order)) return {};
-    kernel.parts[i] = parts[i].data();
+    kernel.parts[i] = data_of(parts[i]);
     kernel.widths[i] = parts[i].numel() / kernel.rows;
   }
   return kernel;

@@ -26,7 +26,8 @@ struct Convolver {
     const Extents order = joined(without(row_major_order(extents.size()), channel_axis()), channel_axis());
     Operand to = allocate<T>(op, from, extents, order);
     const auto run = [&]<class Kernel>(Kernel* /*kind*/) {
-      return launch(to, op, Kernel{from.data(), filter.data(), offsets.data(), data_of(to), shape, strides_of(from)});
+      return launch(to, op,
+                    Kernel{data_of(from), data_of(filter), data_of(offsets), data_of(to), shape, strides_of(from)});
     };
     const bool done = backwards ? run(static_cast<kernels::ConvolutionInputGradient<T>*>(nullptr))
                                 : run(static_cast<kernels::Convolution<T>*>(nullptr));
@@ -45,8 +46,8 @@ struct Convolver {
     Operand sums = allocate<T>(op, input, extents);
     if (bias != nullptr && !(*bias = allocate<T>(op, input, extents[0])).valid()) return {};
     const kernels::ConvolutionWeightGradient<T> kernel{
-        input.data(), output.data(),     data_of(sums),     bias != nullptr ? data_of(*bias) : nullptr,
-        shape,        strides_of(input), strides_of(output)};
+        data_of(input), data_of(output),   data_of(sums),     bias != nullptr ? data_of(*bias) : nullptr,
+        shape,          strides_of(input), strides_of(output)};
     if (!launch(sums, op, kernel)) return {};
     record(op, sums, {input, output}, {for_input(1, input), for_input(0, output)}, [self = *this](auto& pass) {
       if (pass.wants(0)) pass.give(0, self.image(true, pass.saved(1), pass.gradient(), absent<T, D>()));

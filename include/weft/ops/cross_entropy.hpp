@@ -82,9 +82,9 @@ struct ClassLossPlan {
 
   bool arrange(Operands& given, kernels::ClassProblem<T>& problem) const {
     given = {in_order(op, given.scores, order()), row_major(op, given.targets), row_major(op, given.weights)};
-    problem = {given.scores.data(),
-               given.targets.data(),
-               given.weights.data(),
+    problem = {data_of(given.scores),
+               data_of(given.targets),
+               data_of(given.weights),
                given.targets.numel(),
                extents[class_axis(extents.size())],
                ignored,
@@ -97,7 +97,8 @@ struct ClassLossPlan {
     Operands operands{saved_as<T>(pass, 0), saved_as<std::int64_t>(pass, 1), pass.saved(2)};
     const Any<W, D> rows = row_major(op, gradient);
     Any<T, D> out = allocate<T>(op, rows, extents, order());
-    kernels::ClassLossBackward<T> kernel{{}, pass.saved(3).data(), rows.data(), rows.rank() == 0 ? 0 : 1, data_of(out)};
+    kernels::ClassLossBackward<T> kernel{
+        {}, data_of(pass.saved(3)), data_of(rows), rows.rank() == 0 ? 0 : 1, data_of(out)};
     if (!arrange(operands, kernel.problem) || !launch(out, op, kernel)) return {};
     return out;
   }

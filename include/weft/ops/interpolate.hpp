@@ -119,7 +119,7 @@ WEFT_NOINLINE Any<T, D> resampled(const char* op, const Any<T, D>& x, const Exte
   const Any<T, D> source = pitch > 0 ? x : in_order(op, x, order);
   Any<T, D> y = allocate<T>(op, source, extents, order);
   if (!launch(y, op,
-              kernels::Interpolate<T>{source.data(), data_of(y), larger(pitch, map.channels), map, transposed})) {
+              kernels::Interpolate<T>{data_of(source), data_of(y), larger(pitch, map.channels), map, transposed})) {
     return {};
   }
   record(op, y, {x}, {}, [op, own = x.shape(), map, transposed](auto& pass) {

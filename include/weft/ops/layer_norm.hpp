@@ -50,8 +50,8 @@ WEFT_NOINLINE Any<T, D> row_norm_any(const char* op, const Any<T, D>& x, const E
   Any<T, D> y = allocate<T>(op, statistics, x.shape());
   if (!usable_or_absent(op, scales, shifts) ||
       !launch(y, op,
-              kernels::RowNorm<T>{source.data(), scales.data(), shifts.data(), data_of(y), data_of(statistics), shape,
-                                  static_cast<Wide<T>>(eps)})) {
+              kernels::RowNorm<T>{data_of(source), data_of(scales), data_of(shifts), data_of(y), data_of(statistics),
+                                  shape, static_cast<Wide<T>>(eps)})) {
     return {};
   }
   record_norm<kernels::RowNormBackward<T>>(plan, shape, y, source, weight, bias, statistics);

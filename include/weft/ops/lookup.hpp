@@ -57,7 +57,7 @@ bool raw_scatter(const Route& route, const Any<T, D>& table, const Places<D>& in
                  bool adds) {
   if (!table.valid() || !usable(route.op, index, block)) return false;
   const kernels::Lookup lookup = plan_lookup(route, layout_of(block), layout_of(table), *node_of(index));
-  return launch(table, route.op, kernels::Scatter<T>{block.data(), data_of(table), lookup, adds});
+  return launch(table, route.op, kernels::Scatter<T>{data_of(block), data_of(table), lookup, adds});
 }
 
 template <class T, class D>
@@ -98,7 +98,7 @@ WEFT_NOINLINE Any<T, D> gather_along(const Route& route, const Any<T, D>& table,
   if (!y.valid()) return {};
   kernels::Lookup lookup = plan_lookup(route, layout_of(y), layout_of(table), *node_of(index));
   if (!skips) lookup.skipped = -1;
-  if (!launch(y, route.op, kernels::Gather<T>{data_of(y), table.data(), lookup})) return {};
+  if (!launch(y, route.op, kernels::Gather<T>{data_of(y), data_of(table), lookup})) return {};
   record(route.op, y, {table}, {index}, [route, whole = layout_of(table)](auto& pass) {
     const auto places = saved_as<std::int64_t>(pass, 0);
     // Adding into the gradient so far keeps many small reads of one large table cheap.

@@ -109,7 +109,7 @@ bool check_term_weight(const char* op, const Any<T, D>& weight, const Any<T, D>&
 template <class T, class D>
 bool check_probabilities(const char* op, const Any<T, D>& x) {
   const Any<T, D> dense = in_order(op, x, memory_order(layout_of(x)));
-  return launch(dense, op, kernels::CheckProbabilities<T>{dense.data(), dense.numel()});
+  return launch(dense, op, kernels::CheckProbabilities<T>{data_of(dense), dense.numel()});
 }
 
 template <class T, class D>

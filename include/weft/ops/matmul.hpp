@@ -37,9 +37,9 @@ WEFT_NOINLINE Any<T, D> multiply(const char* op, const Any<T, D>& a, const Any<T
     kernel.b_batch = broadcast_strides(b_batch, kernel.batch);
   }
   Any<T, D> c = allocate<T>(op, a, joined(kernel.batch, {kernel.m, kernel.n}));
-  kernel.a = a.data();
-  kernel.b = b.data();
-  kernel.bias = row.data();
+  kernel.a = data_of(a);
+  kernel.b = data_of(b);
+  kernel.bias = data_of(row);
   kernel.c = data_of(c);
   if (!launch(c, op, kernel)) return {};
 

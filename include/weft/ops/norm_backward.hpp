@@ -76,7 +76,7 @@ void differentiate_norm(const Pass<T, D>& pass, const NormPlan& plan, const decl
   if (pass.wants(2)) results[2] = allocate<T>(op, g, plan.weight);
   const bool done = usable_or_absent(op, x, weight, results[0], results[1], results[2]) &&
                     launch(g, op,
-                           Kernel{g.data(), x.data(), weight.data(), data_of(saved_as<Wide<T>>(pass, 2)),
+                           Kernel{data_of(g), data_of(x), data_of(weight), data_of(saved_as<Wide<T>>(pass, 2)),
                                   data_of(results[0]), data_of(results[1]), data_of(results[2]), shape});
   for (int input = 0; input < 3; ++input) pass.give(input, done ? std::move(results[input]) : Any<T, D>());
 }

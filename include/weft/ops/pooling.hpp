@@ -33,7 +33,7 @@ WEFT_NOINLINE Any<T, D> linear_pool(const PoolPlan& plan, const Any<T, D>& x, co
   const Any<T, D> source = in_order(plan.op, x, plan.order);
   Any<T, D> y = allocate<T>(plan.op, source, Transposed ? plan.input : plan.output, plan.order);
   if (!launch(y, plan.op,
-              kernels::LinearPool<T, By, Transposed>{source.data(), data_of(y), taps.data(), plan.pooling})) {
+              kernels::LinearPool<T, By, Transposed>{data_of(source), data_of(y), data_of(taps), plan.pooling})) {
     return {};
   }
   record(plan.op, y, {x}, {taps}, [plan](auto& pass) {
@@ -60,7 +60,7 @@ WEFT_NOINLINE Any<T, D> max_pool_any(const PoolPlan& plan, const Any<T, D>& x) {
   const auto taps = will_record(x) ? allocate<std::uint8_t>(plan.op, y, {y.numel(), plan.pooling.tap_bytes()})
                                    : absent<std::uint8_t, D>();
   if (!usable_or_absent(plan.op, taps) ||
-      !launch(y, plan.op, kernels::MaxPool<T>{source.data(), data_of(y), data_of(taps), plan.pooling})) {
+      !launch(y, plan.op, kernels::MaxPool<T>{data_of(source), data_of(y), data_of(taps), plan.pooling})) {
     return {};
   }
   record(plan.op, y, {x}, {taps}, [plan](auto& pass) {

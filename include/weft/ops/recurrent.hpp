@@ -51,9 +51,16 @@ WEFT_NOINLINE void recurrence_backward(const char* op, const kernels::Sequence& 
   Any<T, D> for_projection = allocate<T>(op, gates, gates.shape());
   const Any<T, D> for_product = sequence.kind == CellKind::gru ? allocate<T>(op, gates, gates.shape()) : for_projection;
   if (!usable(op, weight, for_h, for_projection, for_product) || !usable_or_absent(op, for_output, for_c)) return;
-  const kernels::RecurrenceGradient<T> kernel{
-      sequence,          weight.data(),  gates.data(),   states.data(),           memory.data(),
-      for_output.data(), data_of(for_h), data_of(for_c), data_of(for_projection), data_of(for_product)};
+  const kernels::RecurrenceGradient<T> kernel{sequence,
+                                              data_of(weight),
+                                              data_of(gates),
+                                              data_of(states),
+                                              data_of(memory),
+                                              data_of(for_output),
+                                              data_of(for_h),
+                                              data_of(for_c),
+                                              data_of(for_projection),
+                                              data_of(for_product)};
   if (!launch(gates, op, kernel)) return;
 
   const Index rows = sequence.steps * sequence.batch;
@@ -108,7 +115,7 @@ WEFT_NOINLINE RecurrentRun<T, D> recurrence(const char* op, CellKind kind, bool 
   const bool has_cell = kind == CellKind::lstm;
   if (!copy_or_zeros(op, raw_slot(op, states, sequence.first_slot()), h).valid()) return {};
   if (has_cell && !copy_or_zeros(op, raw_slot(op, memory, keeps ? sequence.first_slot() : 0), c).valid()) return {};
-  const kernels::Recurrence<T> kernel{sequence,        weight.data(),   bias.data(), data_of(gates),
+  const kernels::Recurrence<T> kernel{sequence,        data_of(weight), data_of(bias), data_of(gates),
                                       data_of(states), data_of(memory), keeps};
   if (!launch(gates, op, kernel)) return {};
 

@@ -28,7 +28,7 @@ template <bool Largest, class T, class D>
 WEFT_NOINLINE Any<T, D> raw_extreme(const char* op, const Any<T, D>& x, const Reduced& reduced) {
   Any<T, D> y = allocate<T>(op, x, reduced.extents);
   if (!y.valid()) return {};
-  if (!launch(y, op, kernels::Extreme<T, Largest>{x.data(), data_of(y), plan_over(layout_of(x), reduced.mask)}))
+  if (!launch(y, op, kernels::Extreme<T, Largest>{data_of(x), data_of(y), plan_over(layout_of(x), reduced.mask)}))
     return {};
   return y;
 }
@@ -68,7 +68,7 @@ WEFT_NOINLINE Any<std::int64_t, D> position_of_extreme(const Any<T, D>& x, const
   const Any<T, D> wanted = raw_extreme<Largest>(op, ordered, reduced);
   Any<std::int64_t, D> y = allocate<std::int64_t>(op, wanted, reduced.extents);
   if (!y.valid()) return {};
-  const kernels::FirstMatch<T> kernel{ordered.data(), wanted.data(), data_of(y),
+  const kernels::FirstMatch<T> kernel{data_of(ordered), data_of(wanted), data_of(y),
                                       plan_over(layout_of(ordered), reduced.mask)};
   return launch(y, op, kernel) ? y : Any<std::int64_t, D>();
 }
@@ -111,7 +111,7 @@ Any<T, D> product_of_others(const Any<T, D>& x, int axis) {
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> product_along(const Any<T, D>& x, int axis) {
   Any<T, D> y = allocate<T>("prod", x, replaced(x.shape(), axis, 1));
-  if (!y.valid() || !launch(y, "prod", kernels::Prod<T>{x.data(), data_of(y), plan_over(layout_of(x), 1U << axis)}))
+  if (!y.valid() || !launch(y, "prod", kernels::Prod<T>{data_of(x), data_of(y), plan_over(layout_of(x), 1U << axis)}))
     return {};
   record("prod", y, {x}, {x},
          [axis](auto& pass) { pass.give(0, pass.gradient() * product_of_others(pass.saved(0), axis)); });
@@ -153,9 +153,9 @@ WEFT_NOINLINE Any<T, D> variance_over(const char* op, const Any<T, D>& x, const 
   const T divisor = larger(static_cast<T>(count) - static_cast<T>(correction), T{0});
   const Any<T, D> center = sum_over(op, x, mask, reduced.extents, count);
   Any<T, D> y = allocate<T>(op, center, reduced.extents);
-  if (!launch(
-          y, op,
-          kernels::SquaredDeviation<T>{x.data(), center.data(), data_of(y), plan_over(layout_of(x), mask), divisor}))
+  if (!launch(y, op,
+              kernels::SquaredDeviation<T>{data_of(x), data_of(center), data_of(y), plan_over(layout_of(x), mask),
+                                           divisor}))
     return {};
   record(op, y, {x}, {x, center}, [op, mask, divisor](auto& pass) {
     const auto input = pass.saved(0);

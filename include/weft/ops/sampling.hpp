@@ -37,7 +37,7 @@ WEFT_NOINLINE Any<T, D> bernoulli_any(const Any<T, D>& p) {
   const Any<T, D> dense = row_major(op, p);
   if (!usable(op, dense)) return {};
   Any<T, D> y = draw<T>(op, p.device(), p.shape(), kernels::Distribution::uniform, 0, 1);
-  return launch(y, op, kernels::Bernoulli<T>{dense.data(), data_of(y), y.numel()}) ? y : Any<T, D>();
+  return launch(y, op, kernels::Bernoulli<T>{data_of(dense), data_of(y), y.numel()}) ? y : Any<T, D>();
 }
 
 constexpr Verdict multinomial_rule(const Extents& weights, const Extents& samples) {
@@ -60,8 +60,8 @@ WEFT_NOINLINE Places<D> multinomial_any(const Any<T, D>& weights, Index samples,
   }
   const Any<T, D> uniform = draw<T>(op, weights.device(), verdict.extents, kernels::Distribution::uniform, 0, 1);
   Places<D> y = allocate<std::int64_t>(op, uniform, verdict.extents);
-  const kernels::Multinomial<T> kernel{dense.data(), uniform.data(), data_of(y), y.numel() / samples,
-                                       categories,   samples,        replacement};
+  const kernels::Multinomial<T> kernel{data_of(dense), data_of(uniform), data_of(y), y.numel() / samples,
+                                       categories,     samples,          replacement};
   return launch(y, op, kernel) ? y : Places<D>();
 }
 

@@ -43,14 +43,14 @@ WEFT_NOINLINE Any<T, D> softmax_any(const Any<T, D>& x, Index axis) {
   if (!plan.ok) return {};
   const Any<T, D> dense = in_order(op, x, plan.order);
   Any<T, D> y = allocate<T>(op, dense, x.shape(), plan.order);
-  if (!launch(y, op, kernels::Softmax<T>{dense.data(), data_of(y), plan.lines, Logarithm})) return {};
+  if (!launch(y, op, kernels::Softmax<T>{data_of(dense), data_of(y), plan.lines, Logarithm})) return {};
   record(op, y, {x}, {y}, [plan](auto& pass) {
     const Any<T, D> saved = pass.saved(0);
     if (pass.recorded()) return pass.give(0, softmax_gradient_by_ops(op, pass.gradient(), saved, plan.mask, Logarithm));
     const Any<T, D> g = in_order(op, pass.take_gradient(), plan.order);
     Any<T, D> out = g.valid() && handle_of(g).is_spare() ? g : allocate<T>(op, g, saved.shape(), plan.order);
     const bool done =
-        launch(out, op, kernels::SoftmaxBackward<T>{g.data(), saved.data(), data_of(out), plan.lines, Logarithm});
+        launch(out, op, kernels::SoftmaxBackward<T>{data_of(g), data_of(saved), data_of(out), plan.lines, Logarithm});
     pass.give(0, done ? std::move(out) : Any<T, D>());
   });
   return y;
@@ -62,7 +62,7 @@ WEFT_NOINLINE Any<T, D> running_sum(const Any<T, D>& x, Index axis, bool reverse
   if (!plan.ok) return {};
   const Any<T, D> dense = in_order("cumsum", x, plan.order);
   Any<T, D> y = allocate<T>("cumsum", dense, x.shape(), plan.order);
-  if (!launch(y, "cumsum", kernels::CumulativeSum<T>{dense.data(), data_of(y), plan.lines, reversed})) return {};
+  if (!launch(y, "cumsum", kernels::CumulativeSum<T>{data_of(dense), data_of(y), plan.lines, reversed})) return {};
   record("cumsum", y, {x}, {},
          [axis, reversed](auto& pass) { pass.give(0, running_sum(pass.gradient(), axis, !reversed)); });
   return y;

@@ -42,8 +42,8 @@ WEFT_NOINLINE Places<D> order_along(const char* op, const Any<T, D>& x, Index ax
   if (!places.valid()) return {};
   kernels::Walk<2> lines{replaced(layout.extents, at, 1), {layout.strides, places.strides()}};
   coalesce(memory_order(layout), lines.extents, lines.strides, 2);
-  const kernels::Sort<T> kernel{x.data(), data_of(places), lines,     layout.strides[at], places.strides()[at],
-                                size,     count,           descending};
+  const kernels::Sort<T> kernel{data_of(x), data_of(places), lines,     layout.strides[at], places.strides()[at],
+                                size,       count,           descending};
   if (!launch(places, op, kernel)) return {};
   return x.rank() == 0 ? reshaped(op, places, {}) : places;
 }

@@ -95,8 +95,9 @@ WEFT_NOINLINE Any<T, D> sum_over(const char* op, const Any<T, D>& x, unsigned ma
   } else {
     Any<T, D> y = allocate<T>(op, x, extents);
     if (!y.valid()) return {};
-    if (!launch(y, op,
-                kernels::Sum<T>{x.data(), data_of(y), plan_over(layout_of(x), mask), static_cast<Wide<T>>(divisor)})) {
+    if (!launch(
+            y, op,
+            kernels::Sum<T>{data_of(x), data_of(y), plan_over(layout_of(x), mask), static_cast<Wide<T>>(divisor)})) {
       return {};
     }
     record(op, y, {x}, {}, [op, mask, divisor, whole = x.shape()](auto& pass) {

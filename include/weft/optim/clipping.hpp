@@ -26,7 +26,7 @@ class ChosenGradients {
     static_assert(is_floating<T> && holds_only<Holder, T, D>(),
                   "clipping: the parameters must have one floating-point element type, and one kind of device");
     for_each_variable(op, parameters, [&](const Path*, const Handle& node) {
-      if (!first_.valid()) first_ = from_handle<T, D>(node);
+      if (!first_.valid()) handle_of(first_) = node;
       Gradient* gradient = table_.find(node.get());
       if (gradient != nullptr && node->layout.count() > 0 && chosen_.make_room(op, node->device))
         chosen_.push(gradient);

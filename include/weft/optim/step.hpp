@@ -84,6 +84,7 @@ class OptimizerStep {
     if constexpr (!IsFused<Rule> && !std::is_same_v<D, Cpu>) {
       const Node& home = *node_of(groups_[0].settings);
       Handle flag = make_node(name, home.device, {}, const_cast<std::int32_t*>(fault_flag(device_of<D>(home))));
+      if (flag) note_fixed(*flag);
       const Any<bool, D> faulty = from_handle<std::int32_t, D>(std::move(flag)) != 0;
       skip_ = skip_.valid() ? skip_ | faulty : faulty;
       return skip_.valid();
@@ -170,14 +171,14 @@ class OptimizerStep {
       const Index number = works_[next].member->group;
       const auto& group = groups_[number];
       Kernel kernel;
-      kernel.settings = group.settings.data();
+      kernel.settings = data_of(group.settings);
       kernel.item_count = 0;
       if constexpr (!freestanding) kernel.skip = data_of(skip_);
       while (next < works_.size() && works_[next].member->group == number && kernel.item_count < Kernel::batch) {
         const Work& work = works_[next++];
         auto& item = kernel.items[kernel.item_count++];
         item = {data_of(work.parameter),
-                work.gradient.data(),
+                data_of(work.gradient),
                 {},
                 data_of(group.steps) + work.member->place,
                 work.parameter.numel()};

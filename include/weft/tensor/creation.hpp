@@ -109,7 +109,7 @@ WEFT_COLD Any<T, D> tensor_in_capture(const D& device, std::initializer_list<Fro
     fixed = tensor_any<T>(device, values.begin(), values.size(), wanted);
   }
   if (!fixed.valid()) return {};
-  current_recorder()->watch(*node_of(fixed), true);
+  note_fixed(*node_of(fixed));
   return from_handle<T, D>(copied_node<T, T, D>("tensor", *node_of(fixed), {}));
 }
 

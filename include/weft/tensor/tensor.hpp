@@ -145,7 +145,10 @@ class Tensor {
 #endif
 
   /// The first element, in the device's memory. See `strides` for the others.
-  const T* data() const { return valid() ? detail::elements_of<const T>(*handle()) : nullptr; }
+  const T* data() const {
+    detail::check_not_capturing("data");
+    return valid() ? static_cast<const T*>(handle()->data) : nullptr;
+  }
 
   /// As `data`, for writing. Weft cannot see such writes, so from now on a tape copies this memory to save it.
   T* mutable_data() const { return static_cast<T*>(detail::expose("mutable_data", handle().get())); }

@@ -41,22 +41,27 @@ inline void note_dependence(const Node& node) {
   if (CaptureHooks* recorder = current_recorder()) recorder->watch(node, false);
 }
 
+// The node belongs to the step that is being recorded, if one is: no variable leads to it, and its plan keeps it.
+inline void note_fixed(const Node& node) {
+  if (CaptureHooks* recorder = current_recorder()) recorder->watch(node, true);
+}
+
 // Makes the plans that depend on the node record again.
 inline void note_changed(Node* node) {
   if (node != nullptr && node->watch.pins.get() != 0) node->watch.changes.increment();
 }
 
+// Ops move copies about, and a copy is one holder more than the recording saw.
+WEFT_COLD inline void note_watched_move(Node& node) {
+  if (node.holders() <= node.watch.holders.get()) note_changed(&node);
+}
+
 // Nothing tells the variable that a step reads from a copy of it, so this errs towards recording again.
 inline void note_assignment(Node* before, Node* after, bool moved) {
   if (before == after) return;
+  if (CaptureHooks* recorder = current_recorder()) return recorder->assigned(before, after);
+  note_changed(before);
   if (moved) note_changed(after);
-  CaptureHooks* recorder = current_recorder();
-  recorder != nullptr ? recorder->assigned(before, after) : note_changed(before);
-}
-
-WEFT_COLD inline void note_watched_move(Node& node) {
-  // Ops move copies about, and a copy is one holder more than the recording saw.
-  if (node.holders() <= node.watch.holders.get() && !is_capturing()) note_changed(&node);
 }
 
 // The handle in a tensor.

@@ -1,0 +1,116 @@
+// A graph made ready to run: its kernels' arguments in a row, with real pointers in them.
+#pragma once
+
+#include "weft/capture/memory.hpp"
+#include "weft/capture/memory_plan.hpp"
+
+namespace weft::detail::capturing::inline WEFT_CONFIG {
+
+class Program {
+ public:
+  Program() = default;
+
+  // Takes the launches that run `once`, or the others. Until it is bound, a pointer holds its offset in its region.
+  Program(const Graph& graph, const MemoryPlan& plan, bool once)
+      : regions_(MemoryPlan::first_outside + plan.outside.count()) {
+    for (Index at = 0; at < graph.launches.count(); ++at) {
+      const Launch& launch = graph.launches[at];
+      if (launch.once != once) continue;
+      const std::size_t start = image_.size();
+      image_.append(launch.arguments.begin(), launch.arguments.end());
+      image_.resize(round_up(image_.count(), alignof(std::max_align_t)));
+      for (const Operand& operand : launch.operands) {
+        const MemoryPlan::Place& place = plan.places[operand.buffer];
+        set_word(image_.data() + start + operand.place, place.offset + operand.offset);
+        regions_[place.region].pointers.push_back(start + operand.place);
+      }
+      if (launch.as<Port>() != nullptr) {
+        ports_.push_back(start);
+      } else {
+        calls_.push_back({launch.run, start, plan.scratch[at], once ? 0 : launch.scratch_bytes, launch.type, launch.op,
+                          launch.device != nullptr ? launch.device : graph.device});
+      }
+    }
+  }
+
+  void bind(Index region, const void* memory) {
+    Region& bound = regions_[region];
+    const std::uintptr_t shift = address_of(memory) - std::exchange(bound.address, address_of(memory));
+    if (shift == 0) return;
+    for (const std::size_t place : bound.pointers) add(place, shift);
+  }
+
+  // Adds to a word of the arguments.
+  void add(std::size_t place, std::uintptr_t change) {
+    set_word(image_.data() + place, word_at(image_.data() + place) + change);
+  }
+
+  // Runs on the CPU, and stops at a fault. Returns the number of that launch, or -1.
+  Index run(kernels::Context& context, std::byte* block, ProfileHooks* profiler = nullptr) const {
+    ScratchRoom room(context);
+    const std::byte* image = image_.data();
+    for (const Call& call : calls_) {
+      room.move_to(block + call.scratch_offset, call.scratch_bytes);
+      if (profiler != nullptr) [[unlikely]] {
+        run_profiled(launch(&call - calls_.data()), context);
+      } else {
+        call.run(image + call.start, *call.device, context);
+      }
+      if (context.fault.code != ErrorCode::ok) [[unlikely]]
+        return &call - calls_.data();
+    }
+    return -1;
+  }
+
+  // As `run`, on the device's own threads. False after an error.
+  bool run_on(DeviceState& device, std::byte* block) const {
+    kernels::Context context = static_cast<CpuState&>(device).context;
+    return succeeded(run(context, block, is_observed() ? thread_observers.profiler : nullptr), context);
+  }
+
+  // Reports what `run` returned as the plain launch would have.
+  bool succeeded(Index stopped_at, const kernels::Context& context) const {
+    if (stopped_at < 0) return true;
+    const Call& call = calls_[stopped_at];
+    return report_fault(call.op, *call.device, context.fault, call.type->faults);
+  }
+
+  Index launch_count() const { return calls_.count(); }
+
+  LaunchCall launch(Index number) const {
+    const Call& call = calls_[number];
+    return {call.type, call.run, call.op, image_.data() + call.start, call.device};
+  }
+
+  PlacedLaunch placed(Index number, std::byte* block) const {
+    return {launch(number), block + calls_[number].scratch_offset, calls_[number].scratch_bytes};
+  }
+
+  const Port& port(Index number) const { return *reinterpret_cast<const Port*>(image_.data() + ports_[number]); }
+
+  bool uses(Index region) const { return !regions_[region].pointers.empty(); }
+  const Row<std::byte>& image() const { return image_; }
+
+ private:
+  struct Call {
+    RunKernel run;
+    std::size_t start;  // in the image
+    std::size_t scratch_offset;
+    std::size_t scratch_bytes;
+    const KernelType* type;
+    const char* op;
+    DeviceState* device;
+  };
+
+  struct Region {
+    std::uintptr_t address = 0;
+    Row<std::size_t> pointers;  // their places in the image
+  };
+
+  Row<std::byte> image_;
+  Row<Call> calls_;
+  Row<std::size_t> ports_;
+  Row<Region> regions_;
+};
+
+}  // namespace weft::detail::capturing::inline WEFT_CONFIG
