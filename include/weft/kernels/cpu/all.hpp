@@ -11,6 +11,13 @@
 #include "weft/kernels/cpu/sampling.hpp"
 #include "weft/kernels/cpu/sort.hpp"
 
+// These come before attention and the recurrent step, which must see their `multiply`.
+#ifdef WEFT_FREESTANDING
+#include "weft/kernels/cpu/scalar/convolution.hpp"
+#include "weft/kernels/cpu/scalar/elementwise.hpp"
+#include "weft/kernels/cpu/scalar/matmul.hpp"
+#endif
+
 // `weft::weft` has compiled these for every type that they take, so its users need not even parse them.
 #ifndef WEFT_PRECOMPILED
 #include "weft/kernels/cpu/attention.hpp"
@@ -25,10 +32,4 @@
 #include "weft/kernels/cpu/row_norm.hpp"
 #include "weft/kernels/cpu/update.hpp"
 #include "weft/kernels/cpu/upsampling.hpp"
-#endif
-
-#ifdef WEFT_FREESTANDING
-#include "weft/kernels/cpu/scalar/convolution.hpp"
-#include "weft/kernels/cpu/scalar/elementwise.hpp"
-#include "weft/kernels/cpu/scalar/matmul.hpp"
 #endif

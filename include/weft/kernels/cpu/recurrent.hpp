@@ -167,7 +167,7 @@ void run(const Recurrence<T>& kernel, Context& context) {
   const Index hidden = sequence.hidden;
   const Index width = sequence.width();
   const bool is_gru = sequence.kind == CellKind::gru;
-  const bool dots = sequence.batch <= 3 && hidden >= 16;
+  const bool dots = lanes<T> != 1 && sequence.batch <= 3 && hidden >= 16;
   const Scratch<T> products(context, is_gru ? sequence.batch * width : 0);
   if (!products) return;
 

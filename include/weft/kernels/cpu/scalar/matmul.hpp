@@ -1,10 +1,25 @@
 // Matrix products on the scalar tile.
 #pragma once
 
+#include "weft/kernels/cpu/product.hpp"
 #include "weft/kernels/cpu/scalar/tile.hpp"
 #include "weft/kernels/matmul.hpp"
 
 namespace weft::detail::kernels::inline WEFT_ISA {
+
+template <class T>
+requires IsScalar<T> WEFT_NOINLINE void multiply(const Product<T>& product, T* /*workspace*/ = nullptr) {
+  using scalar::Axes;
+  using Start = scalar::Start<T>;
+  const Matrix<T>& b = product.b.first;
+  const Axes rows(product.m, {product.a.row, product.c_row});
+  Axes columns(panel_width<T>, {b.column, 1});
+  columns.add_slower(divide_up(product.n, panel_width<T>), {product.b.step, panel_width<T>});
+  columns.total = product.n;
+  scalar::contract(product.a.data, b.data, product.c,
+                   product.accumulate ? Start::held_by(product.c) : Start::bias(product.bias), &rows, &columns,
+                   Axes(product.k, {product.a.column, b.row}));
+}
 
 template <class T>
 requires IsScalar<T>
