@@ -24,11 +24,18 @@ target_include_directories(weft_headers INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 
+# With no operating system there are only the headers.
+if(CMAKE_SYSTEM_NAME STREQUAL Generic)
+  return()
+endif()
+
 # In another project, weft::weft is built only if something links it.
 if(PROJECT_IS_TOP_LEVEL OR WEFT_INSTALL)
   add_subdirectory(src)
+  add_subdirectory(tools)
 else()
   add_subdirectory(src EXCLUDE_FROM_ALL)
+  add_subdirectory(tools EXCLUDE_FROM_ALL)
 endif()
 
 if(WEFT_INSTALL)

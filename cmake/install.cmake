@@ -3,6 +3,7 @@ set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/weft)
 
 install(DIRECTORY include/weft TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
+install(TARGETS weft_weights_to_header)
 
 # Each component has its own export, so that it needs only its own dependencies.
 install(TARGETS weft_headers EXPORT weft-headers-targets)
@@ -19,6 +20,7 @@ endforeach()
 
 get_target_property(weft_dependencies weft WEFT_DEPENDENCIES)
 configure_file(cmake/weft-config.cmake.in weft-config.cmake @ONLY)
-write_basic_package_version_file(weft-config-version.cmake COMPATIBILITY SameMajorVersion)
+# The headers also serve a 32-bit board.
+write_basic_package_version_file(weft-config-version.cmake COMPATIBILITY SameMajorVersion ARCH_INDEPENDENT)
 install(FILES ${PROJECT_BINARY_DIR}/weft-config.cmake ${PROJECT_BINARY_DIR}/weft-config-version.cmake
   DESTINATION ${package_folder})

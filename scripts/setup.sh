@@ -8,6 +8,8 @@ build_packages=(g++ cmake ninja-build ccache libtbb-dev zlib1g-dev libzip-dev nl
   libjpeg-dev libpng-dev libstb-dev libexif-dev libcsv-dev libfast-float-dev)
 test_packages=("${build_packages[@]}" git clang libgtest-dev libgmock-dev libbenchmark-dev libeigen3-dev libdlpack-dev
   libopenblas-dev)
+test_packages+=(gcc-arm-none-eabi libnewlib-arm-none-eabi libstdc++-arm-none-eabi-newlib g++-aarch64-linux-gnu
+  picolibc-aarch64-linux-gnu qemu-system-arm qemu-user googletest dataset-fashion-mnist)
 
 is_debian_12() {
   [[ -r /etc/os-release ]] && (source /etc/os-release && [[ ${ID:-} == debian && ${VERSION_ID:-} == 12 ]])

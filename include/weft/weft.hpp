@@ -11,6 +11,7 @@
 #include "weft/device/choice.hpp"
 #include "weft/io/checkpoint.hpp"
 #include "weft/io/weights.hpp"
+#include "weft/io/wrap.hpp"
 #include "weft/nn/activation.hpp"
 #include "weft/nn/attention.hpp"
 #include "weft/nn/autocast.hpp"

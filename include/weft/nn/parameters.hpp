@@ -61,9 +61,35 @@ void for_each_variable(const char* op, const Holder& holder, const Action& actio
   });
 }
 
+// Gives a node that lies in another's memory uninitialized elements of its own. False after an error.
+WEFT_NOINLINE inline bool own_elements(const char* op, Node& node, std::size_t element_size) {
+  const Handle fresh = allocate_node(op, node.device, node.layout.extents, {}, element_size);
+  if (!fresh) return false;
+  note_changed(&node);
+  node.data = fresh->data;
+  node.owned_bytes = std::exchange(fresh->owned_bytes, 0);
+  node.storage = Storage::versioned;
+  return true;
+}
+
+// Copies a parameter that `io::wrap_model` left in its file. False after an error.
+WEFT_NOINLINE inline bool bring_from_file(const char* op, Node& node, std::size_t element_size) {
+  const bool is_wrapped = node.storage == Storage::read_only || node.storage == Storage::settled;
+  if (!is_wrapped || recipe_of(node) == nullptr || !is_dense(node.layout)) return true;
+  if (element_size == 0)
+    return fail(ErrorCode::invalid_argument, op, ": give wrapped models of one element type at a time");
+  const void* stored = node.data;
+  if (!own_elements(op, node, element_size)) return false;
+  __builtin_memcpy(node.data, stored, static_cast<std::size_t>(node.layout.count()) * element_size);
+  return true;
+}
+
 template <HoldsTensors Holder>
 void set_frozen(const char* op, const Holder& holder, bool frozen) {
+  using T = ElementOf<FirstHolder<Holder>>;
+  constexpr std::size_t element_size = holds_only<Holder, T, DeviceOf<FirstHolder<Holder>>>() ? sizeof(T) : 0;
   for_each_variable(op, holder, [&](const Path*, const Handle& node) {
+    if (!frozen && !bring_from_file(op, *node, element_size)) return;
     note_dependence(*node);
     node->frozen = frozen;
     node->trainable = !frozen;
@@ -117,7 +143,8 @@ void freeze(const Holder& holder) {
   detail::set_frozen("freeze", holder, true);
 }
 
-/// Undoes `freeze`. A bare tensor becomes a trainable parameter.
+/// Undoes `freeze`. A bare tensor becomes a trainable parameter, and one that `io::wrap_model` left in its file is
+/// copied to the device.
 template <detail::HoldsTensors Holder>
 void unfreeze(const Holder& holder) {
   static_assert(detail::is_floating<detail::ElementOf<detail::FirstHolder<Holder>>>,

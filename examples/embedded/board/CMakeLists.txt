@@ -1,0 +1,36 @@
+# add_firmware(NAME SOURCE... [RAM BYTES] [FLASH BYTES]) makes a program for the board, and a target run_NAME that runs
+# it in QEMU. With no toolchain file it is the same program for the desktop, with the board's kernels.
+
+add_library(board OBJECT)
+target_include_directories(board PUBLIC .)
+target_compile_features(board PUBLIC cxx_std_20)
+target_compile_definitions(board PUBLIC WEFT_FREESTANDING)
+target_compile_options(board PUBLIC -fno-exceptions -fno-rtti)
+
+if(CMAKE_SYSTEM_NAME STREQUAL Generic)
+  include(no_heap.cmake)
+  target_sources(board PRIVATE cortex_m.cpp)
+  target_compile_definitions(board PRIVATE BOARD_MEGAHERTZ=${BOARD_MEGAHERTZ})
+  target_link_options(board INTERFACE ${NO_HEAP_LINK_OPTIONS})
+else()
+  target_sources(board PRIVATE desktop.cpp)
+  target_compile_definitions(board PUBLIC WEFT_VECTOR_BYTES=0)
+endif()
+
+function(add_firmware name)
+  cmake_parse_arguments(PARSE_ARGV 1 given "" "RAM;FLASH" "")
+  add_executable(${name} ${given_UNPARSED_ARGUMENTS})
+  target_link_libraries(${name} PRIVATE board)
+  if(CMAKE_SYSTEM_NAME STREQUAL Generic)
+    foreach(memory RAM FLASH)
+      if(NOT given_${memory})
+        set(given_${memory} ${BOARD_${memory}})
+      endif()
+    endforeach()
+    set(script ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/cortex_m.ld)
+    target_link_options(${name} PRIVATE LINKER:--defsym=ram_size=${given_RAM},--defsym=flash_size=${given_FLASH}
+      -T${script})
+    set_property(TARGET ${name} APPEND PROPERTY LINK_DEPENDS ${script})
+  endif()
+  add_custom_target(run_${name} COMMAND ${name} USES_TERMINAL)
+endfunction()

@@ -1,0 +1,36 @@
+# Cross-compiles for a Cortex-M with the Arm GNU toolchain. -DBOARD= names a core, on the board that QEMU has for it.
+set(BOARD cortex-m4 CACHE STRING "cortex-m0, cortex-m4 or cortex-m7")
+
+if(BOARD STREQUAL cortex-m0)
+  set(core_flags "-mfloat-abi=soft")
+  set(machine microbit)
+  set(BOARD_MEGAHERTZ 16)
+  set(BOARD_FLASH 256K)
+  set(BOARD_RAM 16K)
+elseif(BOARD STREQUAL cortex-m4)
+  set(core_flags "-mfloat-abi=hard -mfpu=fpv4-sp-d16")
+  set(machine mps2-an386)
+  set(BOARD_MEGAHERTZ 25)
+  set(BOARD_FLASH 4M)
+  set(BOARD_RAM 4M)
+elseif(BOARD STREQUAL cortex-m7)
+  set(core_flags "-mfloat-abi=hard -mfpu=fpv5-d16")
+  set(machine mps2-an500)
+  set(BOARD_MEGAHERTZ 25)
+  set(BOARD_FLASH 4M)
+  set(BOARD_RAM 4M)
+else()
+  message(FATAL_ERROR "BOARD is \"${BOARD}\", and must be cortex-m0, cortex-m4 or cortex-m7")
+endif()
+
+set(CMAKE_SYSTEM_NAME Generic)
+set(CMAKE_SYSTEM_PROCESSOR arm)
+set(CMAKE_CXX_COMPILER arm-none-eabi-g++)
+# -Wno-psabi silences notes about how GCC 6 passed arguments.
+set(CMAKE_CXX_FLAGS_INIT "-mthumb -mcpu=${BOARD} ${core_flags} -ffunction-sections -fdata-sections -Wno-psabi")
+set(CMAKE_EXE_LINKER_FLAGS_INIT "--specs=nano.specs -nostartfiles -Wl,--gc-sections")
+set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
+set(CMAKE_TRY_COMPILE_PLATFORM_VARIABLES BOARD)
+
+set(CMAKE_CROSSCOMPILING_EMULATOR qemu-system-arm -M ${machine} -display none -monitor none -serial none
+  -semihosting-config enable=on,target=native -icount shift=0 -kernel)

@@ -1,0 +1,10 @@
+# embed_weights(TARGET TOOL FILE...) lets TARGET include NAME.hpp, with the array NAME, for each file NAME.safetensors.
+function(embed_weights target tool)
+  foreach(file IN LISTS ARGN)
+    cmake_path(GET file STEM name)
+    cmake_path(ABSOLUTE_PATH file)
+    add_custom_command(OUTPUT ${name}.hpp COMMAND ${tool} ${file} ${name}.hpp ${name} DEPENDS ${tool} ${file} VERBATIM)
+    target_sources(${target} PRIVATE ${name}.hpp)
+  endforeach()
+  target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+endfunction()

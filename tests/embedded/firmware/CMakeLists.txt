@@ -1,0 +1,32 @@
+# The test programs, on the example's board. The parent folder builds them with a toolchain, and one for the desktop.
+cmake_minimum_required(VERSION 3.25)
+project(firmware LANGUAGES CXX)
+
+set(root ${CMAKE_CURRENT_SOURCE_DIR}/../../..)
+if(PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(${root} weft)
+  add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Werror)
+endif()
+add_subdirectory(${root}/examples/embedded/board board)
+link_libraries(weft::headers)
+
+add_firmware(fashion_cnn ../fashion_cnn.cpp RAM 128000)
+if(NOT PROJECT_IS_TOP_LEVEL)
+  target_compile_options(fashion_cnn PRIVATE -O2)
+  return()
+endif()
+
+add_firmware(no_heap ${root}/tests/api/no_heap.cpp)
+add_firmware(tiny ../tiny.cpp RAM 128000 FLASH 48000)
+foreach(program every_op failures scalar_kernels state)
+  add_firmware(${program} ../${program}.cpp)
+endforeach()
+foreach(operation dadd dsub dmul ddiv f2d d2f)
+  target_link_options(every_op PRIVATE LINKER:--wrap=__aeabi_${operation})
+endforeach()
+
+foreach(breach heap atomic constructor status)
+  add_firmware(breach_${breach} ../breaches.cpp)
+  string(TOUPPER ${breach} macro)
+  target_compile_definitions(breach_${breach} PRIVATE BREACH_${macro})
+endforeach()

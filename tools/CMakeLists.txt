@@ -1,0 +1,3 @@
+add_executable(weft_weights_to_header weights_to_header.cpp)
+target_link_libraries(weft_weights_to_header PRIVATE weft::weft)
+weft_build_quickly(weft_weights_to_header)
