@@ -111,17 +111,19 @@ void Cells::name_columns(Header header) {
   header_line = named ? records_[top].line : 0;
   if (rows() == 0) reject_file(path, "line ", header_line, ": the header has no rows under it");
 
-  const std::uint32_t width =
-      named ? records_[top].used : larger(records_[top].used, usual_width(records_, &Record::used, 1).width);
+  std::uint32_t width = records_[top].used;
+  for (std::size_t row = top; row < records_.size() && !named; ++row) {
+    width = larger(width, smaller(records_[row].used, records_[top].written));
+  }
   std::vector<bool> filled(width);
   for (std::size_t row = first_row_; row < records_.size(); ++row) {
     const Record& record = records_[row];
     if (record.used > width || (record.written < width && !allow_missing)) {
-      reject_file(path, "line ", record.line, ": it has ", record.used > width ? record.used : record.written,
-                  " cells, and ", named ? "the header on line " : "the table from line ", records_[top].line, " has ",
-                  width,
-                  record.used > width ? ": a cell that holds the separator needs quotes"
-                                      : ": mend the row, or set allow_missing");
+      const bool wide = record.used > width;
+      reject_file(path, "line ", record.line, ": it has ", wide ? record.used : record.written,
+                  record.written == 1 ? " cell, and " : " cells, and ",
+                  named ? "the header on line " : "the table from line ", records_[top].line, " has ", width,
+                  wide ? ": a cell that holds the separator needs quotes" : ": mend the row, or set allow_missing");
     }
     for (std::size_t place = 0; place < record.used; ++place) {
       if (!records_.cell(row, place).empty()) filled[place] = true;

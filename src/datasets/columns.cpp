@@ -116,11 +116,9 @@ class Classes {
     if (numeric && !values.empty()) {
       number_by_value(values);
     } else {
-      for (const auto& [name, row] : first_rows) {
-        if (given.empty() && !name.empty()) names.push_back(name);
-      }
+      number_by_name(first_rows);
     }
-    for (std::size_t id = 0; id < names.size(); ++id) ids_.emplace(names[id], id);
+    for (std::size_t id = 0; id < names.size(); ++id) ids_[names[id]] = id;
   }
 
   std::int64_t id_of(std::size_t row) const {
@@ -134,6 +132,25 @@ class Classes {
   std::vector<std::string_view> names;
 
  private:
+  // "cat" beside "Cat" may be a slip or another class, so only the caller's list can decide. Letters are not slips.
+  void number_by_name(const std::map<std::string_view, std::size_t>& first_rows) {
+    const bool given = !names.empty();
+    std::map<std::string, std::size_t> folded;
+    for (std::size_t id = 0; id < names.size(); ++id) folded.emplace(lowercase(names[id]), id);
+    for (const auto& [name, row] : first_rows) {
+      const auto twin = name.size() > 1 ? folded.find(lowercase(name)) : folded.end();
+      if (given && twin != folded.end()) ids_.emplace(name, twin->second);
+      if (given || name.empty()) continue;
+      if (twin != folded.end()) {
+        reject_cell(cells_, row, column_, "differs from ", shown(names[twin->second]), " on line ",
+                    cells_.line(first_rows.at(names[twin->second])),
+                    " in letter case alone: give the classes, with one of them or both");
+      }
+      folded.emplace(lowercase(name), names.size());
+      names.push_back(name);
+    }
+  }
+
   void number_by_value(const std::map<std::string_view, double>& values) {
     std::map<double, std::size_t> places;
     if (names.empty()) {

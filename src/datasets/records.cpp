@@ -37,8 +37,7 @@ class Splitter {
       : out_(records), line_(first_line), merges_(separator == ' ') {
     csv_init(&parser_, strict);
     csv_set_delim(&parser_, static_cast<unsigned char>(separator));
-    // The library grows its buffer by a fixed step, which would make a long cell take quadratic time.
-    csv_set_blk_size(&parser_, most_cell_bytes);
+    csv_set_blk_size(&parser_, 1 << 16);  // its buffer grows by this step, which is 128 bytes unless told
     begin_record(first_line, false);
   }
   Splitter(const Splitter&) = delete;

@@ -76,9 +76,12 @@ Block read_utf8(const char* path, const char* encoding) {
   const std::string_view all = view(text);
   const std::size_t good = smaller(valid_prefix(all), all.find('\0'));
   if (whole && good == all.size()) return text;
-  reject_file(path, "line ", std::count(all.begin(), all.begin() + good, '\n') + 1, ": it is not ", encoding,
-              " text: save it as UTF-8, or give its encoding, such as \"",
-              good < all.size() && all[good] == '\0' ? "UTF-16LE" : "windows-1252", "\"");
+  const auto line = std::count(all.begin(), all.begin() + good, '\n') + 1;
+  if (all.substr(good).starts_with('\0')) {
+    reject_file(path, "line ", line, ": it has a zero byte: it is damaged, or needs an encoding such as \"UTF-16LE\"");
+  }
+  reject_file(path, "line ", line, ": it is not ", encoding,
+              " text: save it as UTF-8, or give its encoding, such as \"windows-1252\"");
 }
 
 void read_text_file(const char* path, const char* encoding, Reply& reply) noexcept {

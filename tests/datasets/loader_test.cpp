@@ -8,6 +8,7 @@
 
 #include "support.hpp"
 #include "weft/datasets/text.hpp"
+#include "weft/io/checkpoint.hpp"
 
 namespace {
 
@@ -183,6 +184,37 @@ TEST(DataLoader, RanksShareEachBatch) {
   EXPECT_EQ(joined, rest_of_epoch(whole));
   EXPECT_FAILS("rank is 3", DataLoader(Cpu(), noisy(9), options));
   EXPECT_FAILS("batch_size is 0", DataLoader(Cpu(), noisy(9), {.batch_size = 0}));
+}
+
+TEST(DataLoader, ResumesWithExactlyTheBatchesThatRemained) {
+  DataLoaderOptions options{.batch_size = 4, .shuffle = true, .num_workers = 2, .seed = 9};
+  DataLoader reference(Cpu(), noisy(10), options);
+  const std::vector epochs{rest_of_epoch(reference), rest_of_epoch(reference), rest_of_epoch(reference)};
+
+  DataLoader loader(Cpu(), noisy(10), options);
+  loader.set_epoch(1);
+  std::vector<std::vector<std::byte>> saves;
+  for ([[maybe_unused]] const auto& batch : loader) io::save_checkpoint(saves.emplace_back(), loader).check();
+  io::save_checkpoint(saves.emplace_back(), std::as_const(loader)).check();
+
+  for (Index done = 1; done <= 4; ++done) {
+    DataLoader resumed(Cpu(), noisy(10), {.batch_size = 4, .shuffle = true, .num_workers = static_cast<int>(done - 1)});
+    resumed.next();  // so that its workers are ahead, on other batches
+    io::load_checkpoint(saves[done - 1], resumed).check();
+    EXPECT_EQ(resumed.epoch(), done <= 3 ? 1 : 2);
+    if (done <= 3) {
+      EXPECT_EQ(rest_of_epoch(resumed), std::vector(epochs[1].begin() + 2 * done, epochs[1].end()));
+    }
+    EXPECT_EQ(rest_of_epoch(resumed), epochs[2]);
+  }
+
+  DataLoader longer(Cpu(), noisy(11), options);
+  EXPECT_FAILS("samples", io::load_checkpoint(saves[0], longer).check());
+  EXPECT_EQ(longer.epoch(), 0);
+  options.world_size = 2;
+  DataLoader sharded(Cpu(), noisy(10), options);
+  io::load_checkpoint(saves[0], sharded).check();
+  EXPECT_THAT(std::get<1>(sharded.next()).to_vector(), ElementsAre(epochs[1][3][0], epochs[1][3][1]));
 }
 
 TEST(DataLoader, ALoopThatIsLeftRestsTheWorkersAndCanGoOn) {
