@@ -37,6 +37,11 @@ endforeach()
 
 target_compile_definitions(io_checkpoint_test PRIVATE WEFT_VERSION_1="${CMAKE_CURRENT_SOURCE_DIR}/io/version_1.safetensors")
 target_compile_definitions(io_weights_test PRIVATE WEFT_LIBRARIES="$<JOIN:$<TARGET_PROPERTY:weft,WEFT_LIBRARIES>,+>")
+weft_require(ZLIB zlib1g-dev WEFT_BUILD_TESTS)
+weft_require(JPEG libjpeg-dev WEFT_BUILD_TESTS)
+weft_require(PNG libpng-dev WEFT_BUILD_TESTS)
+target_link_libraries(datasets_table_test PRIVATE ZLIB::ZLIB)
+target_link_libraries(datasets_image_test PRIVATE JPEG::JPEG PNG::PNG)
 target_link_libraries(interop_eigen_test PRIVATE Eigen3::Eigen)
 target_link_libraries(interop_dlpack_test PRIVATE dlpack::dlpack)
 

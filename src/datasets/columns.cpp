@@ -20,7 +20,7 @@ const Cells& checked(const Cells* cells) {
   constexpr std::size_t most_listed = 30;
   std::string list;
   for (std::size_t i = 0; i < smaller(cells.columns.size(), most_listed); ++i) {
-    list += (i > 0 ? ", " : "") + shown(cells.columns[i].name);
+    list.append(i > 0 ? ", " : "").append(shown(cells.columns[i].name));
   }
   reject_file(cells.path, "line ", cells.header_line != 0 ? cells.header_line : cells.line(0), ": ", problem,
               shown(name), ": the columns are ", list, cells.columns.size() > most_listed ? ", ..." : "");

@@ -73,9 +73,9 @@ bool spell_plainly(std::string_view cell, char decimal, std::string& plain) {
   if (take(rest, {&decimal, 1})) digits += take_digits(rest, plain += '.');
   if (digits == 0) {
     const std::string word = rest.size() <= 8 && !plain.ends_with('.') ? lowercase(rest) : "";
-    if (word == "inf" || word == "infinity") return !(plain += "inf").empty();
-    plain = word == "true" ? "1" : "0";
-    return rest.size() == cell.size() && (word == "true" || word == "false");
+    const bool infinite = word == "inf" || word == "infinity";
+    plain.append(infinite ? "inf" : word == "true" ? "1" : "0");
+    return infinite || (rest.size() == cell.size() && (word == "true" || word == "false"));
   }
   if (take(rest, "e") || take(rest, "E")) {
     take_sign(rest, plain += 'e');

@@ -14,6 +14,7 @@ class Scratch : public TemporaryFolder {
   std::string write(const std::string& name, std::string_view bytes) const {
     std::string file = *this / name;
     std::filesystem::create_directories(std::filesystem::path(file).parent_path());
+    std::filesystem::remove(file);  // some file systems wait for the disk when a file is overwritten
     std::ofstream(file, std::ios::binary) << bytes;
     return file;
   }

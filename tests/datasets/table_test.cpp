@@ -128,7 +128,7 @@ TEST_F(Files, CsvTextColumnsAndLabels) {
   EXPECT_THAT(pets.labels("pet").value().classes, ElementsAre("None", "dog"));
   EXPECT_THAT(pets.labels("pet", {"cat", "DOG", "None"}).value().ids.to_vector(), ElementsAre(1, 2, 1));
   EXPECT_THAT(pets.labels("legs").value().ids.to_vector(), ElementsAre(1, 0, 0));
-  EXPECT_FAILS("line 4, column \"pet\": \"None\" is not one of the 2", pets.labels("pet", {"cat", "dog"}).value());
+  EXPECT_FAILS("line 2, column \"pet\": \"dog\" is not one of the 2", pets.labels("pet", {"cat", "None"}).value());
   EXPECT_FAILS("line 5, column \"note\": \"\" is a missing label", pets.labels("note").value());
   EXPECT_FAILS("in letter case alone", pets.labels("pair").value());
   EXPECT_THAT(pets.labels("pair", {"Aa", "aa"}).value().ids.to_vector(), ElementsAre(0, 1, 0));
@@ -165,7 +165,7 @@ TEST_F(Files, IdxPlainOrGzipped) {
   EXPECT_EQ(datasets::read_idx<double>(scratch.write("real", "\0\0\x0D\0\xBF\xC0\0\0"s)).value().item(), -1.5);
   EXPECT_FAILS("the int16 value 258 cannot be read as uint8", datasets::read_idx(labels).value());
   EXPECT_FAILS("not images of [1, 28, 28]", datasets::from_idx<Shape<1, 28, 28>>(scratch / "images", labels).value());
-  EXPECT_FAILS("not a label for each of the 2", datasets::from_idx(scratch / "images", scratch / "real").value());
+  EXPECT_FAILS("not a label for each of the 2", datasets::from_idx(scratch / "images", scratch / "images").value());
 }
 
 TEST_F(Files, IdxThatIsDamagedIsRefused) {

@@ -82,7 +82,6 @@ void fuzz::run(std::span<const std::byte> input) {
   static const test::Scratch scratch;
   const auto choices = static_cast<unsigned>(input[0]);
   const std::string_view bytes(reinterpret_cast<const char*>(input.data()) + 1, input.size() - 1);
-  std::filesystem::remove(scratch / "input");  // some file systems wait for the disk when a file is overwritten
   const std::string path = scratch.write("input", bytes);
   if (choices % 4 == 0) read_table(path, choices / 4);
   if (choices % 4 == 1) read_words(path);
