@@ -1,6 +1,7 @@
 # Each NAME_test.cpp is compiled once and linked twice: cuda_NAME_test runs on a GPU, and is skipped without one, and
 # cuda_NAME_test.simulated runs on the simulator. One whose name starts with simulated_ has only the second.
 
+add_subdirectory(planning)
 add_subdirectory(simulator)
 
 add_library(cuda_test_main OBJECT main.cpp)

@@ -229,6 +229,15 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
   return event->drains < drains ? cudaSuccess : wait();
 }
 
+// There is no clock here. Intervals come out longer and shorter by turns.
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
+  const auto guard = lock();
+  if (start->drains < 0 || end->drains < 0) return refuse(cudaErrorInvalidResourceHandle);
+  if (end->drains >= drains) return cudaErrorNotReady;
+  *milliseconds = static_cast<float>(1 + end->drains % 3);
+  return cudaSuccess;
+}
+
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode) {
   const auto guard = lock();
   if (stream == nullptr || stream->capture != nullptr) return refuse(cudaErrorIllegalState);
