@@ -193,7 +193,7 @@ __global__ void __launch_bounds__(most_block_threads)
 
 // The input's gradient is g * weight * scale + (x - mean) * slope + shift.
 template <class T, int N>
-__global__ void __launch_bounds__(block_threads)
+__global__ void __launch_bounds__(block_threads, resident_blocks)
     differentiate(kernels::ChannelNormBackward<T> kernel, const __grid_constant__ Columns plan,
                   const Sums<Wide<T>>* totals) {
   using W = Wide<T>;

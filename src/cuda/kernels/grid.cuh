@@ -17,8 +17,9 @@ inline constexpr int block_threads = 256;
 inline constexpr int most_block_threads = 1024;
 inline constexpr unsigned whole_warp = ~0U;
 
-// Four for each multiprocessor of an H100.
-inline constexpr Index blocks_to_fill = 528;
+// With 64 registers a thread, a multiprocessor runs this many blocks at once. An H100 has 132 multiprocessors.
+inline constexpr int resident_blocks = 4;
+inline constexpr Index blocks_to_fill = 132 * resident_blocks;
 
 struct Grid {
   Index blocks;
@@ -104,7 +105,7 @@ struct Both {
 
 // Two sums that are made side by side.
 template <class T>
-struct Sums {
+struct alignas(2 * sizeof(T)) Sums {
   T first;
   T second;
 

@@ -94,7 +94,21 @@ struct alignas(N * sizeof(T) < 16 ? N * sizeof(T) : 16) Vector {
     return made;
   }
 
-  WEFT_DEVICE void write(T* to) const { *reinterpret_cast<Vector*>(to) = *this; }
+  // To global memory. Left to itself, nvcc 13 often forgets the alignment and writes word by word.
+  WEFT_DEVICE void write(T* to) const {
+#ifdef __CUDA_ARCH__
+    if constexpr (sizeof(Vector) == 16) {
+      const auto all = __builtin_bit_cast(uint4, *this);
+      asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};"
+                   :
+                   : "l"(__cvta_generic_to_global(to)), "r"(all.x), "r"(all.y), "r"(all.z), "r"(all.w)
+                   : "memory");
+    } else
+#endif
+    {
+      *reinterpret_cast<Vector*>(to) = *this;
+    }
+  }
 };
 
 template <int N, class T>
