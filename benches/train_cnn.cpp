@@ -1,13 +1,8 @@
+#include "models.hpp"
 #include "train.hpp"
 
 namespace weft::bench {
 namespace {
-
-template <Index In, Index Out>
-using ConvRelu = nn::Sequential<nn::Conv2d<In, Out, 3, 1, 1>, nn::ReLU>;
-
-using Cnn = nn::Sequential<ConvRelu<1, 32>, nn::MaxPool2d<2>, ConvRelu<32, 64>, nn::MaxPool2d<2>, nn::Flatten,
-                           nn::Linear<3136, 128>, nn::ReLU, nn::Linear<128, 10>>;
 
 template <class D>
 void cnn(benchmark::State& state) {

@@ -1,10 +1,8 @@
+#include "models.hpp"
 #include "train.hpp"
 
 namespace weft::bench {
 namespace {
-
-template <Index A, Index B, Index C, Index D>
-using Mlp = nn::Sequential<nn::Linear<A, B>, nn::ReLU, nn::Linear<B, C>, nn::ReLU, nn::Linear<C, D>>;
 
 template <class D>
 void tiny(benchmark::State& state) {

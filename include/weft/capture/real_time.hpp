@@ -204,13 +204,14 @@ class RealTime {
     }
     if (variants_.empty() || slots_.count() > known_slots) sources_.push_back(std::move(source));
 
+    graph.device = device_.get();
+    for (Launch& launch : graph.launches) launch.device = nullptr;
     // A small constant may depend on the length.
     optimize(graph, longest_ == shortest_ ? small_constant_bytes : 0);
     Row<Index> slots;
     Row<char> is_listed(graph.buffers.count());
     for (Launch& launch : graph.launches) {
       launch.scratch_bytes = 0;
-      launch.device = device_.get();
       for (const Operand& operand : launch.operands) {
         if (graph.buffers[operand.buffer].home != Home::external) continue;
         slots_[slot_numbers[operand.buffer]].is_state |= operand.writes;

@@ -282,7 +282,7 @@ class Recorder final : public CaptureHooks {
     }
     const auto* bytes = static_cast<const std::byte*>(call.kernel);
     Launch launch{call.type, call.run, call.op, {bytes, bytes + call.type->size}};
-    launch.device = call.device;
+    if (call.device != graph.device) launch.device = call.device;
     for_each_pointer(launch, [&](std::size_t place, std::uintptr_t pointer, bool writes) {
       const Index buffer = buffer_holding(pointer, *call.device);
       if (buffer < 0) return distrust(Trust::never, {call.op, " uses memory that is no tensor's"});
