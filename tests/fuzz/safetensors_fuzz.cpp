@@ -1,4 +1,5 @@
 // Safetensors with its JSON, and checkpoints. A load that fails must change nothing.
+// Fuzz with: -lzip
 #include <cstdlib>
 #include <cstring>
 #include <map>
