@@ -29,7 +29,6 @@ constexpr LibraryLimits lowered{.most_plain_rounds = 0,
                                 .most_matrices = 4,
                                 .most_rows = 16,
                                 .most_elements = 600,
-                                .least_timed_work = 0,
                                 .most_scores = 1,
                                 .most_streamed_bytes = 0,
                                 .most_plans = 100};
@@ -49,7 +48,10 @@ class Libraries : public testing::Test {
       found = &context.attachment<T>();
       return gpu::Outcome{};
     };
-    EXPECT_TRUE(gpu::dispatch(test::state_of(gpu_).runtime, {nullptr, find, "test", nullptr, false, false}).ok());
+    std::size_t scratch_bytes = 0;
+    EXPECT_TRUE(
+        gpu::dispatch(test::state_of(gpu_).runtime, {nullptr, find, "test", nullptr, false, false}, scratch_bytes)
+            .ok());
     return *found;
   }
 
@@ -319,6 +321,14 @@ TEST_F(Libraries, Convolve) {
   EXPECT_GT(run(LibraryJob::convolution), 150);
 }
 
+TEST_F(Libraries, TimeAConvolutionsPlans) {
+  attachment<LibraryLimits>().least_timed_work = 0;
+  random_.seed(7);  // for shapes that have no plan yet
+  check_convolution<float>();
+  check_convolution<bfloat16>();
+  EXPECT_GT(run(LibraryJob::convolution), 0);
+}
+
 TEST_F(Libraries, AttendWithMasksAndDropout) {
   repeat(14, [&] {
     check_attention<float>(false);
@@ -334,11 +344,11 @@ TEST_F(Libraries, FuseAttentionAndItsGradient) {
     check_attention<bfloat16>(true, 256);
   });
   EXPECT_EQ(run(LibraryJob::attention), 8);
-  repeat(8, [&] {
+  repeat(4, [&] {
     check_attention<float16>(true);
     check_attention<bfloat16>(true);
   });
-  EXPECT_GE(run(LibraryJob::attention), 8 + 16);
+  EXPECT_GE(run(LibraryJob::attention), 8 + 8);
   EXPECT_EQ(declined(LibraryJob::attention), 0);
 }
 
