@@ -8,6 +8,22 @@
 #include "weft/datasets/permutation.hpp"
 #include "weft/datasets/source.hpp"
 
+namespace weft::detail::loading::inline WEFT_CONFIG {
+
+// The tensors are on `device`, and invalid after an error.
+template <class... Tensors>
+std::tuple<Tensors...> sample_of(const Ref<const Source>& source, Index index, const Cpu& device) {
+  Part parts[sizeof...(Tensors)];
+  if (!source->sample(index, device, parts)) return {};
+  const auto take = [&]<std::size_t... Places>(std::index_sequence<Places...> /*places*/) {
+    return std::tuple<Tensors...>{
+        shaped<ShapeOf<Tensors>>(take_part<ElementOf<Tensors>>("Dataset", parts[Places], device))...};
+  };
+  return take(std::index_sequence_for<Tensors...>{});
+}
+
+}  // namespace weft::detail::loading::inline WEFT_CONFIG
+
 namespace weft::datasets::inline WEFT_CONFIG {
 
 /// A handle to numbered samples. `Tensors` are the types of one sample's tensors, which are on the CPU:
@@ -35,16 +51,7 @@ class Dataset {
     }
     const NoGrad pause;
     const std::uint64_t key = derive_key(0, detail::loading::Purpose::sample, 0, static_cast<std::uint64_t>(index));
-    return weft_sample(index, Cpu({.seed = key, .threads = 1}), std::index_sequence_for<Tensors...>{});
-  }
-
-  // For the functions of this folder. The tensors are on `device`, and invalid after an error.
-  template <std::size_t... Places>
-  Sample weft_sample(Index index, const Cpu& device, std::index_sequence<Places...> /*places*/) const {
-    detail::loading::Part parts[sizeof...(Tensors)];
-    if (!state_->sample(index, device, parts)) return {};
-    return {detail::shaped<detail::ShapeOf<Tensors>>(
-        detail::loading::take_part<detail::ElementOf<Tensors>>("Dataset", parts[Places], device))...};
+    return detail::loading::sample_of<Tensors...>(state_, index, Cpu({.seed = key, .threads = 1}));
   }
 
  private:
@@ -218,7 +225,7 @@ template <class... Tensors, class Function>
 auto map(const Dataset<Tensors...>& dataset, Function function) {
   return detail::loading::computed(dataset.size(), [dataset, call = std::move(function)](Index index,
                                                                                          const Cpu& device) {
-    auto sample = dataset.weft_sample(index, device, std::index_sequence_for<Tensors...>{});
+    auto sample = detail::loading::sample_of<Tensors...>(detail::Access::state(dataset), index, device);
     using Made = decltype(detail::loading::as_tensors(device, std::apply(call, sample)));
     return detail::loading::all_valid(sample) ? detail::loading::as_tensors(device, std::apply(call, sample)) : Made();
   });
