@@ -188,7 +188,7 @@ struct Output {
     }
   }
 
-  void put(std::string_view text) { put(std::as_bytes(std::span(text))); }
+  void put(std::string_view text) { put(std::as_bytes(std::span(text.data(), text.size()))); }
 
   WEFT_NOINLINE void put_number(Index number) {
     Text digits;
