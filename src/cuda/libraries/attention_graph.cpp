@@ -6,7 +6,7 @@
 
 namespace weft::detail::gpu::inline WEFT_RELEASE {
 
-static_assert(AttentionGraph::slots <= Graph::most_slots);
+static_assert(AttentionGraph::slots <= CudnnGraph::most_slots);
 
 PlanKey AttentionGraph::plan_key() const {
   PlanKey numbers(type, causal, backward, has_statistics, layouts[query].extents, layouts[value].extents);
@@ -16,12 +16,12 @@ PlanKey AttentionGraph::plan_key() const {
 
 namespace {
 
-using Value = Graph::Value;
+using Value = CudnnGraph::Value;
 using enum AttentionGraph::Slot;
 
 struct Builder {
   const AttentionGraph& spec;
-  Graph& graph;
+  CudnnGraph& graph;
   Layout square = row_major_layout(replaced(spec.layouts[query].extents, 3, spec.layouts[key].extents[2]));
   Layout column = row_major_layout(replaced(square.extents, 3, 1));
   Value queries = heads(query);

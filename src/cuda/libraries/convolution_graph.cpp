@@ -111,7 +111,7 @@ GraphRequest ConvolutionGraph::describe(bool deterministic, bool tf32, double le
   for (int role = 0; role < 3; ++role) {
     const Extents extents = convolution_extents(shape, static_cast<ConvolutionRole>(role));
     const Layout layout = channels_last_layout(flat ? without(extents, 2) : extents);
-    const Graph::Value array = request.graph.tensor(role, layout, type, alignments[role]);
+    const CudnnGraph::Value array = request.graph.tensor(role, layout, type, alignments[role]);
     operation.set(ports.arrays[role], request.graph[array]);
     request.rules.most_workspace += layout.count() * 4;  // some engines keep a copy in another order, or in floats
   }

@@ -37,7 +37,7 @@ class Event {
 };
 
 struct Planned {
-  Graph graph;
+  CudnnGraph graph;
   std::optional<GraphPlan> plan;  // none if cuDNN declined
   bool captured = false;          // a CUDA graph may hold the plan's compiled code
 };

@@ -8,7 +8,7 @@
 namespace weft::detail::gpu::inline WEFT_RELEASE {
 
 struct GraphRequest {
-  Graph graph;
+  CudnnGraph graph;
   EngineRules rules;
   bool worth_timing = false;  // whether to run several plans, over the same result, and keep the fastest
 };

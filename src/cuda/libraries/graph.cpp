@@ -36,8 +36,8 @@ Index Descriptor::get(cudnnBackendAttributeName_t name, cudnnBackendAttributeTyp
   return ok() && cudnnBackendGetAttribute(raw_, name, type, room, &count, values) == CUDNN_STATUS_SUCCESS ? count : 0;
 }
 
-Graph::Value Graph::declare(Index id, const Layout& layout, cudnnDataType_t type, int alignment,
-                            const cudnnBackendAttributeName_t* flag) {
+CudnnGraph::Value CudnnGraph::declare(Index id, const Layout& layout, cudnnDataType_t type, int alignment,
+                                      const cudnnBackendAttributeName_t* flag) {
   Descriptor& tensor = descriptors_.emplace_back(CUDNN_BACKEND_TENSOR_DESCRIPTOR);
   tensor.set(CUDNN_ATTR_TENSOR_DATA_TYPE, type)
       .set(CUDNN_ATTR_TENSOR_DIMENSIONS, layout.extents)
@@ -50,31 +50,31 @@ Graph::Value Graph::declare(Index id, const Layout& layout, cudnnDataType_t type
   return {descriptors_.size() - 1, layout, type};
 }
 
-Graph::Value Graph::tensor(int slot, const Layout& layout, cudnnDataType_t type, int alignment) {
+CudnnGraph::Value CudnnGraph::tensor(int slot, const Layout& layout, cudnnDataType_t type, int alignment) {
   return declare(ids_.emplace_back(slot + 1), layout, type, alignment, nullptr);
 }
 
-Graph::Value Graph::scalar(int slot) {
+CudnnGraph::Value CudnnGraph::scalar(int slot) {
   const auto flag = CUDNN_ATTR_TENSOR_IS_BY_VALUE;
   return declare(ids_.emplace_back(slot + 1), {repeated(4, 1), repeated(4, 1)}, CUDNN_DATA_FLOAT, 16, &flag);
 }
 
-Graph::Value Graph::inner(const Layout& layout, cudnnDataType_t type) {
+CudnnGraph::Value CudnnGraph::inner(const Layout& layout, cudnnDataType_t type) {
   const auto flag = CUDNN_ATTR_TENSOR_IS_VIRTUAL;
   return declare(most_slots + 1 + static_cast<Index>(descriptors_.size()), layout, type, 16, &flag);
 }
 
-void Graph::add(Descriptor& operation) {
+void CudnnGraph::add(Descriptor& operation) {
   operations_.push_back(operation.finalize().raw());
   descriptors_.push_back(std::move(operation));
 }
 
-void Graph::add(Descriptor& operation, cudnnBackendAttributeName_t settings_name, Descriptor& settings) {
+void CudnnGraph::add(Descriptor& operation, cudnnBackendAttributeName_t settings_name, Descriptor& settings) {
   add(operation.set(settings_name, settings.finalize()));
   descriptors_.push_back(std::move(settings));
 }
 
-Graph::Value Graph::matmul(const Value& a, const Value& b, const Value& result) {
+CudnnGraph::Value CudnnGraph::matmul(const Value& a, const Value& b, const Value& result) {
   const double padding = 0;
   Descriptor settings(CUDNN_BACKEND_MATMUL_DESCRIPTOR);
   settings.set(CUDNN_ATTR_MATMUL_COMP_TYPE, CUDNN_DATA_FLOAT)
@@ -87,7 +87,7 @@ Graph::Value Graph::matmul(const Value& a, const Value& b, const Value& result) 
   return result;
 }
 
-Graph::Value Graph::reduce(cudnnReduceTensorOp_t kind, const Value& x, const Value& result) {
+CudnnGraph::Value CudnnGraph::reduce(cudnnReduceTensorOp_t kind, const Value& x, const Value& result) {
   Descriptor settings(CUDNN_BACKEND_REDUCTION_DESCRIPTOR);
   settings.set(CUDNN_ATTR_REDUCTION_COMP_TYPE, CUDNN_DATA_FLOAT)
       .set(CUDNN_ATTR_REDUCTION_OPERATOR, CUDNN_TYPE_REDUCTION_OPERATOR_TYPE, 1, &kind);
@@ -98,8 +98,8 @@ Graph::Value Graph::reduce(cudnnReduceTensorOp_t kind, const Value& x, const Val
   return result;
 }
 
-Graph::Value Graph::pointwise(cudnnPointwiseMode_t mode, std::initializer_list<Value> operands, const Value& result,
-                              cudnnDataType_t precision, int axis) {
+CudnnGraph::Value CudnnGraph::pointwise(cudnnPointwiseMode_t mode, std::initializer_list<Value> operands,
+                                        const Value& result, cudnnDataType_t precision, int axis) {
   Descriptor settings(CUDNN_BACKEND_POINTWISE_DESCRIPTOR);
   settings.set(CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, 1, &mode)
       .set(CUDNN_ATTR_POINTWISE_MATH_PREC, precision);
@@ -118,11 +118,11 @@ Graph::Value Graph::pointwise(cudnnPointwiseMode_t mode, std::initializer_list<V
   return result;
 }
 
-Graph::Value Graph::pointwise(cudnnPointwiseMode_t mode, std::initializer_list<Value> operands) {
+CudnnGraph::Value CudnnGraph::pointwise(cudnnPointwiseMode_t mode, std::initializer_list<Value> operands) {
   return pointwise(mode, operands, inner(operands.begin()->layout));
 }
 
-Graph::Value Graph::transposed(const Value& x, cudnnDataType_t type) {
+CudnnGraph::Value CudnnGraph::transposed(const Value& x, cudnnDataType_t type) {
   const Value result = inner(transposed_layout(x.layout), type);
   Descriptor operation(CUDNN_BACKEND_OPERATION_RESHAPE_DESCRIPTOR);
   add(operation.set(CUDNN_ATTR_OPERATION_RESHAPE_XDESC, (*this)[x])
@@ -149,7 +149,7 @@ unsigned notes_of(const Descriptor& configuration) {
 
 }  // namespace
 
-cudnnStatus_t Graph::finish(const PlanTarget& target) {
+cudnnStatus_t CudnnGraph::finish(const PlanTarget& target) {
   Descriptor& whole = descriptors_.emplace_back(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
   for (const Descriptor& part : descriptors_) whole.inherit_failure(part);
   whole.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, CUDNN_TYPE_BACKEND_DESCRIPTOR, std::ssize(operations_), operations_.data());
@@ -157,8 +157,8 @@ cudnnStatus_t Graph::finish(const PlanTarget& target) {
   return whole.finalize().status();
 }
 
-std::vector<Descriptor> Graph::engines(const PlanTarget& target, const EngineRules& rules,
-                                       cudnnBackendHeurMode_t mode) const {
+std::vector<Descriptor> CudnnGraph::engines(const PlanTarget& target, const EngineRules& rules,
+                                            cudnnBackendHeurMode_t mode) const {
   Descriptor heuristic(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
   heuristic.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, descriptors_.back())
       .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, 1, &mode);
@@ -178,8 +178,8 @@ std::vector<Descriptor> Graph::engines(const PlanTarget& target, const EngineRul
   return allowed;
 }
 
-void Graph::offer_plans(const PlanTarget& target, const EngineRules& rules,
-                        const std::function<bool(GraphPlan&)>& take) const {
+void CudnnGraph::offer_plans(const PlanTarget& target, const EngineRules& rules,
+                             const std::function<bool(GraphPlan&)>& take) const {
   for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
     for (Descriptor& configuration : engines(target, rules, mode)) {
       GraphPlan offer{std::move(configuration), Descriptor(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)};
@@ -196,8 +196,8 @@ void Graph::offer_plans(const PlanTarget& target, const EngineRules& rules,
   }
 }
 
-cudnnStatus_t Graph::execute(cudnnHandle_t handle, const GraphPlan& plan, const void* const* pointers,
-                             void* workspace) const {
+cudnnStatus_t CudnnGraph::execute(cudnnHandle_t handle, const GraphPlan& plan, const void* const* pointers,
+                                  void* workspace) const {
   const void* used[most_slots];
   for (std::size_t i = 0; i < ids_.size(); ++i) used[i] = pointers[ids_[i] - 1];
   Descriptor pack(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);

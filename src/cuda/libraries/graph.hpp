@@ -64,7 +64,7 @@ struct GraphPlan {
   Index workspace = 0;  // in bytes
 };
 
-class Graph {
+class CudnnGraph {
  public:
   struct Value {
     std::size_t place;  // among the descriptors
