@@ -21,10 +21,15 @@ struct Follower {
 };
 
 // So many elements of a few arrays stay in the first cache.
-inline constexpr Index followed_block = 2048;
+inline constexpr Index followed_block = 4096;
 
-// To `measure` or to `fill`, a kernel reads nothing but its weights and writes nothing but `packed`.
-enum class Packing { none, measure, fill, use };
+enum class Packing {
+  none,
+  measure,   // touch no operand: count the packed bytes, or none if the kernel would not use them
+  rehearse,  // as `fill`, with its scratch, but touch no operand
+  fill,      // read nothing but the weights, and write nothing but `packed`
+  use,
+};
 
 struct Fusion {
   Follower follower{};             // a kernel that takes it on clears it

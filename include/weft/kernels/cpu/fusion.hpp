@@ -77,7 +77,7 @@ WEFT_INLINE Packing packing_of(const Context& context) {
 
 // Whether the launch is only for its weights.
 WEFT_INLINE bool only_packs(const Context& context) {
-  return packing_of(context) == Packing::measure || packing_of(context) == Packing::fill;
+  return packing_of(context) != Packing::none && packing_of(context) != Packing::use;
 }
 
 // Room for packed weights: the next part of what a replay keeps, or else scratch.
@@ -90,7 +90,7 @@ class PackedWeights {
         data_(scratch_.data()) {
     if (packing_ == Packing::none) return;
     Fusion& fusion = *fusion_of(context);
-    if (packing_ != Packing::measure && count > 0) data_ = reinterpret_cast<T*>(fusion.packed + fusion.packed_bytes);
+    if (fusion.packed != nullptr && count > 0) data_ = reinterpret_cast<T*>(fusion.packed + fusion.packed_bytes);
     fusion.packed_bytes += round_up(count * static_cast<Index>(sizeof(T)), 64);
   }
 

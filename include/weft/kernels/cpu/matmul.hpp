@@ -105,9 +105,9 @@ void run(const Matmul<T>& kernel, Context& context) {
   const Index parts = shape.k > depth ? divide_up(shape.k, depth) : 1;
   const Team team = team_for(context, Gate::matmul, work_of(outputs, shape.k));
 
-  const bool may_pack = !freestanding && count == 1 && shape.m > 3 && kernel.n > 1 && context.blas == nullptr;
-  const bool is_tall =
-      shape.m > 192 && packed_size<T>(shape.k, shape.n) <= most_shared_weights<T> && shape.a.column == 1 && parts == 1;
+  const bool may_pack =
+      !freestanding && count == 1 && shape.m > 3 && shape.a.column == 1 && kernel.n > 1 && context.blas == nullptr;
+  const bool is_tall = shape.m > 192 && packed_size<T>(shape.k, shape.n) <= most_shared_weights<T> && parts == 1;
   const bool packs = may_pack && shape.k > 0 && (packing_of(context) != Packing::none || is_tall);
   const PackedWeights<T> packed(context, packs ? packed_size<T>(shape.k, shape.n) : 0);
   if (!packed) return;
@@ -122,7 +122,8 @@ void run(const Matmul<T>& kernel, Context& context) {
     task.columns = even_block(task.columns, 256, panel_width<T>);
   }
   const Scratch<T> partial(context, parts > 1 ? parts * outputs : 0);
-  const Scratch<T> workspace(context, dots ? 0 : product_workspace<T>(task.rows, task.columns, depth), team.workers);
+  const Scratch<T> workspace(context, dots || packs ? 0 : product_workspace<T>(task.rows, task.columns, depth),
+                             team.workers);
   if (!partial || !workspace) return;
   const auto product_of = [&](Index index) {
     Product<T> whole = index == 0 ? shape : product_at(kernel, index);

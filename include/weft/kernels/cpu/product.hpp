@@ -46,7 +46,7 @@ inline constexpr Index band_width = larger<Index>(panel_width<T>, freestanding ?
 
 template <class T>
 WEFT_INLINE constexpr Index right_workspace(Index n, Index k) {
-  return n >= band_width<T> ? smaller(k, most_depth) * band_width<T> : panel_workspace<T>(n, k);
+  return packed_size<T>(smaller(k, most_depth), smaller(n, band_width<T>));
 }
 
 template <class T>
@@ -75,14 +75,14 @@ WEFT_NOINLINE Panels<T> pack_band(Matrix<T> b, Index depth, T* to) {
 // Whether a copy of A can pay for itself.
 template <class T>
 WEFT_INLINE constexpr bool may_pack_left(Index n) {
-  return !freestanding && n > panel_width<T>;
+  return !freestanding && n > lanes<T>;
 }
 
 // The elements of workspace that serve any product up to this size. It is a whole number of vectors.
 template <class T>
 WEFT_INLINE constexpr Index product_workspace(Index m, Index n, Index k) {
   const Index pitch = round_up(smaller(k, most_depth), 16) + 64;
-  return right_workspace<T>(n, k) + (may_pack_left<T>(n) ? smaller(m, most_rows<T>) * pitch : 0);
+  return right_workspace<T>(n, k) + (may_pack_left<T>(n) ? larger(smaller(m, most_rows<T>), strip_height) * pitch : 0);
 }
 
 // Whether a block of A would miss the caches where it lies.
@@ -90,7 +90,8 @@ template <class T>
 WEFT_INLINE bool packs_left(const Product<T>& product, Index depth) {
   constexpr auto size = static_cast<Index>(sizeof(T));
   if (!may_pack_left<T>(product.n)) return false;
-  if (product.a.column > 1) return product.a.column * depth * size > 16 * 1024;
+  if (product.a.column > 1)
+    return product.a.column * depth * size > 16 * 1024 && (product.a.row == 1 || product.n > panel_width<T>);
   return product.a.row * size % 2048 == 0 && product.n >= 256;
 }
 
@@ -102,12 +103,69 @@ WEFT_INLINE void fill_multiples(Index* to, Index count, Index step) {
   for (Index at = 0; at < count; at += Offsets::size, values += advance) values.store(to + at);
 }
 
+// Copies [rows, depth] of an A that lies transposed, as [depth, strip_height].
+template <class T>
+WEFT_INLINE void copy_strip(Matrix<T> a, Index rows, Index depth, T* to) {
+  using Part = Pack<T, smaller(lanes<T>, 8)>;
+  if (rows < strip_height) {
+    __builtin_memset(to, 0, static_cast<std::size_t>(depth * strip_height) * sizeof(T));
+    return copy_matrix(a.transposed(), depth, rows, to, strip_height);
+  }
+  for (const T* line = a.data; depth > 0; --depth, line += a.column, to += strip_height) {
+    WEFT_UNROLL
+    for (Index at = 0; at < strip_height; at += Part::size) Part::load(line + at).store(to + at);
+  }
+}
+
+// `multiply` for a B of one band and an A that lies transposed, as in a weight's gradient. So few columns would not pay
+// for transposing A. A strip of it at a time is copied as it lies, while the next is on its way.
+template <class T>
+WEFT_NOINLINE void multiply_by_strips(const Product<T>& product, T* workspace) {
+  const Index m = product.m, n = product.n, k = product.k;
+  const Index depth_step = depth_block(k);
+  T* const strip = workspace + right_workspace<T>(n, k);
+  Index a_rows[strip_height];
+  Index c_rows[strip_height];
+  Index a_depths[most_depth];
+  fill_multiples(a_rows, strip_height, 1);
+  fill_multiples(c_rows, strip_height, product.c_row);
+  fill_multiples(a_depths, depth_step, strip_height);
+
+  for (Index d = 0; d < k; d += depth_step) {
+    const Index depth = smaller(depth_step, k - d);
+    const Index next_depth = smaller(depth_step, k - d - depth);
+    Panels<T> b = product.b.from(d, 0);
+    Lookahead lookahead{};
+    if (!b.packed) {
+      if (next_depth > 0) lookahead.spans[1] = Lookahead::of(b.first.from(depth, 0), next_depth, n);
+      b = b.first.column == 1 && n == band_width<T> ? pack_band(b.first, depth, workspace)
+                                                    : pack_panels(b.first, depth, n, workspace);
+    }
+    for (Index i = 0; i < m; i += strip_height) {
+      const Index rows = smaller(strip_height, m - i);
+      copy_strip(product.a.from(i, d), rows, depth, strip);
+      if (i + rows < m) {
+        lookahead.spans[0] = Lookahead::of(product.a.from(i + rows, d), smaller(strip_height, m - i - rows), depth);
+      } else if (next_depth > 0) {
+        lookahead.spans[0] = Lookahead::of(product.a.from(0, d + depth), smaller(strip_height, m), next_depth);
+      }
+      multiply_block<T>({rows, n, depth, strip, a_rows, a_depths, b, product.c + i * product.c_row, c_rows,
+                         product.bias, product.accumulate || d > 0, &lookahead, Spacing::strip},
+                        nullptr);
+    }
+  }
+}
+
 // `workspace` may be null where b is packed, or has contiguous rows of whole vectors within one panel.
 template <class T>
 WEFT_NOINLINE void multiply(const Product<T>& product, T* workspace = nullptr) {
   const Index row_step = even_block(product.m, most_rows<T>, 24);
   const Index depth_step = depth_block(product.k);
   const bool packs = workspace != nullptr && packs_left(product, depth_step);
+  if constexpr (lanes<T> != 1 && !freestanding) {
+    if (packs && product.a.row == 1 && product.n <= band_width<T> && product.k > 0)
+      return multiply_by_strips(product, workspace);
+  }
   T* const packed = packs ? workspace + right_workspace<T>(product.n, product.k) : nullptr;
   const Matrix<T> a = packs ? Matrix<T>{packed, spread_pitch<T>(round_up(depth_step, 16)), 1} : product.a;
   const bool in_bands = workspace != nullptr && packs_bands(product);
@@ -132,7 +190,7 @@ WEFT_NOINLINE void multiply(const Product<T>& product, T* workspace = nullptr) {
             {rows, columns, depth, packs ? packed : a.from(i, d).data, a_rows, a_depths,
              in_bands && columns == band_width<T> ? pack_band(b.first, depth, workspace) : b,
              product.c + i * product.c_row + j, c_rows, product.bias == nullptr ? nullptr : product.bias + j,
-             product.accumulate || d > 0, product.lookahead, a.column == 1},
+             product.accumulate || d > 0, product.lookahead, a.column == 1 ? Spacing::rows : Spacing::any},
             workspace);
       }
     }

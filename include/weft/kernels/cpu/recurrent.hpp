@@ -179,8 +179,10 @@ void run(const Recurrence<T>& kernel, Context& context) {
       };
       const CellRow<T> top = row_at(first);
       T* const sums = is_gru ? products.data() + first * width : top.gates;
-      const Product<T> product{rows,  width,       hidden, {top.state_before, hidden, 1}, weights, sums,
-                               width, kernel.bias, !is_gru};
+      Lookahead lookahead{{Lookahead::of(top.state, rows * hidden),
+                           Lookahead::of(top.memory, top.memory != nullptr ? rows * hidden : 0)}};
+      const Product<T> product{rows,  width,       hidden,  {top.state_before, hidden, 1},      weights, sums,
+                               width, kernel.bias, !is_gru, kernel.keeps ? &lookahead : nullptr};
       dots ? multiply_by_dots(product) : multiply(product, workspace);
       for (Index i = 0; i < rows; ++i) {
         const CellRow<T> row = row_at(first + i);
@@ -228,7 +230,14 @@ void run(const RecurrenceGradient<T>& kernel, Context& context) {
         }
       }
       const Matrix<T> sums{kernel.product_gradient + top * width, width, 1};
-      multiply<T>({rows, hidden, width, sums, weights, carried, hidden, nullptr, is_gru}, workspace);
+      // What the next turn reads was written long ago.
+      const Index next = sequence.step_at(larger<Index>(turn - 1, 0));
+      const auto row = cell_row(sequence, next, first, kernel.gates, kernel.states, kernel.memory, true);
+      Lookahead lookahead{
+          {Lookahead::of(row.gates, rows * width),
+           Lookahead::of(row.memory_before, row.memory != nullptr ? rows * hidden : 0),
+           Lookahead::of(kernel.projection_gradient + (next * sequence.batch + first) * width, rows * width)}};
+      multiply<T>({rows, hidden, width, sums, weights, carried, hidden, nullptr, is_gru, &lookahead}, workspace);
     }
   };
   const bool packs = !freestanding && sequence.batch > 1 && sequence.steps > 1;

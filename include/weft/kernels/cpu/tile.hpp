@@ -78,6 +78,7 @@ struct Lookahead {
   struct Span {
     const char* data;
     Index bytes;
+    Index more_rows = 0, pitch = 0;  // it may repeat, `pitch` bytes on
   };
   Span spans[3];
 
@@ -86,11 +87,27 @@ struct Lookahead {
     return {reinterpret_cast<const char*>(data), count * static_cast<Index>(sizeof(T))};
   }
 
+  // [rows, columns] of a matrix, or nothing if neither of its strides is 1.
+  template <class T>
+  WEFT_INLINE static Span of(Matrix<T> matrix, Index rows, Index columns) {
+    constexpr auto size = static_cast<Index>(sizeof(T));
+    const auto* const data = reinterpret_cast<const char*>(matrix.data);
+    if (rows <= 0 || columns <= 0) return {};
+    if (matrix.column == 1) return {data, columns * size, rows - 1, matrix.row * size};
+    return matrix.row == 1 ? Span{data, rows * size, columns - 1, matrix.column * size} : Span{};
+  }
+
   WEFT_INLINE Index bytes() const { return spans[0].bytes + spans[1].bytes + spans[2].bytes; }
 
   WEFT_INLINE void fetch([[maybe_unused]] Index lines) {
 #ifdef __GNUC__
     Span& span = spans[spans[0].bytes > 0 ? 0 : spans[1].bytes > 0 ? 1 : 2];
+    if (span.more_rows > 0) {
+      for (; lines > 0 && span.more_rows > 0; --span.more_rows, span.data += span.pitch) {
+        for (Index at = 0; at < span.bytes; at += 64, --lines) __builtin_prefetch(span.data + at, 0, 2);
+      }
+      return;
+    }
     const char* at = span.data;
     const Index bytes = smaller(span.bytes, 64 * lines);
     span.bytes -= bytes;
@@ -99,6 +116,15 @@ struct Lookahead {
 #endif
   }
 };
+
+// What is known of A's tables. Constant offsets save a tenth of the tile's instructions.
+enum class Spacing : char {
+  any,
+  rows,   // a_depths is 0, 1, 2...
+  strip,  // a_rows is 0, 1, 2... and a_depths is their multiples of strip_height
+};
+
+inline constexpr Index strip_height = 24;
 
 // c[c_rows[i] + j] = start + the sum over d of a[a_rows[i] + a_depths[d]] * b(d, j).
 // The start is what c holds if `accumulate`, else bias[j], or 0 where the bias is null.
@@ -114,7 +140,7 @@ struct Block {
   const T* bias;
   bool accumulate;
   Lookahead* lookahead = nullptr;
-  bool consecutive = false;  // a_depths is 0, 1, 2...
+  Spacing spacing = Spacing::any;
 };
 
 // Writes a tile that the block's last row or column cuts short.
@@ -148,9 +174,9 @@ WEFT_INLINE void multiply_step(Pack<T> (&sums)[Rows][Vectors], const T* b, Left 
   }
 }
 
-// Rows [first, last) of a block that is one panel of `Vectors` whole vectors. `Dense` is for consecutive depths
-// and a packed panel, where constant offsets save a tenth of the loop's instructions.
-template <class T, int Rows, int Vectors, bool Dense = false>
+// Rows [first, last) of a block that is one panel of `Vectors` whole vectors. With a known spacing, the panel is
+// packed.
+template <class T, int Rows, int Vectors, Spacing Known = Spacing::any>
 WEFT_NOINLINE void run_tiles(const Block<T>& block, Index first, Index last) {
   constexpr int width = Vectors * lanes<T>;
   for (; first < last; first += Rows) {
@@ -161,7 +187,7 @@ WEFT_NOINLINE void run_tiles(const Block<T>& block, Index first, Index last) {
     for (int i = 0; i < Rows; ++i) {
       const Index row = smaller(first + i, last - 1);
       a[i] = block.a + block.a_rows[row];
-      if constexpr (vector_bytes == 64) a[i] = opaque(a[i]);
+      if constexpr (vector_bytes == 64 && Known != Spacing::strip) a[i] = opaque(a[i]);
       WEFT_UNROLL
       for (int v = 0; v < Vectors; ++v) {
         sums[i][v] = T{0};
@@ -172,15 +198,18 @@ WEFT_NOINLINE void run_tiles(const Block<T>& block, Index first, Index last) {
     }
 
     const T* b = block.b.first.data;
-    const Index b_row = Dense ? width : block.b.first.row;
+    const Index b_row = Known != Spacing::any ? width : block.b.first.row;
+    [[maybe_unused]] const T* const strip = block.a + first;
     const Index* const depths = block.a_depths;
     const Index depth = block.depth;
 #if defined(__GNUC__) && !defined(WEFT_FREESTANDING)
 #pragma GCC unroll 4
 #endif
     for (Index d = 0; d < depth; ++d, b += b_row) {
-      const Index at = Dense ? d : depths[d];
-      multiply_step<T>(sums, b, [&](int i) WEFT_INLINE_LAMBDA { return a[i][at]; });
+      const Index at = Known == Spacing::any ? depths[d] : d;
+      multiply_step<T>(sums, b, [&](int i) WEFT_INLINE_LAMBDA {
+        return Known == Spacing::strip ? strip[d * strip_height + i] : a[i][at];
+      });
     }
 
     if (block.columns != width || last - first < Rows) {
@@ -228,8 +257,10 @@ WEFT_INLINE void run_panel(const Block<T>& block) {
     if (split < block.rows) run_tiles<T, 4, Vectors>(block, split, block.rows);
   }
   if constexpr (tall == 6) {
-    if (block.consecutive && block.b.first.row == panel_width<T>)
-      return run_tiles<T, tall, Vectors, true>(block, 0, split);
+    if (block.spacing != Spacing::any && block.b.first.row == panel_width<T>) {
+      return block.spacing == Spacing::rows ? run_tiles<T, tall, Vectors, Spacing::rows>(block, 0, split)
+                                            : run_tiles<T, tall, Vectors, Spacing::strip>(block, 0, split);
+    }
   }
   if (split > 0) run_tiles<T, tall, Vectors>(block, 0, split);
 }

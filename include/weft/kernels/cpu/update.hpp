@@ -36,30 +36,31 @@ WEFT_INLINE T step_number(std::int64_t steps) {
   return static_cast<T>(static_cast<Index>(smaller<std::int64_t>(steps, highest<Index>)));
 }
 
-// The parameters are laid end to end, and that whole is split.
+// A task takes the same share of every parameter. The kernels that read a weight and sum its gradient split it in the
+// same way, so each thread finds most of its share in its own cache.
 template <class Rule, class T, int Batch>
 void run(const Update<Rule, T, Batch>& kernel, Context& context) {
   using Step = typename Rule::template Step<Pack<T>>;
   if (kernel.skip != nullptr && *kernel.skip) return;
-  constexpr Index unit = 16;  // each parameter starts on a multiple, so that the tasks' vectors stay aligned
+  constexpr Index unit = 16;  // so that the tasks' vectors stay aligned
   Index total = 0;
   for (int i = 0; i < kernel.item_count; ++i) {
-    total += round_up(kernel.items[i].count, unit);
+    total += kernel.items[i].count;
     ++*kernel.items[i].steps;
   }
+  if (total == 0) return;
   const Team team = team_for(context, Gate::optimizer, total);
-  for_each_range(context, team, Cap::optimizer_elements, total, unit, [&](Index begin, Index end, int) {
+  const Index even = team.workers == 1 ? total : divide_up(total, 4 * team.workers);
+  const Index tasks = freestanding ? 1 : divide_up(total, capped(context, Cap::optimizer_elements, even));
+  for_each_task(context, team, tasks, [&](Index task, int /*worker*/) {
     std::int64_t steps = *kernel.items[0].steps;
-    Step step(kernel.settings, step_number<T>(steps));
-    for (int i = 0; i < kernel.item_count && end > 0; ++i) {
+    Step step(kernel.settings, static_cast<T>(steps));
+    for (int i = 0; i < kernel.item_count; ++i) {
       const UpdateItem<T>& item = kernel.items[i];
-      const Index first = larger<Index>(begin, 0);
-      if (first < item.count) {
-        if (*item.steps != steps) step = Step(kernel.settings, step_number<T>(steps = *item.steps));
-        update_range(step, item, first, smaller(end, item.count) - first);
-      }
-      begin -= round_up(item.count, unit);
-      end -= round_up(item.count, unit);
+      const Index share = tasks == 1 ? item.count : round_up(divide_up(item.count, tasks), unit);
+      if (task * share >= item.count) continue;
+      if (*item.steps != steps) step = Step(kernel.settings, static_cast<T>(steps = *item.steps));
+      update_range(step, item, task * share, smaller(share, item.count - task * share));
     }
   });
 }

@@ -37,6 +37,7 @@ struct Weights {
     const Scratch<Index> filter_rows(context, plan.inputs * taps);
     const Scratch<T> gathered(context, inputs_at_once * taps * panel_pitch<T>(plan.columns), team.workers);
     if (!filter_rows || !gathered) return false;
+    if (data == nullptr) return true;
     fill_filter_rows(job, filter_rows.data());
     const Index blocks = divide_up(plan.inputs, inputs_at_once);
     for_each_task(context, team, blocks * divide_up(plan.columns, panel_width<T>), [&](Index number, int worker) {
@@ -260,7 +261,7 @@ WEFT_NOINLINE bool run(const Correlation<T>& job, const Plan& plan, Team team, C
   Weights<T> weights(plan);
   const PackedWeights<T> packed(context, weights.size());
   weights.data = packed.data();
-  if (!packed || (packed.needs_filling() && !weights.fill(job, context))) return false;
+  if (!packed || (packing_of(context) != Packing::use && !weights.fill(job, context))) return false;
   if (only_packs(context)) return true;
 
   // Weights that outgrow the second cache must serve more patches each time that they pass by.
