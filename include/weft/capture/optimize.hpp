@@ -1,7 +1,7 @@
 // The passes over a recorded graph, and their order. None changes a bit of any result.
 #pragma once
 
-#include "weft/capture/graph.hpp"
+#include "weft/capture/fusion.hpp"
 
 namespace weft::detail::capturing::inline WEFT_CONFIG {
 
@@ -56,6 +56,7 @@ inline constexpr std::size_t small_constant_bytes = 4096;
 inline void optimize(Graph& graph, std::size_t small_bytes = small_constant_bytes) {
   drop_dead_work(graph);
   if (graph.tangled || graph.launches.empty()) return;
+  fuse(graph);
   hoist_constants(graph, small_bytes);
 }
 

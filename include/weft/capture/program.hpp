@@ -1,6 +1,7 @@
 // A graph made ready to run: its kernels' arguments in a row, with real pointers in them.
 #pragma once
 
+#include "weft/capture/crew.hpp"
 #include "weft/capture/memory.hpp"
 #include "weft/capture/memory_plan.hpp"
 
@@ -29,6 +30,7 @@ class Program {
       } else {
         calls_.push_back({launch.run, start, plan.scratch[at], once ? 0 : launch.scratch_bytes, launch.type, launch.op,
                           launch.device != nullptr ? launch.device : graph.device});
+        large_launches_ += may_split(this->launch(calls_.count() - 1), launch.arguments.data()) ? 1 : 0;
       }
     }
   }
@@ -65,7 +67,14 @@ class Program {
   // As `run`, on the device's own threads. False after an error.
   bool run_on(DeviceState& device, std::byte* block) const {
     kernels::Context context = static_cast<CpuState&>(device).context;
-    return succeeded(run(context, block, is_observed() ? thread_observers.profiler : nullptr), context);
+    ProfileHooks* const profiler = is_observed() ? thread_observers.profiler : nullptr;
+    // A profile belongs to this thread, and OpenBLAS needs the cores for threads of its own.
+    const bool keeps_threads = large_launches_ > 1 && context.threads > 1 && context.threads <= Crew::most_threads &&
+                               profiler == nullptr && context.blas == nullptr;
+    if (!keeps_threads) return succeeded(run(context, block, profiler), context);
+    Index stopped_at = -1;
+    Crew::lead(context, [&] { stopped_at = run(context, block); });
+    return succeeded(stopped_at, context);
   }
 
   // Reports what `run` returned as the plain launch would have.
@@ -107,6 +116,14 @@ class Program {
     Row<std::size_t> pointers;  // their places in the image
   };
 
+  // About where the gates lie.
+  static bool may_split(LaunchCall call, const void* arguments) {
+    call.kernel = arguments;
+    return call.operations() >= 2 * calibrated_work(Gate::convolution) ||
+           call.bytes() >= 8 * calibrated_work(Gate::elementwise);
+  }
+
+  Index large_launches_ = 0;
   Row<std::byte> image_;
   Row<Call> calls_;
   Row<std::size_t> ports_;

@@ -1,0 +1,281 @@
+// Joins each elementwise launch to the launch that it waits for, so that it runs on each block of that one's result
+// while the block is in the cache. Every kernel still does its own arithmetic and rounding, so no bit changes.
+//
+// The links of a chain take turns on a block, and blocks run in any order. So wherever one link writes a buffer that
+// another touches, both must be in step: position p of their walks is element p from the same pointer.
+#pragma once
+
+#include "weft/capture/weight_packing.hpp"
+#include "weft/kernels/map.hpp"
+#include "weft/kernels/normalization.hpp"
+#include "weft/kernels/pooling.hpp"
+#include "weft/kernels/upsampling.hpp"
+
+namespace weft::detail::capturing::inline WEFT_CONFIG {
+
+// What fusion knows of a launch. Only one with a dense result, which it writes in full, can be followed.
+struct LinkFacts {
+  const KernelType* chain_type = nullptr;  // of a chain that starts with it; null if it can be in none
+  std::uintptr_t result = 0;
+  Index count = 0;
+  std::size_t element_size = 0;
+  bool elementwise = false;
+  unsigned in_step = 0;  // of an elementwise one: a bit for each of its operands
+
+  explicit LinkFacts(const Launch& launch) {
+    if (launch.type->checks || launch.device != nullptr) return;
+    learn<float>(launch);
+    learn<double>(launch);
+    if (result == 0) count = 0;
+  }
+
+ private:
+  struct Elementwise {
+    static constexpr const char* name = "elementwise";
+  };
+
+  template <class T>
+  void learn(const Launch& launch) {
+    using namespace kernels;
+    learn(launch, &Matmul<T>::c);
+    learn(launch, &Convolution<T>::output);
+    learn(launch, &ConvolutionInputGradient<T>::input);
+    learn(launch, &ChannelNorm<T>::output);
+    learn(launch, &ChannelNormBackward<T>::input_gradient);
+    learn(launch, &RowNorm<T>::output);
+    learn(launch, &RowNormBackward<T>::input_gradient);
+    learn(launch, &MaxPool<T>::output);
+    learn(launch, &LinearPool<T, PoolBy::tap, true>::target);
+    learn(launch, &LinearPool<T, PoolBy::average, false>::target);
+    learn(launch, &LinearPool<T, PoolBy::average, true>::target);
+    learn(launch, &Interpolate<T>::target);
+    if (launch.as<Recurrence<T>>() != nullptr) chain_type = &kernel_type<ChainOf<Recurrence<T>>>;
+    if (const auto* plan = launch.as<MapPlan<T>>()) learn_map(launch, plan->walk, plan->inputs, &plan->out);
+  }
+
+  template <class Kernel, class T>
+  void learn(const Launch& launch, T* Kernel::*field) {
+    if (const Kernel* kernel = launch.as<Kernel>()) {
+      chain_type = &kernel_type<ChainOf<Kernel>>;
+      element_size = sizeof(T);
+      count = learn_result(launch, &(kernel->*field)) / Index{sizeof(T)};
+    }
+  }
+
+  void learn_map(const Launch& launch, const kernels::Walk<kernels::most_map_inputs + 1>& walk,
+                 const void* const* inputs, const void* out) {
+    const auto is_in_step = [&](int operand) {
+      Index stride = 1;
+      for (int axis = walk.extents.size() - 1; axis >= 0; stride *= walk.extents[axis--]) {
+        if (walk.extents[axis] > 1 && walk.strides[operand][axis] != stride) return false;
+      }
+      return true;
+    };
+    count = product(walk.extents);
+    if (count == 0 || !is_in_step(kernels::most_map_inputs)) return;
+    chain_type = &kernel_type<ChainOf<Elementwise>>;
+    element_size = static_cast<std::size_t>(learn_result(launch, out) / count);
+    elementwise = true;
+    int operand = 0;
+    for (int i = 0; i <= kernels::most_map_inputs; ++i) {
+      if (i == kernels::most_map_inputs || inputs[i] != nullptr) in_step |= (is_in_step(i) ? 1U : 0U) << operand++;
+    }
+  }
+
+  // Returns the bytes that the kernel writes there.
+  Index learn_result(const Launch& launch, const void* field) {
+    struct Finder final : kernels::BufferVisitor {
+      const void* wanted = nullptr;
+      Index found = 0;
+
+      void visit(const void* each, Index bytes, bool /*writes*/) override { found = each == wanted ? bytes : found; }
+    } finder;
+    finder.wanted = field;
+    launch.type->buffers(launch.arguments.data(), finder);
+    result = word_at(field);
+    return finder.found;
+  }
+};
+
+class Fuser {
+ public:
+  explicit Fuser(Graph& graph) : graph_(graph), uses_(graph.buffers.count()) {
+    for (Index at = 0; at < graph.launches.count(); ++at) {
+      for (const Operand& operand : graph.launches[at].operands) uses_[operand.buffer].last_launch = at;
+    }
+  }
+
+  void fuse() {
+    WeightPacking packing(graph_);
+    for (Index at = 0; at < graph_.launches.count(); ++at) {
+      const std::byte* const packed = packing.packed_for(at, [&](Launch packer) {
+        uses_.resize(graph_.buffers.count());
+        start_group(std::move(packer), nullptr);
+      });
+      Launch& launch = graph_.launches[at];
+      follow_moves(launch);
+      if (!join_group(launch, at)) start_group(std::move(launch), packed);
+    }
+    graph_.launches.clear();
+    for (Group& group : groups_) graph_.launches.push_back(launch_of(group));
+  }
+
+ private:
+  // How far a launch may move up, since its result then lives longer.
+  static constexpr Index reach = 8;
+
+  struct Use {
+    Index last_launch = -1;  // among the recorded ones
+    Index written_by = -1;   // the last group so far
+    Index touched_by = -1;
+    Index moved_to = -1;  // the buffer that stands in for this one
+  };
+
+  struct Touch {
+    Operand operand;
+    bool in_step;
+    bool fills;  // it writes the whole buffer
+  };
+
+  struct Group {
+    LinkFacts first;
+    const std::byte* packed;
+    Row<Launch> links{};
+    Row<Touch> touches{};
+  };
+
+  void follow_moves(Launch& launch) const {
+    for (Operand& operand : launch.operands) {
+      if (uses_[operand.buffer].moved_to < 0) continue;
+      operand.buffer = uses_[operand.buffer].moved_to;
+      set_word(launch.arguments.data() + operand.place, graph_.buffers[operand.buffer].address + operand.offset);
+    }
+  }
+
+  Row<Touch> touches_of(const Launch& launch, const LinkFacts& facts) const {
+    Row<Touch> touches;
+    if (facts.chain_type == nullptr) return touches;
+    for (const Operand& operand : launch.operands) {
+      const Buffer& buffer = graph_.buffers[operand.buffer];
+      const bool is_result = buffer.address + operand.offset == facts.result;
+      const bool is_whole = static_cast<std::size_t>(facts.count) * facts.element_size == buffer.bytes;
+      const bool in_step = facts.elementwise ? (facts.in_step >> touches.size() & 1U) != 0 : is_result;
+      touches.push_back({operand, in_step, operand.writes && is_result && is_whole});
+    }
+    return touches;
+  }
+
+  void add_link(Index number, Launch launch, const LinkFacts& facts) {
+    Group& group = groups_[number];
+    for (const Touch& touch : touches_of(launch, facts)) group.touches.push_back(touch);
+    for (const Operand& operand : launch.operands) {
+      Use& use = uses_[operand.buffer];
+      use.touched_by = larger(use.touched_by, number);
+      if (operand.writes) use.written_by = number;
+    }
+    if (launch.type->checks) last_check_ = number;
+    group.links.push_back(std::move(launch));
+  }
+
+  void start_group(Launch launch, const std::byte* packed) {
+    const LinkFacts facts(launch);
+    groups_.push_back({facts, packed});
+    add_link(groups_.count() - 1, std::move(launch), facts);
+  }
+
+  // The last group that the launch may not run before. A replay stops at a fault, so that goes for its effects too.
+  Index awaited_group(const Launch& launch) const {
+    Index last = -1;
+    for (const Operand& operand : launch.operands) {
+      const Use& use = uses_[operand.buffer];
+      last = larger(last, operand.writes ? use.touched_by : use.written_by);
+      if (operand.writes && graph_.buffers[operand.buffer].home != Home::temporary) last = larger(last, last_check_);
+    }
+    return last;
+  }
+
+  static bool fits(const Group& group, const LinkFacts& facts, const Row<Touch>& touches) {
+    if (group.first.chain_type == nullptr || group.first.count != facts.count ||
+        group.links.count() == Chain::most_links)
+      return false;
+    for (const Touch& own : touches) {
+      for (const Touch& other : group.touches) {
+        if (own.operand.buffer != other.operand.buffer || !(own.operand.writes || other.operand.writes)) continue;
+        if (!own.in_step || !other.in_step || own.operand.offset != other.operand.offset) return false;
+      }
+    }
+    return true;
+  }
+
+  bool join_group(Launch& launch, Index at) {
+    const LinkFacts facts(launch);
+    if (facts.chain_type == nullptr || !facts.elementwise || groups_.empty()) return false;
+    const Row<Touch> touches = touches_of(launch, facts);
+    const Index last = groups_.count() - 1;
+    Index number = awaited_group(launch);
+    if (number < larger<Index>(last - reach, 0) || !fits(groups_[number], facts, touches)) {
+      // In a * b + c * d, the second product waits for nothing, and the sum can follow both only if it joins the first.
+      const bool is_large = facts.count >= kernels::followed_block;
+      if (!is_large || !groups_[last].first.elementwise || !fits(groups_[last], facts, touches)) return false;
+      number = last;
+    }
+    reuse_spent_buffer(number, launch, touches.back(), at);
+    const LinkFacts moved(launch);
+    add_link(number, std::move(launch), moved);
+    return true;
+  }
+
+  // Writes a new result over one of the chain's own that nothing reads any more, so that only one goes to memory.
+  void reuse_spent_buffer(Index number, Launch& launch, const Touch& result, Index at) {
+    const Buffer& wanted = graph_.buffers[result.operand.buffer];
+    Use& use = uses_[result.operand.buffer];
+    if (!result.fills || wanted.home != Home::temporary || use.touched_by >= 0) return;
+    for (const Touch& touch : groups_[number].touches) {
+      const Buffer& buffer = graph_.buffers[touch.operand.buffer];
+      Use& spent = uses_[touch.operand.buffer];
+      if (!touch.fills || buffer.home != Home::temporary || buffer.bytes != wanted.bytes) continue;
+      if (spent.last_launch > at || spent.touched_by != number) continue;
+      spent.last_launch = use.last_launch;
+      use.moved_to = touch.operand.buffer;
+      return follow_moves(launch);
+    }
+  }
+
+  // The place of an input that the chain reads in step and has not made, or 0. It is likely to be in no cache.
+  std::size_t cold_input(const Group& group, const Chain& chain) const {
+    const Touch* touch = group.touches.data() + group.links[0].operands.size();
+    for (Index link = 1; link < chain.count; ++link) {
+      for (const Operand& operand : group.links[link].operands) {
+        bool is_cold = touch++->in_step && graph_.buffers[operand.buffer].bytes >=
+                                               static_cast<std::size_t>(group.first.count) * group.first.element_size;
+        for (const Touch* before = group.touches.data(); before != touch; ++before)
+          is_cold = is_cold && !(before->operand.writes && before->operand.buffer == operand.buffer);
+        if (is_cold) return chain.links[link].start + operand.place;
+      }
+    }
+    return 0;
+  }
+
+  Launch launch_of(Group& group) const {
+    Launch& first = group.links[0];
+    if (group.links.count() == 1 && group.packed == nullptr) return std::move(first);
+    Launch launch{group.first.chain_type, Chain::run, first.op, Row<std::byte>(sizeof(Chain))};
+    Chain chain{group.packed, 0, 0, {}};
+    for (const Launch& link : group.links) chain.links[chain.count++] = append_link(launch.arguments, link);
+    chain.fetched_place = cold_input(group, chain);
+    __builtin_memcpy(launch.arguments.data(), &chain, sizeof chain);
+    launch.scratch_bytes = first.scratch_bytes;
+    graph_.find_operands(launch);
+    return launch;
+  }
+
+  Graph& graph_;
+  Row<Use> uses_;  // for each buffer
+  Row<Group> groups_;
+  Index last_check_ = -1;
+};
+
+// For a graph that runs on the CPU.
+inline void fuse(Graph& graph) { Fuser(graph).fuse(); }
+
+}  // namespace weft::detail::capturing::inline WEFT_CONFIG
