@@ -7,10 +7,16 @@
 #include <cstdio>
 #include <weft/weft.hpp>
 
-#define WEFT_ENTRY(name, function, device, Device) \
-  BENCHMARK(function<Device>)->Name("train/" name "/" device "/eager")->UseRealTime()->Unit(benchmark::kMillisecond)
+#define WEFT_MODE(name, function, mode, captured)       \
+  BENCHMARK(::weft::bench::in_mode<function, captured>) \
+      ->Name(name "/" mode)                             \
+      ->UseRealTime()                                   \
+      ->Unit(benchmark::kMillisecond)
+#define WEFT_ENTRY(name, function, device, Device)                       \
+  WEFT_MODE("train/" name "/" device, function<Device>, "eager", false); \
+  WEFT_MODE("train/" name "/" device, function<Device>, "captured", true)
 
-// `WEFT_WORKLOAD(name, function)` adds the entries train/NAME/DEVICE/eager, for a function template on the device.
+// `WEFT_WORKLOAD(name, function)` adds the entries train/NAME/DEVICE/MODE, for a function template on the device.
 #ifdef WEFT_HAS_CUDA
 #define WEFT_GPU_WORKLOAD(name, function) WEFT_ENTRY(name, function, "cuda", ::weft::Cuda)
 #else
@@ -21,6 +27,15 @@
   WEFT_ENTRY(name, function, "cpu", ::weft::Cpu)
 
 namespace weft::bench {
+
+// The mode of the entry that is running. It is no template argument, so that each model is compiled once.
+inline bool captures = false;
+
+template <void (*Workload)(benchmark::State&), bool Captured>
+void in_mode(benchmark::State& state) {
+  captures = Captured;
+  Workload(state);
+}
 
 // The process's peak resident memory, or 0 where the system does not say.
 inline double peak_resident_bytes() {
@@ -69,10 +84,12 @@ void train(benchmark::State& state, const auto& description, const auto& make_ba
   auto model = build(dev, description);
   optim::AdamW optimizer(model, {.lr = 1e-3});
   const auto batch = make_batch(dev);
-  const auto step = [&] {
+  const auto plain = [&](const auto& input, const auto& target) {
     Tape tape;
-    optimizer.step(tape.backward(loss_of<Compute>(model, batch.first, batch.second)));
+    optimizer.step(tape.backward(loss_of<Compute>(model, input, target)));
   };
+  auto replayed = capture(plain);
+  const auto step = [&] { captures ? replayed(batch.first, batch.second) : plain(batch.first, batch.second); };
   // The first call also outlasts PyTorch's threads, which spin for 0.2 s after their turn in a comparison.
   static const auto settled = std::chrono::steady_clock::now() + std::chrono::milliseconds(300);
   for (int i = 0; i < 3 || std::chrono::steady_clock::now() < settled; ++i) {

@@ -14,7 +14,7 @@ void mlp(benchmark::State& state) {
   classify<D, Shape<128, 784>, 128>(state, Mlp<784, 512, 256, 10>{}, 10);
 }
 
-WEFT_WORKLOAD("tiny", tiny)->Unit(benchmark::kMicrosecond);
+WEFT_WORKLOAD("tiny", tiny);
 WEFT_WORKLOAD("mlp", mlp);
 
 }  // namespace

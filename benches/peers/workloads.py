@@ -146,6 +146,21 @@ def stem(width: int, *conv: int) -> list[nn.Module]:
     return [nn.Conv2d(3, width, *conv, bias=False), nn.BatchNorm2d(width), nn.ReLU()]
 
 
+def conv_norm(cin: int, cout: int, kernel: int, stride: int) -> nn.Module:
+    return nn.Sequential(nn.Conv2d(cin, cout, kernel, stride, kernel // 2, bias=False), nn.BatchNorm2d(cout), nn.ReLU())
+
+
+def uneven(shape: tuple[int, ...], classes: int, *layers: tuple[int, int, int] | None) -> Workload:
+    """A layer is its channels, kernel and stride, or None for a pooling."""
+    body: list[nn.Module] = []
+    width = shape[1]
+    for layer in layers:
+        body.append(conv_norm(width, *layer) if layer else nn.MaxPool2d(2))
+        width = layer[0] if layer else width
+    model = nn.Sequential(*body, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(width, classes))
+    return classify(model, shape, classes)
+
+
 WORKLOADS = {  # float32, AdamW(lr=1e-3)
     "tiny": lambda: regress(mlp(16, 64, 64, 4), (32, 16), (32, 4)),
     "mlp": lambda: classify(mlp(784, 512, 256, 10), (128, 784), 10),
@@ -154,6 +169,9 @@ WORKLOADS = {  # float32, AdamW(lr=1e-3)
     "unet": lambda: regress(UNet(), (8, 3, 64, 64), (8, 3, 64, 64)),
     "gpt": lambda: next_token(12, 65, 64, 128, 4, 4),
     "lstm": lambda: classify(LastStepLstm(), (32, 64, 32), 10),
+    "cnn_odd": lambda: uneven((24, 3, 45, 45), 11, (19, 5, 1), (37, 3, 2), (37, 3, 1), (53, 5, 2)),
+    "cnn_wide": lambda: uneven((20, 3, 75, 57), 7, (24, 5, 2), (40, 5, 1), None, (72, 3, 2), (100, 3, 1)),
+    "cnn_narrow": lambda: uneven((50, 1, 37, 41), 5, (7, 5, 1), (13, 5, 2), (21, 3, 1), (27, 3, 2)),
 }
 GPU_WORKLOADS = {  # bfloat16 compute, float32 parameters, AdamW(lr=1e-3)
     "resnet18": lambda: classify(
