@@ -1,6 +1,7 @@
 // What every file format stands on: bytes to read at any offset, bytes to write in a row, and their checksum.
 //
 // The code of this folder reports a fault with `fail`, as an op does. Each public call turns that into a Status.
+// A function marked `template <class = void>` is compiled only in programs that use it, with the containers it needs.
 #pragma once
 
 #include <bit>
@@ -113,10 +114,11 @@ struct Crc32 {
     constexpr Table() {
       for (std::uint32_t i = 0; i < 1U << bits; ++i) {
         std::uint32_t rest = i;
-        for (auto& row : rows) {
-          for (int bit = 0; bit < bits; ++bit) rest = (rest >> 1) ^ (rest & 1U) * 0xEDB88320U;
-          row[i] = rest;
-        }
+        for (int bit = 0; bit < bits; ++bit) rest = (rest >> 1) ^ (rest & 1U) * 0xEDB88320U;
+        rows[0][i] = rest;
+      }
+      for (int row = 1; row < Rows; ++row) {
+        for (int i = 0; i < 1 << bits; ++i) rows[row][i] = (rows[row - 1][i] >> 8) ^ rows[0][rows[row - 1][i] & 255];
       }
     }
   };

@@ -176,6 +176,7 @@ class Catalog {
   }
 
   // `source` must outlive the catalog. This and the functions for each format are in formats.hpp.
+  template <class = void>
   bool open(const io::Source& source);
 
   bool is_checkpoint() const { return is_checkpoint_; }
@@ -183,6 +184,7 @@ class Catalog {
   // Whether reading the elements can find a fault that opening did not.
   bool may_fail_late() const { return archive_ != nullptr || inputs_[0].size == Input::unknown; }
 
+  template <class = void>
   bool verify() const {
     std::vector<std::byte> buffer(static_cast<std::size_t>(smaller(end_, Index{1} << 17)));
     return verify_checksum(inputs_[0], end_, find(checksum_key), buffer);
@@ -216,12 +218,18 @@ class Catalog {
   bool is_marked(const Entry& entry) const { return marks_[static_cast<std::size_t>(entry.number)] != 0; }
 
  private:
+  template <class = void>
   bool add_any(const io::Source& source);
+  template <class = void>
   bool add_safetensors(const io::Source& source);
+  template <class = void>
   bool add_npy(Entry entry, Index size);
+  template <class = void>
   bool add_npz(const io::Source& source);
+  template <class = void>
   bool add_shards(const std::string& index_path);
 
+  template <class = void>
   bool sort() {
     by_name_ = sorted_by_name("tensor ", entries);
     marks_.resize(entries.size());

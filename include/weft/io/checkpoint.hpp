@@ -91,8 +91,8 @@ Status write_checkpoint(const io::Destination* to, Index& size, const Parts&... 
   });
 }
 
-WEFT_NOINLINE inline Status read_checkpoint(const io::Source& from, std::span<PartName> names,
-                                            Callback<void(Loading&)> walk) {
+template <class = void>
+WEFT_NOINLINE Status read_checkpoint(const io::Source& from, std::span<PartName> names, Callback<void(Loading&)> walk) {
   return guarded(from.path, [&] {
     Loading pass;
     if (!settle_names(names) || !pass.catalog.open(from)) return;

@@ -5,7 +5,8 @@
 
 namespace weft::detail::files::inline WEFT_CONFIG {
 
-WEFT_COLD inline bool fail_on_pickle(const io::Source& source) {
+template <class = void>
+WEFT_COLD bool fail_on_pickle(const io::Source& source) {
   std::string path = "\"model.pt\"";
   if (source.is_file) {
     path = "\"";
@@ -26,12 +27,14 @@ inline bool is_pickle(std::string_view start) {
          start.substr(name_offset, static_cast<unsigned char>(start[26])).ends_with(".pkl");
 }
 
-WEFT_COLD inline bool Catalog::open(const io::Source& source) {
+template <class>
+WEFT_COLD bool Catalog::open(const io::Source& source) {
   inputs_.push_back(source.is_file ? file_.open(source.path) : source.weft_input);
   return !failing() && add_any(source) && sort();
 }
 
-WEFT_COLD inline bool Catalog::add_any(const io::Source& source) {
+template <class>
+WEFT_COLD bool Catalog::add_any(const io::Source& source) {
   const Input& input = inputs_[0];
   char first[288];
   const Index count = input.size == Input::unknown ? 10 : smaller(input.size, Index{sizeof first});
@@ -49,7 +52,8 @@ WEFT_COLD inline bool Catalog::add_any(const io::Source& source) {
 }
 
 // It reads the last of the inputs. The tensors must cover the data exactly, so that nothing overlaps or hides.
-WEFT_COLD inline bool Catalog::add_safetensors(const io::Source& source) {
+template <class>
+WEFT_COLD bool Catalog::add_safetensors(const io::Source& source) {
   const Input& input = inputs_.back();
   const std::size_t before = entries.size();
   metadata.clear();
@@ -78,7 +82,8 @@ WEFT_COLD inline bool Catalog::add_safetensors(const io::Source& source) {
 #ifdef WEFT_PRECOMPILED
 
 // `entry` has its name and its file, which has `size` bytes.
-WEFT_COLD inline bool Catalog::add_npy(Entry entry, Index size) {
+template <class>
+WEFT_COLD bool Catalog::add_npy(Entry entry, Index size) {
   if (size < npy_preamble_bytes) return fail(ErrorCode::bad_format, size, " bytes are too few for a .npy file");
   std::vector<std::byte> bytes(npy_preamble_bytes);
   Index header_bytes = 0;
@@ -105,7 +110,8 @@ WEFT_COLD inline bool Catalog::add_npy(Entry entry, Index size) {
   return size != Input::unknown || read(entries.back(), entries.back().bytes - 1, Room(bytes).first(1));
 }
 
-WEFT_COLD inline bool Catalog::add_npz(const io::Source& source) {
+template <class>
+WEFT_COLD bool Catalog::add_npz(const io::Source& source) {
   const Input& input = inputs_[0];
   if (input.size == Input::unknown) return fail(ErrorCode::unsupported, "a ZIP archive cannot come from a callback");
   Index count = 0;
@@ -126,7 +132,8 @@ WEFT_COLD inline bool Catalog::add_npz(const io::Source& source) {
   return true;
 }
 
-WEFT_COLD inline bool Catalog::add_shards(const std::string& index_path) {
+template <class>
+WEFT_COLD bool Catalog::add_shards(const std::string& index_path) {
   if (inputs_[0].size > index_limit) {
     return fail(ErrorCode::unsupported, "an index is limited to ", index_limit, " bytes");
   }
@@ -167,9 +174,18 @@ WEFT_COLD inline bool Catalog::add_shards(const std::string& index_path) {
 
 #else
 
-inline bool Catalog::add_npy(Entry /*entry*/, Index /*size*/) { return fail_on_headers_alone(".npy files"); }
-inline bool Catalog::add_npz(const io::Source& /*source*/) { return fail_on_headers_alone(".npz files"); }
-inline bool Catalog::add_shards(const std::string& /*index_path*/) { return fail_on_headers_alone("sharded files"); }
+template <class>
+bool Catalog::add_npy(Entry /*entry*/, Index /*size*/) {
+  return fail_on_headers_alone(".npy files");
+}
+template <class>
+bool Catalog::add_npz(const io::Source& /*source*/) {
+  return fail_on_headers_alone(".npz files");
+}
+template <class>
+bool Catalog::add_shards(const std::string& /*index_path*/) {
+  return fail_on_headers_alone("sharded files");
+}
 
 #endif
 

@@ -60,6 +60,7 @@ class Loading : public Keys {
   }
 
   // `claims` tells the keys of the file that must find a place.
+  template <class = void>
   WEFT_NOINLINE void run(Callback<void()> walk, Callback<bool(std::string_view)> claims) {
     if (catalog.is_checkpoint() && !catalog.verify()) return;
     const NoGrad pause;

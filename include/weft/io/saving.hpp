@@ -31,6 +31,7 @@ class SafetensorsWriter {
       : slots_(slots), metadata_(metadata), is_checkpoint_(is_checkpoint) {}
 
   // The file's size, or -1 after an error.
+  template <class = void>
   WEFT_NOINLINE Index measure() {
     Index count = 0;
     Index total = is_checkpoint_ ? 4 : 0;
@@ -52,6 +53,7 @@ class SafetensorsWriter {
     return failing() ? -1 : 8 + header_bytes_ + total;
   }
 
+  template <class = void>
   WEFT_NOINLINE void write(const io::Destination& to) {
     if (const Index size = measure(); size >= 0) deliver(to, size, [&](Output& output) { put_file(output); });
   }
@@ -63,6 +65,7 @@ class SafetensorsWriter {
     return slot.type->bits == 64 ? 0 : slot.type->bits == 32 ? 1 : slot.type->bits == 16 ? 2 : 3;
   }
 
+  template <class = void>
   bool check_names() const {
     for (const auto& [name, value] : metadata_) {
       if (name == version_key) return fail(ErrorCode::invalid_argument, "only a checkpoint has the key ", version_key);

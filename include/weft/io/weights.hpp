@@ -6,8 +6,9 @@
 
 namespace weft::detail::files::inline WEFT_CONFIG {
 
-WEFT_NOINLINE inline Status save_weights(const io::Destination& to, const io::SaveOptions& options, bool is_bare,
-                                         Callback<void(Saving&)> walk) {
+template <class = void>
+WEFT_NOINLINE Status save_weights(const io::Destination& to, const io::SaveOptions& options, bool is_bare,
+                                  Callback<void(Saving&)> walk) {
   return guarded(to.path, [&] {
     const KeyRules rules{options.prefix, options.rename, options.transpose, options.skip};
     const auto slots = [&](Saving::Take take) {
@@ -20,8 +21,9 @@ WEFT_NOINLINE inline Status save_weights(const io::Destination& to, const io::Sa
 }
 
 // A bare tensor is the one under `key` or the prefix or, with neither, the only one.
-WEFT_NOINLINE inline Status load_weights(const io::Source& from, const io::LoadOptions& options, bool is_bare,
-                                         std::string_view key, Callback<void(Loading&)> walk) {
+template <class = void>
+WEFT_NOINLINE Status load_weights(const io::Source& from, const io::LoadOptions& options, bool is_bare,
+                                  std::string_view key, Callback<void(Loading&)> walk) {
   return guarded(from.path, [&] {
     const KeyRules rules{options.prefix, options.rename, options.transpose, options.skip};
     Loading pass;
@@ -100,7 +102,8 @@ struct Contents {
 };
 
 /// Lists a file's tensors, and reads only its header.
-inline Result<Contents> inspect(const Source& from) {
+template <class = void>
+Result<Contents> inspect(const Source& from) {
   Contents contents;
   const Status status = detail::files::guarded(from.path, [&] {
     detail::files::Catalog catalog;

@@ -12,6 +12,7 @@ class Image {
   Catalog catalog;
 
   // `source` must outlive it.
+  template <class = void>
   WEFT_NOINLINE bool open(const io::Source& source) {
     first_ = source.weft_input.memory;
     if (!catalog.open(source)) return false;
@@ -114,8 +115,9 @@ WEFT_NOINLINE void place_parameters(const io::Source& from, const io::LoadOption
   });
 }
 
-WEFT_NOINLINE inline Handle wrap_entry(DeviceState* device, const io::Source& from, std::string_view key,
-                                       const StoredType* type) {
+template <class = void>
+WEFT_NOINLINE Handle wrap_entry(DeviceState* device, const io::Source& from, std::string_view key,
+                                const StoredType* type) {
   Image image;
   if (!image.open(from) || (image.catalog.is_checkpoint() && !image.catalog.verify())) return {};
   const Entry* entry = image.catalog.find(key);

@@ -8,7 +8,8 @@ namespace weft::detail::files::inline WEFT_CONFIG {
 #ifdef WEFT_PRECOMPILED
 
 // Empty after an error.
-inline std::string npy_header(std::string_view key, const Slot& slot) {
+template <class = void>
+std::string npy_header(std::string_view key, const Slot& slot) {
   if (slot.type == stored_type<bfloat16>()) {
     return fail(ErrorCode::unsupported, in_quotes(key), " is bfloat16, which NumPy lacks: cast it to float");
   }
@@ -17,7 +18,8 @@ inline std::string npy_header(std::string_view key, const Slot& slot) {
   return {text, static_cast<std::size_t>(write_npy_header(header, text))};
 }
 
-inline void put_npy(const io::Destination& to, std::string_view key, const Slot& slot) {
+template <class = void>
+void put_npy(const io::Destination& to, std::string_view key, const Slot& slot) {
   const std::string header = npy_header(key, slot);
   if (failing()) return;
   deliver(to, std::ssize(header) + slot.bytes(), [&](Output& output) {
@@ -26,7 +28,8 @@ inline void put_npy(const io::Destination& to, std::string_view key, const Slot&
   });
 }
 
-WEFT_COLD inline void write_npy(const io::Destination& to, Slots slots) {
+template <class = void>
+WEFT_COLD void write_npy(const io::Destination& to, Slots slots) {
   Index count = 0;
   slots([&](std::string_view, const Slot&) { ++count; });
   if (count != 1) fail(ErrorCode::invalid_argument, "a .npy file holds one tensor, not ", count, ": use .npz");
@@ -34,7 +37,8 @@ WEFT_COLD inline void write_npy(const io::Destination& to, Slots slots) {
 }
 
 // The archive asks for its members when it is ready, so each is kept until then: a tensor by a handle.
-WEFT_COLD inline void write_npz(const io::Destination& to, Slots slots) {
+template <class = void>
+WEFT_COLD void write_npz(const io::Destination& to, Slots slots) {
   struct Kept {
     std::string name;
     Slot slot;
@@ -77,8 +81,9 @@ WEFT_COLD inline void write_npz(const io::Destination& to, Slots slots) {
 #ifndef WEFT_FREESTANDING
 
 // NAME.safetensors.index.json lists NAME-00001-of-00003.safetensors and so on, as Hugging Face's files do.
-WEFT_COLD inline void write_shards(const io::Destination& to, Slots slots, SafetensorsWriter::Metadata metadata,
-                                   std::int64_t shard_limit) {
+template <class = void>
+WEFT_COLD void write_shards(const io::Destination& to, Slots slots, SafetensorsWriter::Metadata metadata,
+                            std::int64_t shard_limit) {
   if (SafetensorsWriter(slots, metadata, false).measure() < 0) return;
   std::vector<Index> shard_of;
   Index total = 0;
@@ -132,7 +137,8 @@ WEFT_COLD inline void write_shards(const io::Destination& to, Slots slots, Safet
 
 #endif
 
-WEFT_NOINLINE inline void write_weights(const io::Destination& to, Slots slots, const io::SaveOptions& options) {
+template <class = void>
+WEFT_NOINLINE void write_weights(const io::Destination& to, Slots slots, const io::SaveOptions& options) {
 #ifdef WEFT_FREESTANDING
   const SafetensorsWriter::Metadata metadata(options.metadata.begin(), options.metadata.size());
 #else
