@@ -109,7 +109,7 @@ void check_creation() {
   CHECK(zeros({4, n}) + ones({4, n}) + full({4, n}, 2) + randn({4, n}) + eye(4, n));
   CHECK(zeros_like(x) + ones_like(x) + full_like(x, 2) + rand_like(x) + randn_like(x) + bernoulli(detach(x)));
   CHECK(arange(n) + randperm(n) + randint(0, 9, {n}));
-  CHECK(arange(0.5, 0.5 + 4) + linspace(0, 1, 4));
+  CHECK(arange(0.0F, static_cast<float>(n)) + linspace(0, 1, n));
   CHECK(multinomial(detach(x), 2));
   static constexpr float constants[] = {1, 2};
   CHECK(wrap(constants) + tensor({1, 2}) + to(default_device(), tensor(constants)));

@@ -76,6 +76,7 @@ int main() {
   board::print("instructions ", (board::instructions() - before) / std::size(own.losses), ", flash ", usage.flash_bytes,
                ", arena ", own.needed_bytes, ", stack ", usage.stack_bytes, ", RAM ",
                own.needed_bytes + usage.stack_bytes + usage.static_bytes - sizeof memory);
+  expect(usage.stack_bytes <= 8000, "a step takes the stack that the manual states");
   Notes desktop{};
   expect(HostFile("notes", HostFile::reading).read(std::as_writable_bytes(std::span(&desktop, 1))) == sizeof desktop,
          "the desktop has run");

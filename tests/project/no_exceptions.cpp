@@ -1,4 +1,4 @@
-// A hosted program without exceptions links weft::weft, trains, and survives its errors.
+// A hosted program without exceptions trains and survives its errors, with the headers alone and with weft::weft.
 #include <cstdio>
 #include <string_view>
 #include <weft/weft.hpp>
