@@ -1,5 +1,6 @@
 // .npy, .npz, and the index of a sharded file.
-// Fuzz with: src/io/npy.cpp src/io/npz.cpp src/io/shards.cpp -DWEFT_HAS_LIBZIP -DWEFT_HAS_JSON -lzip
+// Fuzz with: src/io/entries.cpp src/io/npy.cpp src/io/npz.cpp src/io/shards.cpp
+// Fuzz with: -DWEFT_HAS_LIBZIP -DWEFT_HAS_JSON -lzip
 #include <cstdlib>
 
 #include "fuzz.hpp"

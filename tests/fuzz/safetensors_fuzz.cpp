@@ -1,5 +1,5 @@
 // Safetensors with its JSON, and checkpoints. A load that fails must change nothing.
-// Fuzz with: -lzip
+// Fuzz with: src/io/entries.cpp -lzip
 #include <cstdlib>
 #include <cstring>
 #include <map>

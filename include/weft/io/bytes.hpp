@@ -13,6 +13,15 @@
 #include <new>
 #endif
 
+// Marks such a function as compiled once, in src/io/entries.cpp, for programs with exceptions that link weft::weft.
+#if !defined(WEFT_PRECOMPILED) || !WEFT_EXCEPTIONS
+#define WEFT_PRECOMPILE_FILES(...)
+#elif defined(WEFT_COMPILING_FILES)
+#define WEFT_PRECOMPILE_FILES(...) template __VA_ARGS__;
+#else
+#define WEFT_PRECOMPILE_FILES(...) extern template __VA_ARGS__;
+#endif
+
 namespace weft::detail::inline WEFT_CONFIG {
 
 using Bytes = std::span<const std::byte>;

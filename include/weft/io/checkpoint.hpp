@@ -75,20 +75,26 @@ void walk_parts(Pass& pass, const PartName* name, Parts&... parts) {
 }
 
 // With no destination it only measures.
-template <class... Parts>
-Status write_checkpoint(const io::Destination* to, Index& size, const Parts&... parts) {
-  static_assert(sizeof...(Parts) > 0, "a checkpoint needs at least one part");
+template <class = void>
+WEFT_NOINLINE Status write_checkpoint(const io::Destination* to, Index& size, std::span<PartName> names,
+                                      Callback<void(Saving&)> walk) {
   return guarded(to != nullptr ? std::string_view(to->path) : "", [&] {
-    PartName names[] = {name_of(parts)...};
     if (!settle_names(names)) return;
     const auto slots = [&](Saving::Take take) {
       Saving pass{{}, take};
-      walk_parts(pass, names, parts...);
+      walk(pass);
     };
     SafetensorsWriter writer(slots, {}, true);
     if (to != nullptr) return writer.write(*to);
     size = writer.measure();
   });
+}
+
+template <class... Parts>
+Status write_parts(const io::Destination* to, Index& size, const Parts&... parts) {
+  static_assert(sizeof...(Parts) > 0, "a checkpoint needs at least one part");
+  PartName names[] = {name_of(parts)...};
+  return write_checkpoint(to, size, names, [&](Saving& pass) { walk_parts(pass, names, parts...); });
 }
 
 template <class = void>
@@ -104,6 +110,10 @@ WEFT_NOINLINE Status read_checkpoint(const io::Source& from, std::span<PartName>
   });
 }
 
+WEFT_PRECOMPILE_FILES(Status write_checkpoint(const io::Destination*, Index&, std::span<PartName>,
+                                              Callback<void(Saving&)>))
+WEFT_PRECOMPILE_FILES(Status read_checkpoint(const io::Source&, std::span<PartName>, Callback<void(Loading&)>))
+
 }  // namespace weft::detail::files::inline WEFT_CONFIG
 
 namespace weft::io::inline WEFT_CONFIG {
@@ -114,14 +124,14 @@ namespace weft::io::inline WEFT_CONFIG {
 template <class... Parts>
 Status save_checkpoint(const Destination& to, const Parts&... parts) {
   Index size = 0;
-  return detail::files::write_checkpoint(&to, size, parts...);
+  return detail::files::write_parts(&to, size, parts...);
 }
 
 /// How many bytes `save_checkpoint` would write.
 template <class... Parts>
 Result<std::size_t> checkpoint_size(const Parts&... parts) {
   Index size = 0;
-  if (Status status = detail::files::write_checkpoint(nullptr, size, parts...); !status.ok()) return status;
+  if (Status status = detail::files::write_parts(nullptr, size, parts...); !status.ok()) return status;
   return static_cast<std::size_t>(size);
 }
 

@@ -24,9 +24,13 @@ class Loading : public Keys {
   bool is_writing() const { return phase_ == Phase::write && !failing(); }
 
   // The file's tensor for the current key, or null. It lasts until the next search.
-  WEFT_NOINLINE const Entry* find() { return translate() ? catalog.find(stored) : nullptr; }
+  template <class = void>
+  WEFT_NOINLINE const Entry* find() {
+    return translate() ? catalog.find(stored) : nullptr;
+  }
 
   // Whether the file has the key, in a form that the slot can take.
+  template <class = void>
   WEFT_NOINLINE bool visit(Slot slot) {
     if (!translate()) return false;
     orient(slot.layout);
@@ -43,11 +47,13 @@ class Loading : public Keys {
     return true;
   }
 
-  void visit_nothing() {
+  template <class = void>
+  WEFT_COLD void visit_nothing() {
     if (translate()) note_missing(nullptr);
   }
 
   // Elements for a tensor that is unset. They are allocated while checking, and given again while writing.
+  template <class = void>
   WEFT_NOINLINE Handle allocate(DeviceState* home, const Extents& extents, const Extents& order, Index element_size) {
     if (phase_ == Phase::write) return next_made_ < made_.size() ? made_[next_made_++] : Handle();
     if (!is_checking() || !made_.make_room(op, home)) return {};
@@ -55,6 +61,7 @@ class Loading : public Keys {
   }
 
   // Refuses the current key, whose entry was just found.
+  template <class = void>
   WEFT_COLD void refuse(ErrorCode code, std::initializer_list<Piece> cause) {
     if (is_checking() && list(code, "; ")) append(problems_, cause);
   }
@@ -216,5 +223,11 @@ class Loading : public Keys {
   List<Handle> made_;
   Index next_made_ = 0;
 };
+
+WEFT_PRECOMPILE_FILES(const Entry* Loading::find())
+WEFT_PRECOMPILE_FILES(bool Loading::visit(Slot))
+WEFT_PRECOMPILE_FILES(void Loading::visit_nothing())
+WEFT_PRECOMPILE_FILES(Handle Loading::allocate(DeviceState*, const Extents&, const Extents&, Index))
+WEFT_PRECOMPILE_FILES(void Loading::refuse(ErrorCode, std::initializer_list<Piece>))
 
 }  // namespace weft::detail::files::inline WEFT_CONFIG

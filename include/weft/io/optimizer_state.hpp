@@ -138,7 +138,7 @@ struct OptimizerState {
       visit_options<Rule>(visit, options);
     }
     visit("initial_lr", group.initial_lr);
-    visit("step", group.steps);
+    visit("step", std::as_const(group.steps));
   }
 
   // State is made when it is first needed, and starts as zeros. So a frozen parameter may have none, in the file or
@@ -161,7 +161,7 @@ struct OptimizerState {
             continue;
           }
         }
-        if (values.valid()) visit.weft_visit(values);
+        if (values.valid()) visit.weft_visit(std::as_const(values));
       }
     }
   }

@@ -12,6 +12,7 @@ struct Saving : Keys {
 
   Take take;
 
+  template <class = void>
   WEFT_NOINLINE void visit(Slot slot) {
     if (!translate()) return;
     orient(slot.layout);
@@ -143,5 +144,7 @@ class SafetensorsWriter {
   Index starts_[groups + 1]{};  // of each group's data, and the end of the last
   Index header_bytes_ = 0;
 };
+
+WEFT_PRECOMPILE_FILES(void Saving::visit(Slot))
 
 }  // namespace weft::detail::files::inline WEFT_CONFIG

@@ -132,14 +132,14 @@ class StateVisitor {
   // Adds segments to the key while it lives.
   class Scope {
    public:
-    Scope(Text& key, std::string_view name) : key_(key), size_(key.size()) {
+    WEFT_NOINLINE Scope(Text& key, std::string_view name) : key_(key), size_(key.size()) {
       if (size_ > 0) key.append(".", 1);
       key.append(name.data(), name.size());
     }
-    Scope(Text& key, std::size_t number) : Scope(key, std::string_view("")) { append(key, {number}); }
+    WEFT_NOINLINE Scope(Text& key, std::size_t number) : Scope(key, std::string_view("")) { append(key, {number}); }
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
-    ~Scope() { key_.resize(size_); }
+    WEFT_NOINLINE ~Scope() { key_.resize(size_); }
 
    private:
     Text& key_;

@@ -51,6 +51,11 @@ WEFT_NOINLINE Status load_weights(const io::Source& from, const io::LoadOptions&
 template <class X>
 concept IsBare = IsTensor<X> || IsScalar<X> || IsArray<X>;
 
+WEFT_PRECOMPILE_FILES(Status save_weights(const io::Destination&, const io::SaveOptions&, bool,
+                                          Callback<void(Saving&)>))
+WEFT_PRECOMPILE_FILES(Status load_weights(const io::Source&, const io::LoadOptions&, bool, std::string_view,
+                                          Callback<void(Loading&)>))
+
 }  // namespace weft::detail::files::inline WEFT_CONFIG
 
 namespace weft::io::inline WEFT_CONFIG {
@@ -115,6 +120,8 @@ Result<Contents> inspect(const Source& from) {
   if (!status.ok()) return status;
   return contents;
 }
+
+WEFT_PRECOMPILE_FILES(Result<Contents> inspect(const Source&))
 
 #endif
 
