@@ -1,5 +1,6 @@
 // Weft's own kernels against the CPU's, on shapes and layouts that take each launch plan.
 #include "cuda/probe.hpp"
+#include "functors.hpp"
 
 namespace weft::test {
 namespace {
@@ -28,8 +29,36 @@ TEST(CudaKernels, Elementwise) {
   });
 }
 
+// Keeps F's value and each gradient that it has a formula for. The ops around them are the CPU's own.
+template <class F, class T, class D>
+void keep_formulas(Probe<T, D>& p, const std::vector<Tensor<AnyShape, T, D>>& operands) {
+  namespace kernels = detail::kernels;
+  if constexpr (!kernels::has_condition<F>) {
+    detail::MapInputs<T> inputs;
+    for (int i = 0; i < kernels::most_map_inputs; ++i) inputs.nodes[i] = detail::node_of(operands[i]);
+    for (int operand = -1; operand < kernels::arity<F>; ++operand) {
+      if (operand >= 0 && (F::reads[operand] & (kernels::passes_through | kernels::no_gradient)) != 0) continue;
+      p.about(F::name, operand);
+      p.keep(
+          detail::from_handle<kernels::MapResult<F, T>, D>(detail::launch_map<F, T, D>(F::name, inputs, {}, operand)));
+    }
+  }
+}
+
+TEST(CudaKernels, EveryFunctor) {
+  expect_as_on_cpu<float>([](auto& p) {
+    std::vector<decltype(p.dense({}))> operands;
+    for (int i = 0; i < detail::kernels::most_map_inputs; ++i) {
+      const auto x = p.dense({600});
+      operands.push_back(where(x > 3.5, trunc(p.dense({600}) / 2) / 0, where(x < -3, trunc(p.dense({600})), x)));
+    }
+#define WEFT_ROW(F) keep_formulas<detail::kernels::F>(p, operands);
+    WEFT_FUNCTORS(WEFT_ROW)
+  });
+}
+
 TEST(CudaKernels, IntegersWrapAsTheirOwnType) {
-  expect_as_on_cpu<std::int32_t, std::uint8_t>([](auto& p) {
+  expect_as_on_cpu<std::int64_t, std::int32_t, std::uint8_t>([](auto& p) {
     const auto x = p.in_any_layout({9, 40});
     const auto y = p.dense({40});
     p.keep(x * x * x * x * x * y - 7);
@@ -37,6 +66,10 @@ TEST(CudaKernels, IntegersWrapAsTheirOwnType) {
     p.keep(amax(x, 0));
     p.keep(argmin(x, 1));
     p.keep(argsort(x));
+    p.keep(cumsum(x, 1));
+    p.keep(sum(p.dense({40000})));
+    p.keep(any(p.dense({3, 40000}) == 100, 1));
+    p.keep(index_select(x > 5, 0, randint(p.device, 0, 9, {4})));
     p.keep(scatter_add(x, 0, randint(p.device, 0, 9, {9, 40}), x));
   });
 }
@@ -48,7 +81,7 @@ TEST(CudaKernels, CopiesAndConversions) {
       for (const auto& x : {p.dense(extents), p.shifted(extents), p.transposed(extents, 0, 1)}) {
         const auto into = [&](auto type) {
           auto target = zeros<decltype(type)>(p.device, extents);
-          assign(target, cast<decltype(type)>(x));
+          detail::copy_elements("copy", target, x);
           p.keep(target, 0);
         };
         into(ElementIn<decltype(p)>{});
@@ -61,6 +94,7 @@ TEST(CudaKernels, CopiesAndConversions) {
     }
     p.about("batches of transposes, and parts side by side");
     p.keep(contiguous(p.channels_last({3, 40, 5, 9})), 0);
+    p.keep(contiguous(expand(p.dense({9, 1}), {9, 48})), 0);
     for (const Index width : {3, 16}) p.keep(cat<1>(p.dense({50, width}), p.dense({50, 32}), p.dense({50, 16})), 0);
   });
 }
@@ -98,7 +132,7 @@ TEST(CudaKernels, Reductions) {
       }
     }
     p.keep(sum(expand(p.dense({1, 24}), {3000, 24}), 0));
-    p.keep(prod(p.dense({5, 12}), 1));
+    for (const Index width : {7, 12}) p.keep(prod(p.dense({5, width}), 1));
   });
 }
 
@@ -203,6 +237,17 @@ TEST(CudaKernels, Pooling) {
   });
 }
 
+TEST(CudaKernels, TheSecondDerivativeOfMaxPooling) {
+  expect_as_on_cpu<float>([](auto& p) {
+    const auto slope = [](const auto& x) {
+      Tape inner;
+      inner.watch(x);
+      return inner.backward(sum(square(max_pool2d(x, 3, {.stride = 2}))))[x];
+    };
+    for (const Index channels : {3, 8}) p.differentiate(slope, p.channels_last({2, channels, 9, 9}));
+  });
+}
+
 TEST(CudaKernels, Interpolation) {
   using enum Interpolation;
   expect_as_on_cpu<float, double>([](auto& p) {
@@ -263,6 +308,10 @@ TEST(CudaKernels, Optimizers) {
     };
     train([](auto& all) { return optim::SGD(all, {.lr = 0.1, .momentum = 0.9, .dampening = 0.5}); });
     train([](auto& all) { return optim::AdamW(all, {.lr = 0.1, .amsgrad = true}); });
+    if constexpr (std::is_same_v<ElementIn<decltype(p)>, float>) {
+      train([](auto& all) { return optim::RMSprop(all, {.momentum = 0.5, .centered = true}); });
+      train([](auto& all) { return optim::Adagrad(all, {.lr_decay = 0.1}); });
+    }
   });
 }
 
@@ -278,18 +327,24 @@ TEST(CudaKernels, BadValuesAreReportedAtTheNextRead) {
   EXPECT_FAILS("cannot be divided by 0", values(remainder(places, places - 1)));
   EXPECT_FAILS("no weight is positive in row 0", values(multinomial(zeros(device, {1, 3}), 1)));
   EXPECT_FAILS("a probability is not from 0 to 1, at element 3", values(bernoulli(cast<float>(places) / 3)));
+  EXPECT_FAILS("binary_cross_entropy", values(binary_cross_entropy(table * 2, table)));
   EXPECT_EQ(sum(table).item(), 32);
 }
 
-TEST(CudaKernels, MoreElementsThanThirtyTwoBitsCount) {
+void expect_the_last_row_is_reached(Index rows) {
   const Cuda device;
-  if (std::string_view(device.name()).starts_with("simulated")) GTEST_SKIP() << "too slow on the simulator";
-  constexpr Index rows = (Index{1} << 20) + 1;
   auto x = zeros<std::uint8_t>(device, {rows, 4096});
   assign(x, cast<std::uint8_t>(reshape(arange(device, rows) == rows - 1, {rows, 1})));
   x += 1;
   EXPECT_EQ(argmax(x).item(), (rows - 1) * 4096);
   EXPECT_THAT(values(index_select(x, 0, full<std::int64_t>(device, {1}, rows - 1))), testing::Each(2));
+}
+
+TEST(CudaKernels, ReachTheLastRow) { expect_the_last_row_is_reached(20); }
+
+TEST(CudaKernels, ReachBeyondTwoBillionElements) {
+  if (std::string_view(Cuda().name()).starts_with("simulated")) GTEST_SKIP() << "too slow on the simulator";
+  expect_the_last_row_is_reached((Index{1} << 19) + 1);
 }
 
 }  // namespace
