@@ -13,6 +13,9 @@ function(weft_benchmark_program name folder)
 endfunction()
 
 weft_benchmark_program(weft_bench ${CMAKE_CURRENT_SOURCE_DIR})
+if(TARGET weft::cuda)
+  target_link_libraries(weft_bench PRIVATE weft::cuda)
+endif()
 weft_benchmark_program(weft_calibrate calibrate)
 target_include_directories(weft_calibrate PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 

@@ -65,12 +65,12 @@ template <class Schedule, class T, class Options>
 void answer_rates(Case<T>& c, const Options& options) {
   optim::SGD optimizer(zeros<Shape<1>, T>(c.device()), {.lr = c.number("lr")});
   Schedule schedule(optimizer, options);
-  const typename Case<T>::template Of<T> rates = zeros<T>(c.device(), {c.integer("steps")});
-  for (T& rate : rates.mutable_elements()) {
+  std::vector<T> rates(static_cast<std::size_t>(c.integer("steps")));
+  for (T& rate : rates) {
     rate = static_cast<T>(optimizer.lr());
     schedule.step();
   }
-  c.answer(rates);
+  c.answer(tensor<AnyShape>(c.device(), rates));
 }
 
 template <class T>

@@ -38,3 +38,26 @@ foreach(source IN LISTS cuda_tests)
   weft_build_quickly(cuda_${name}_objects)
   weft_cuda_test(cuda_${name} cuda_${name}_objects)
 endforeach()
+
+# The conformance rows again, for Cuda.
+add_library(conformance_on_cuda OBJECT ${conformance_rows})
+target_link_libraries(conformance_on_cuda PRIVATE weft::weft)
+target_compile_definitions(conformance_on_cuda PRIVATE WEFT_HAS_CUDA)
+# Lint reads the rows as the CPU's build has them.
+set_target_properties(conformance_on_cuda PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+weft_build_quickly(conformance_on_cuda)
+target_link_libraries(weft_conformance PRIVATE conformance_on_cuda weft::cuda)
+add_dependencies(gpu_tests conformance_recorded_test)
+
+add_test(NAME cuda_conformance_test COMMAND conformance_recorded_test)
+set_tests_properties(cuda_conformance_test PROPERTIES LABELS gpu SKIP_REGULAR_EXPRESSION "SKIPPED"
+  ENVIRONMENT CUDA_RUNNER=$<TARGET_FILE:weft_conformance>)
+
+if(TARGET weft_cuda_simulated)
+  add_executable(weft_conformance_simulated)
+  target_link_libraries(weft_conformance_simulated PRIVATE conformance_main conformance_on_cuda weft_cuda_simulated)
+  # With no cache, each tensor ends at a guard page.
+  add_test(NAME cuda_conformance_test.simulated COMMAND conformance_recorded_test)
+  set_tests_properties(cuda_conformance_test.simulated PROPERTIES LABELS simulated FAIL_REGULAR_EXPRESSION "SKIPPED"
+    ENVIRONMENT "CUDA_RUNNER=$<TARGET_FILE:weft_conformance_simulated>;WEFT_CUDA_CACHE=0")
+endif()
