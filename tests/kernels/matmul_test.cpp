@@ -89,6 +89,14 @@ TEST(MatmulKernel, MatchesAPlainLoopOnLongRows) {
   for (int i = 0; i < 6; ++i) expect_plain_loop<double>(draws, 4, 256 + draws.below(50), 300);
 }
 
+TEST(MatmulKernel, MatchesAPlainLoopWhereTasksSharePackedWeights) {
+  Draws draws(6);
+  for (int i = 0; i < 16; ++i)
+    expect_plain_loop<float>(draws, 193 + draws.below(60), 2 + draws.below(200), 20 + draws.below(20));
+  for (int i = 0; i < 8; ++i)
+    expect_plain_loop<float>(draws, 25 + draws.below(30), 17 + draws.below(20), 400 + draws.below(400));
+}
+
 TEST(MatmulKernel, GivesTheSameBitsHoweverItIsSplit) {
   Draws draws(4);
   const Index shapes[][3] = {{301, 147, 330}, {50, 600, 512}, {2, 150, 700}, {9, 20, 5000}, {200, 1, 90}};

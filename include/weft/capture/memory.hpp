@@ -3,6 +3,13 @@
 
 #include "weft/capture/graph.hpp"
 
+namespace weft::detail::inline WEFT_RELEASE {
+
+// In `weft::weft`. A hint for host memory that has not been touched yet, which saves misses in the page tables' cache.
+void prefer_huge_pages(void* block, std::size_t bytes) noexcept;
+
+}  // namespace weft::detail::inline WEFT_RELEASE
+
 namespace weft::detail::capturing::inline WEFT_CONFIG {
 
 // Some of a device's memory for elements.
@@ -24,6 +31,9 @@ class Block {
     release();
     data_ = static_cast<std::byte*>(device_->kind.allocate_elements(*device(), bytes));
     bytes_ = data_ != nullptr ? bytes : 0;
+#ifdef WEFT_PRECOMPILED
+    if (device_->kind.graphs == nullptr) prefer_huge_pages(data_, bytes_);
+#endif
     return data_ != nullptr;
   }
 

@@ -34,6 +34,7 @@ struct ScoreBlock {
   T* kept = take(kernel.seed != nullptr ? side * pitch : 0);  // dropout's factors
   T* top = take(side);
   T* total = take(side);
+  Lookahead* lookahead = nullptr;
 
   ScoreBlock(const Attention<T>& given, T* space) : kernel(given), room(space) {}
 
@@ -61,6 +62,31 @@ struct ScoreBlock {
   template <class U>
   Matrix<T> matrix(const Heads<U>& heads, Index row, Index column = 0) const {
     return {place(heads, row, column), row_step(heads), heads.strides.back()};
+  }
+
+  // A head of one block uses each row too little to hide the wait for it, so the next head's rows are asked for.
+  bool fetches_next_head() const {
+    return !freestanding && kernel.queries <= side && kernel.keys <= side && head + 1 < product(kernel.batch);
+  }
+
+  template <class U>
+  Lookahead::Span next_head(const Heads<U>& heads, Index rows, Index columns) {
+    if (heads.data == nullptr) return {};
+    ++head;
+    const Lookahead::Span span = Lookahead::of(matrix(heads, 0), rows, columns);
+    --head;
+    return span;
+  }
+
+  Lookahead next_inputs() {
+    return {{next_head(kernel.query, kernel.queries, kernel.depth), next_head(kernel.key, kernel.keys, kernel.depth),
+             next_head(kernel.value, kernel.keys, kernel.value_depth)},
+            5};
+  }
+
+  void multiply_ahead(Product<T> product) const {
+    product.lookahead = lookahead;
+    multiply(product);
   }
 
   T* statistics() const { return kernel.statistics + head * 2 * kernel.queries + first_query; }
@@ -153,7 +179,7 @@ struct ScoreBlock {
     for (Index first = 0; first < queries; first += panel()) {
       const Index columns = smaller(panel(), round_up(queries - first, lanes<T>));
       const Index rows = on_diagonal() ? smaller(keys, first + panel()) : keys;
-      multiply<T>(
+      multiply_ahead(
           {rows, columns, kernel.depth, key, in_place(query_columns + first), scores + first, pitch, nullptr, masked});
       for (Index i = first; on_diagonal() && i < first + columns; i += lanes<T>) {
         for (Index j = i + 1; j < rows; ++j) {
@@ -211,13 +237,20 @@ struct AttentionForward : ScoreBlock<T> {
   }
 
   void attend(Index first_query_of_block) {
+    Lookahead ahead[2]{};
+    this->lookahead = this->fetches_next_head() ? ahead : nullptr;
+    if (this->lookahead != nullptr) {
+      ahead[0] = this->next_inputs();
+      ahead[0].then = ahead + 1;
+      ahead[1].spans[0] = this->next_head(kernel.out, kernel.queries, kernel.value_depth);
+    }
     this->start_queries(first_query_of_block);
     for (Index j = 0; j < this->key_end(); j += Block::side) {
       this->start_keys(j);
       this->for_each_panel([&](Index first, Index columns, Index rows) {
         for (Index i = first; i < first + columns; i += lanes<T>) weigh(i, rows);
-        multiply<T>({kernel.value_depth, columns, rows, this->value.transposed(), Block::in_place(scores + first),
-                     sums + first, pitch, nullptr, j > 0});
+        this->multiply_ahead({kernel.value_depth, columns, rows, this->value.transposed(),
+                              Block::in_place(scores + first), sums + first, pitch, nullptr, j > 0});
       });
     }
     for (Index i = 0; i < queries; i += lanes<T>) {
@@ -293,15 +326,15 @@ struct AttentionBackward : ScoreBlock<T> {
     const Index strip = this->on_diagonal() ? this->panel() : side;
     const bool has_sums = first_query > 0 && !this->on_diagonal();
     for (Index j = 0; j < this->keys; j += strip) {
-      multiply<T>({smaller(strip, this->keys - j),
-                   depth,
-                   queries - j,
-                   {block + j * pitch + j, pitch, 1},
-                   Block::in_place(rows + j * step, step),
-                   sums + j * sum_step,
-                   sum_step,
-                   nullptr,
-                   has_sums});
+      this->multiply_ahead({smaller(strip, this->keys - j),
+                            depth,
+                            queries - j,
+                            {block + j * pitch + j, pitch, 1},
+                            Block::in_place(rows + j * step, step),
+                            sums + j * sum_step,
+                            sum_step,
+                            nullptr,
+                            has_sums});
     }
   }
 
@@ -313,12 +346,12 @@ struct AttentionBackward : ScoreBlock<T> {
 
   void add_block() const {
     this->for_each_panel([&](Index first, Index columns, Index rows) {
-      multiply<T>({rows, columns, kernel.value_depth, this->value, Block::in_place(given_columns + first),
-                   slopes + first, pitch});
+      this->multiply_ahead({rows, columns, kernel.value_depth, this->value, Block::in_place(given_columns + first),
+                            slopes + first, pitch});
       for (Index i = first; i < first + columns; i += lanes<T>) weigh(i, rows);
       if (gradients.query.data != nullptr) {
-        multiply<T>({kernel.depth, columns, rows, this->key.transposed(), Block::in_place(slopes + first),
-                     query_sums + first, pitch, nullptr, first_key > 0});
+        this->multiply_ahead({kernel.depth, columns, rows, this->key.transposed(), Block::in_place(slopes + first),
+                              query_sums + first, pitch, nullptr, first_key > 0});
       }
       if (gradients.bias.data != nullptr) {
         copy_matrix<T>({slopes + first, 1, pitch}, smaller(columns, queries - first), rows,
@@ -330,6 +363,19 @@ struct AttentionBackward : ScoreBlock<T> {
   }
 
   void differentiate_head() {
+    Lookahead ahead[3]{};
+    this->lookahead = this->fetches_next_head() ? ahead : nullptr;
+    if (this->lookahead != nullptr) {
+      ahead[0] = this->next_inputs();
+      ahead[0].then = ahead + 1;
+      ahead[1] = {{this->next_head(kernel.out, kernel.queries, kernel.value_depth),
+                   this->next_head(gradients.out, kernel.queries, kernel.value_depth),
+                   this->next_head(gradients.query, kernel.queries, kernel.depth)},
+                  1,
+                  ahead + 2};
+      ahead[2] = {{this->next_head(gradients.key, kernel.keys, kernel.depth),
+                   this->next_head(gradients.value, kernel.keys, kernel.value_depth)}};
+    }
     for (Index i = 0; i < kernel.queries; i += side) {
       this->start_queries(i);
       start_gradients();

@@ -18,6 +18,7 @@ struct MapRun {
   Index masks[most_map_inputs];
   C* out;
   Index length;
+  bool streams = true;  // whether the arrays are too large to be in the cache already
 };
 
 template <class F, int Operand, class C, std::size_t... I>
@@ -26,13 +27,18 @@ void map_loop(const MapRun<C>& shared) {
   for (Index at = 0; at < own.length; at += lanes<C>) {
     const auto place = [&](std::size_t i) { return own.inputs[i] + (at & own.masks[i]); };
     const auto input = [&](std::size_t i) { return Pack<C>::load(place(i)); };
-    prefetch_ahead(own.out + at);
+    if (vector_bytes > 0 && own.streams) {
+      prefetch_ahead(own.out + at);
+      if constexpr (Operand < 0) {
+        (prefetch_ahead(place(I)), ...);
+      } else {
+        prefetch_ahead(place(arity<F> + 1));
+        prefetch_ahead(place((F::reads[Operand] & reads_result) != 0 ? arity<F> : 0));
+      }
+    }
     if constexpr (Operand < 0) {
-      (prefetch_ahead(place(I)), ...);
       F::value(input(I)...).store(own.out + at);
     } else {
-      prefetch_ahead(place(arity<F> + 1));
-      prefetch_ahead(place((F::reads[Operand] & reads_result) != 0 ? arity<F> : 0));
       F::template gradient<Operand>(input(arity<F> + 1), input(arity<F>), input(I)...).store(own.out + at);
     }
   }
@@ -125,6 +131,7 @@ WEFT_INLINE bool map_directly(const MapPlan<C>& plan, void (*loop)(const MapRun<
   }
   run.out = static_cast<C*>(plan.out) + region.first;
   run.length = region.length;
+  run.streams = plan.walk.extents[0] > 16 * 1024;
   for (Index left = region.rows; loop(run), --left > 0; run.out += region.pitch) {
     WEFT_UNROLL
     for (int i = 0; i < most_map_inputs; ++i) run.inputs[i] += region.pitch & run.masks[i];

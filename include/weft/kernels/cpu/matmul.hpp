@@ -47,14 +47,17 @@ struct TaskShape {
 };
 
 // Tasks that share columns each pack those columns, so rows are split only while a task keeps many of them.
+// Where more columns of tasks would pack nothing twice, it `splits_freely`, so that no thread waits long for the last.
 template <class T>
-TaskShape product_task(const Context& context, Team team, Index products, Index m, Index n) {
+TaskShape product_task(const Context& context, Team team, Index products, Index m, Index n,
+                       bool splits_freely = false) {
   if (team.workers == 1) return {capped(context, Cap::matmul_rows, m), n};
   constexpr Index least_rows = 96;
   const Index wanted = divide_up(2 * team.workers, products);
   Index row_parts = m / least_rows < team.workers ? 1 : smaller(m / least_rows, larger(wanted, m / most_rows<T>));
   if (row_parts > team.workers) row_parts -= row_parts % team.workers;
-  const Index column_parts = smaller(divide_up(n, panel_width<T>), divide_up(wanted, row_parts));
+  const Index column_parts =
+      smaller(divide_up(n, panel_width<T>), divide_up(wanted, row_parts) * (splits_freely ? 4 : 1));
   row_parts = larger(row_parts, divide_up(wanted, column_parts));
   return {capped(context, Cap::matmul_rows, round_up(divide_up(m, row_parts), 4)),
           round_up(divide_up(n, column_parts), panel_width<T>)};
@@ -62,7 +65,7 @@ TaskShape product_task(const Context& context, Team team, Index products, Index 
 
 // The most elements of B that every task reads in full, from its second cache.
 template <class T>
-inline constexpr Index most_shared_weights = (vector_bytes == 64 ? 640 : 320) * 1024 / sizeof(T);
+inline constexpr Index most_shared_weights = (vector_bytes == 64 ? 640 : 400) * 1024 / sizeof(T);
 
 // With B packed, tasks are a few whole rows: they read and write contiguous memory, and share out evenly.
 template <class T>
@@ -70,7 +73,7 @@ TaskShape packed_task(const Context& context, Team team, Index m, Index n, Index
   if (packed_size<T>(k, n) > most_shared_weights<T> || m < 48 * team.workers)
     return product_task<T>(context, team, 1, m, n);
   const Index rows = n * k <= most_shared_weights<T> / 8 && m >= 4 * 96 * team.workers ? 96 : 48;
-  return {capped(context, Cap::matmul_rows, even_block(m, rows, 6)), n};
+  return {capped(context, Cap::matmul_rows, even_block(m, rows, 24)), n};
 }
 
 template <class T>
@@ -101,29 +104,44 @@ void run(const Matmul<T>& kernel, Context& context) {
   }
   const Product<T> shape = product_at(kernel, 0);
   const bool dots = lanes<T> != 1 && shape.m <= 3 && shape.a.column == 1 && shape.b.first.row == 1 && shape.k >= 16;
-  const Index depth = depth_part(shape, outputs);
-  const Index parts = shape.k > depth ? divide_up(shape.k, depth) : 1;
   const Team team = team_for(context, Gate::matmul, work_of(outputs, shape.k));
 
+  // A small product cannot afford the arithmetic of tasks.
+  const bool is_small = count == 1 && outputs <= 16 * 1024 && shape.m <= 192 && shape.k <= 256;
+  if (is_small && team.workers == 1 && !team.forced && !dots && packing_of(context) == Packing::none) {
+    const Scratch<T> workspace(context, product_workspace<T>(shape.m, shape.n, shape.k));
+    if (!workspace) return;
+    multiply(shape, workspace.data());
+    const Finisher finisher(context);
+    return finisher({0, outputs});
+  }
+
+  const Index depth = depth_part(shape, outputs);
+  const Index parts = shape.k > depth ? divide_up(shape.k, depth) : 1;
+
   const bool may_pack =
-      !freestanding && count == 1 && shape.m > 3 && shape.a.column == 1 && kernel.n > 1 && context.blas == nullptr;
+      !freestanding && count == 1 && shape.m > 3 && shape.k > 0 && kernel.n > 1 && context.blas == nullptr;
   const bool is_tall = shape.m > 192 && packed_size<T>(shape.k, shape.n) <= most_shared_weights<T> && parts == 1;
-  const bool packs = may_pack && shape.k > 0 && (packing_of(context) != Packing::none || is_tall);
+  const bool packs =
+      may_pack && (packing_of(context) != Packing::none ? shape.a.column == 1
+                                                        : is_tall && (shape.a.column == 1 || shape.a.row == 1));
   const PackedWeights<T> packed(context, packs ? packed_size<T>(shape.k, shape.n) : 0);
   if (!packed) return;
   if (packed.needs_filling()) pack_together(shape.b.first, shape.k, shape.n, packed.data(), team, context);
   if (only_packs(context)) return;
 
   const Finisher finisher(context);
+  const bool splits_freely = count * parts == 1 && shape.a.column == 1 && shape.b.first.row == 1 && shape.m > 12;
   TaskShape task = packs && parts == 1 ? packed_task<T>(context, team, shape.m, shape.n, shape.k)
-                                       : product_task<T>(context, team, count * parts, shape.m, shape.n);
+                                       : product_task<T>(context, team, count * parts, shape.m, shape.n, splits_freely);
   if (finisher && parts == 1 && task.rows * task.columns > 64 * 1024) {
     task.rows = even_block(task.rows, most_rows<T>, 24);
     task.columns = even_block(task.columns, 256, panel_width<T>);
   }
   const Scratch<T> partial(context, parts > 1 ? parts * outputs : 0);
-  const Scratch<T> workspace(context, dots || packs ? 0 : product_workspace<T>(task.rows, task.columns, depth),
-                             team.workers);
+  const Scratch<T> workspace(
+      context, dots || (packs && shape.a.column == 1) ? 0 : product_workspace<T>(task.rows, task.columns, depth),
+      team.workers);
   if (!partial || !workspace) return;
   const auto product_of = [&](Index index) {
     Product<T> whole = index == 0 ? shape : product_at(kernel, index);
@@ -131,9 +149,7 @@ void run(const Matmul<T>& kernel, Context& context) {
     return whole;
   };
 
-  // A small product cannot afford the arithmetic of tasks.
-  if (count * parts == 1 && team.workers == 1 && task.rows >= shape.m && task.columns >= shape.n && !team.forced &&
-      !dots) {
+  if (packs && parts == 1 && team.workers == 1 && task.rows >= shape.m && task.columns >= shape.n && !team.forced) {
     multiply(product_of(0), workspace.data());
     return finisher({0, outputs});
   }
@@ -156,11 +172,19 @@ void run(const Matmul<T>& kernel, Context& context) {
                    whole.c_row,
                    whole.bias != nullptr && part == 0 ? whole.bias + j : nullptr};
     Lookahead lookahead{};
-    if (packs && column_tasks * parts == 1) {
+    if (packs && column_tasks * parts == 1 && own.a.column == 1) {
       own.lookahead = &lookahead;
       lookahead.spans[0] = followed_span<T>(finisher, first, own.m * own.n);
-      if (own.a.column == 1 && own.a.row == own.k)
+      if (own.a.row == own.k)
         lookahead.spans[1] = Lookahead::of(own.a.from(own.m, 0).data, smaller(own.m, whole.m - i - own.m) * own.k);
+    }
+    if (part + 1 < parts && row_tasks * column_tasks == 1) {
+      const Index next = smaller(depth, whole.k - d - depth);
+      own.lookahead = &lookahead;
+      lookahead.spans[0] = Lookahead::of(whole.b.from(d + depth, 0).first, next, smaller(own.n, band_width<T>));
+      lookahead.spans[1] =
+          Lookahead::of(whole.a.from(0, d + depth),
+                        own.n > band_width<T> ? smaller(own.m, most_rows<T>) : smaller(own.m, strip_height), next);
     }
     if constexpr (lanes<T> != 1) {
       dots ? multiply_by_dots(own) : multiply(own, workspace.data(worker));

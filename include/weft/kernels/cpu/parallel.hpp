@@ -113,7 +113,7 @@ void for_each_task([[maybe_unused]] Context& context, [[maybe_unused]] Team team
 template <class Body>
 void for_each_range(Context& context, Team team, Cap cap, Index count, Index unit, const Body& body) {
   if (count <= 0) return;
-  constexpr Index tasks_per_worker = 4;
+  constexpr Index tasks_per_worker = 12;
   const Index even = team.workers == 1 ? count : round_up(divide_up(count, tasks_per_worker * team.workers), unit);
   const Index size = capped(context, cap, even);
   for_each_task(context, team, size >= count ? 1 : divide_up(count, size),

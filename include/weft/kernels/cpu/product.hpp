@@ -72,6 +72,8 @@ WEFT_NOINLINE Panels<T> pack_band(Matrix<T> b, Index depth, T* to) {
   return packed_panels<T>(to, depth, band_width<T>);
 }
 
+inline constexpr Index strip_height = 24;
+
 // Whether a copy of A can pay for itself.
 template <class T>
 WEFT_INLINE constexpr bool may_pack_left(Index n) {
@@ -107,18 +109,15 @@ WEFT_INLINE void fill_multiples(Index* to, Index count, Index step) {
 template <class T>
 WEFT_INLINE void copy_strip(Matrix<T> a, Index rows, Index depth, T* to) {
   using Part = Pack<T, smaller(lanes<T>, 8)>;
-  if (rows < strip_height) {
-    __builtin_memset(to, 0, static_cast<std::size_t>(depth * strip_height) * sizeof(T));
-    return copy_matrix(a.transposed(), depth, rows, to, strip_height);
-  }
+  if (rows < strip_height) return copy_matrix(a.transposed(), depth, rows, to, strip_height);
   for (const T* line = a.data; depth > 0; --depth, line += a.column, to += strip_height) {
     WEFT_UNROLL
     for (Index at = 0; at < strip_height; at += Part::size) Part::load(line + at).store(to + at);
   }
 }
 
-// `multiply` for a B of one band and an A that lies transposed, as in a weight's gradient. So few columns would not pay
-// for transposing A. A strip of it at a time is copied as it lies, while the next is on its way.
+// `multiply` for an A that lies transposed, as in a weight's gradient, and a B that is packed or of one band. Few
+// columns would not pay for transposing A. A strip of it at a time is copied as it lies, while the next is on its way.
 template <class T>
 WEFT_NOINLINE void multiply_by_strips(const Product<T>& product, T* workspace) {
   const Index m = product.m, n = product.n, k = product.k;
@@ -135,7 +134,7 @@ WEFT_NOINLINE void multiply_by_strips(const Product<T>& product, T* workspace) {
     const Index depth = smaller(depth_step, k - d);
     const Index next_depth = smaller(depth_step, k - d - depth);
     Panels<T> b = product.b.from(d, 0);
-    Lookahead lookahead{};
+    Lookahead lookahead{.spans = {}, .then = next_depth == 0 ? product.lookahead : nullptr};
     if (!b.packed) {
       if (next_depth > 0) lookahead.spans[1] = Lookahead::of(b.first.from(depth, 0), next_depth, n);
       b = b.first.column == 1 && n == band_width<T> ? pack_band(b.first, depth, workspace)
@@ -150,7 +149,7 @@ WEFT_NOINLINE void multiply_by_strips(const Product<T>& product, T* workspace) {
         lookahead.spans[0] = Lookahead::of(product.a.from(0, d + depth), smaller(strip_height, m), next_depth);
       }
       multiply_block<T>({rows, n, depth, strip, a_rows, a_depths, b, product.c + i * product.c_row, c_rows,
-                         product.bias, product.accumulate || d > 0, &lookahead, Spacing::strip},
+                         product.bias, product.accumulate || d > 0, &lookahead, Spacing::columns},
                         nullptr);
     }
   }
@@ -163,11 +162,12 @@ WEFT_NOINLINE void multiply(const Product<T>& product, T* workspace = nullptr) {
   const Index depth_step = depth_block(product.k);
   const bool packs = workspace != nullptr && packs_left(product, depth_step);
   if constexpr (lanes<T> != 1 && !freestanding) {
-    if (packs && product.a.row == 1 && product.n <= band_width<T> && product.k > 0)
+    if (packs && product.a.row == 1 && (product.n <= band_width<T> || product.b.packed) && product.k > 0)
       return multiply_by_strips(product, workspace);
   }
   T* const packed = packs ? workspace + right_workspace<T>(product.n, product.k) : nullptr;
   const Matrix<T> a = packs ? Matrix<T>{packed, spread_pitch<T>(round_up(depth_step, 16)), 1} : product.a;
+  const Spacing spacing = a.column == 1 ? Spacing::rows : a.row == 1 ? Spacing::columns : Spacing::any;
   const bool in_bands = workspace != nullptr && packs_bands(product);
   const Index column_step = in_bands ? band_width<T> : product.n;
 
@@ -190,7 +190,7 @@ WEFT_NOINLINE void multiply(const Product<T>& product, T* workspace = nullptr) {
             {rows, columns, depth, packs ? packed : a.from(i, d).data, a_rows, a_depths,
              in_bands && columns == band_width<T> ? pack_band(b.first, depth, workspace) : b,
              product.c + i * product.c_row + j, c_rows, product.bias == nullptr ? nullptr : product.bias + j,
-             product.accumulate || d > 0, product.lookahead, a.column == 1 ? Spacing::rows : Spacing::any},
+             product.accumulate || d > 0, product.lookahead, spacing},
             workspace);
       }
     }

@@ -47,6 +47,9 @@ WEFT_NOINLINE void run_regular_tiles(const RegularBlock<T>& block, const T* pane
     WEFT_UNROLL
     for (int i = 0; i < Rows * Vectors; ++i) sums[i / Vectors][i % Vectors] = T{0};
     const T* b = panel;
+#if WEFT_VECTOR_BYTES == 64
+#pragma GCC unroll 4
+#endif
     for (const Index* depth = depths; depth != end; ++depth, b += b_row) {
       // Intel's cores split a multiply-add in two where its address has an index.
       const T* const column = vector_bytes == 64 ? opaque(a + *depth) : a + *depth;

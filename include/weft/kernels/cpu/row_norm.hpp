@@ -75,6 +75,8 @@ void normalize_rows(const RowNorm<T> kernel, Index first, Strip<Rows> /*strip*/)
     const Pack<T> bias = load_or<T>(kernel.bias, at, count, 0);
     WEFT_UNROLL
     for (int r = 0; r < Rows; ++r) {
+      prefetch_ahead(input + r * width + at);
+      prefetch_ahead(output + r * width + at);
       const Pack<T> normal = (load(input + r * width + at, count) - means[r]) * scales[r];
       store(output + r * width + at, fma(normal, weight, bias), count);
     }
@@ -128,6 +130,8 @@ void differentiate_rows(const RowNormBackward<T> kernel, T* partials, Index firs
     const Pack<T> weight = load_or<T>(kernel.weight, at, count, 1);
     WEFT_UNROLL
     for (int r = 0; r < Rows; ++r) {
+      prefetch_ahead(input + r * width + at);
+      prefetch_ahead(gradient + r * width + at);
       const Pack<T> direct = fma(load(gradient + r * width + at, count), weight, shifts[r]);
       const Pack<T> deviation = load(input + r * width + at, count) - means[r];
       store(result + r * width + at, fma(deviation, slopes[r], direct) * scales[r], count);

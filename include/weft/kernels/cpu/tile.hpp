@@ -81,6 +81,8 @@ struct Lookahead {
     Index more_rows = 0, pitch = 0;  // it may repeat, `pitch` bytes on
   };
   Span spans[3];
+  Index haste = 1;            // how many times the usual number of lines a tile asks for
+  Lookahead* then = nullptr;  // takes over when these have all been asked for
 
   template <class T>
   WEFT_INLINE static Span of(const T* data, Index count) {
@@ -101,7 +103,10 @@ struct Lookahead {
 
   WEFT_INLINE void fetch([[maybe_unused]] Index lines) {
 #ifdef __GNUC__
-    Span& span = spans[spans[0].bytes > 0 ? 0 : spans[1].bytes > 0 ? 1 : 2];
+    Lookahead* own = this;
+    while (own->then != nullptr && own->bytes() == 0) own = own->then;
+    Span& span = own->spans[own->spans[0].bytes > 0 ? 0 : own->spans[1].bytes > 0 ? 1 : 2];
+    lines *= haste;
     if (span.more_rows > 0) {
       for (; lines > 0 && span.more_rows > 0; --span.more_rows, span.data += span.pitch) {
         for (Index at = 0; at < span.bytes; at += 64, --lines) __builtin_prefetch(span.data + at, 0, 2);
@@ -120,11 +125,9 @@ struct Lookahead {
 // What is known of A's tables. Constant offsets save a tenth of the tile's instructions.
 enum class Spacing : char {
   any,
-  rows,   // a_depths is 0, 1, 2...
-  strip,  // a_rows is 0, 1, 2... and a_depths is their multiples of strip_height
+  rows,     // a_depths is 0, 1, 2...
+  columns,  // a_rows is 0, 1, 2... and a_depths is evenly spaced
 };
-
-inline constexpr Index strip_height = 24;
 
 // c[c_rows[i] + j] = start + the sum over d of a[a_rows[i] + a_depths[d]] * b(d, j).
 // The start is what c holds if `accumulate`, else bias[j], or 0 where the bias is null.
@@ -174,8 +177,8 @@ WEFT_INLINE void multiply_step(Pack<T> (&sums)[Rows][Vectors], const T* b, Left 
   }
 }
 
-// Rows [first, last) of a block that is one panel of `Vectors` whole vectors. With a known spacing, the panel is
-// packed.
+// Rows [first, last) of a block that is one panel of `Vectors` whole vectors. With a known spacing, B's rows have no
+// gaps, and every tile is whole.
 template <class T, int Rows, int Vectors, Spacing Known = Spacing::any>
 WEFT_NOINLINE void run_tiles(const Block<T>& block, Index first, Index last) {
   constexpr int width = Vectors * lanes<T>;
@@ -185,9 +188,9 @@ WEFT_NOINLINE void run_tiles(const Block<T>& block, Index first, Index last) {
     Pack<T> sums[Rows][Vectors];
     WEFT_UNROLL
     for (int i = 0; i < Rows; ++i) {
-      const Index row = smaller(first + i, last - 1);
+      const Index row = Known == Spacing::any ? smaller(first + i, last - 1) : first + i;
       a[i] = block.a + block.a_rows[row];
-      if constexpr (vector_bytes == 64 && Known != Spacing::strip) a[i] = opaque(a[i]);
+      if constexpr (vector_bytes == 64 && Known != Spacing::columns) a[i] = opaque(a[i]);
       WEFT_UNROLL
       for (int v = 0; v < Vectors; ++v) {
         sums[i][v] = T{0};
@@ -199,20 +202,21 @@ WEFT_NOINLINE void run_tiles(const Block<T>& block, Index first, Index last) {
 
     const T* b = block.b.first.data;
     const Index b_row = Known != Spacing::any ? width : block.b.first.row;
-    [[maybe_unused]] const T* const strip = block.a + first;
     const Index* const depths = block.a_depths;
     const Index depth = block.depth;
+    const T* column = block.a + first;
+    const Index column_step = Known == Spacing::columns && depth > 1 ? depths[1] : 0;
 #if defined(__GNUC__) && !defined(WEFT_FREESTANDING)
 #pragma GCC unroll 4
 #endif
-    for (Index d = 0; d < depth; ++d, b += b_row) {
+    for (Index d = 0; d < depth; ++d, b += b_row, column += column_step) {
       const Index at = Known == Spacing::any ? depths[d] : d;
-      multiply_step<T>(sums, b, [&](int i) WEFT_INLINE_LAMBDA {
-        return Known == Spacing::strip ? strip[d * strip_height + i] : a[i][at];
-      });
+      if constexpr (Known == Spacing::columns) column = opaque(column);
+      multiply_step<T>(sums, b,
+                       [&](int i) WEFT_INLINE_LAMBDA { return Known == Spacing::columns ? column[i] : a[i][at]; });
     }
 
-    if (block.columns != width || last - first < Rows) {
+    if (block.columns != width || (Known == Spacing::any && last - first < Rows)) {
       T edge[Rows * width];
       WEFT_UNROLL
       for (int i = 0; i < Rows * Vectors; ++i) sums[i / Vectors][i % Vectors].store(edge + i * lanes<T>);
@@ -251,18 +255,21 @@ WEFT_INLINE void run_panel(const Block<T>& block) {
     if (block.columns <= (Vectors - 1) * lanes<T>) return run_panel<T, Vectors - 1>(block);
   }
   constexpr int tall = lanes<T> == 1 || freestanding ? 4 : Vectors == panel_vectors<T> ? 6 : 8;
-  Index split = block.rows;
-  if constexpr (tall > 4 && Vectors > 1) {
-    split = tall_rows(block.rows, tall, 4);
-    if (split < block.rows) run_tiles<T, 4, Vectors>(block, split, block.rows);
-  }
-  if constexpr (tall == 6) {
-    if (block.spacing != Spacing::any && block.b.first.row == panel_width<T>) {
-      return block.spacing == Spacing::rows ? run_tiles<T, tall, Vectors, Spacing::rows>(block, 0, split)
-                                            : run_tiles<T, tall, Vectors, Spacing::strip>(block, 0, split);
+  const Index split = tall > 4 && Vectors > 1 ? tall_rows(block.rows, tall, 4) : block.rows;
+  Index done = 0;
+  // A lone vector needs more rows to hide the latency, and only constant offsets leave registers for them.
+  if constexpr (tall == 6 || (tall == 8 && Vectors == 1 && vector_registers == 32)) {
+    constexpr int column_rows = Vectors == 1 ? 16 : tall;
+    if (block.spacing == Spacing::rows && block.b.first.row == Vectors * lanes<T>) {
+      run_tiles<T, tall, Vectors, Spacing::rows>(block, 0, done = split / tall * tall);
+    } else if (block.spacing == Spacing::columns && block.b.first.row == Vectors * lanes<T>) {
+      run_tiles<T, column_rows, Vectors, Spacing::columns>(block, 0, done = split / column_rows * column_rows);
     }
   }
-  if (split > 0) run_tiles<T, tall, Vectors>(block, 0, split);
+  if (done < split) run_tiles<T, tall, Vectors>(block, done, split);
+  if constexpr (tall > 4 && Vectors > 1) {
+    if (split < block.rows) run_tiles<T, 4, Vectors>(block, split, block.rows);
+  }
 }
 
 // Whether the tile can read a panel where it lies, and would not gain from a copy that stays in the first cache.

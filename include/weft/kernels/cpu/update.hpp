@@ -6,16 +6,17 @@
 
 namespace weft::detail::kernels::inline WEFT_ISA {
 
-template <class Step, class T>
-void update_range(const Step step, const UpdateItem<T> item, Index first, Index count) {
-  unsigned has = 0;
-  for (int i = 0; i < most_update_states; ++i) has |= item.states[i] != nullptr ? 1U << i : 0;
+// `Usual` is for a parameter with just the first two states that is small enough to be in the cache, where the tests
+// and the prefetches would take a third of the time.
+template <bool Usual, class Step, class T>
+void update_range(const Step step, const UpdateItem<T> item, unsigned present, Index first, Index count) {
+  const unsigned has = Usual ? 3 : present;
   for_each_vector<T>(
       count, [&](Index offset, auto size) __attribute__((always_inline)) {
         const Index at = first + offset;
         Pack<T> states[most_update_states];
-        prefetch_ahead(item.parameter + at);
-        prefetch_ahead(item.gradient + at);
+        if (!Usual) prefetch_ahead(item.parameter + at);
+        if (!Usual) prefetch_ahead(item.gradient + at);
         WEFT_UNROLL
         for (int i = 0; i < most_update_states; ++i)
           states[i] = (has >> i & 1U) != 0 ? load(item.states[i] + at, size) : 0;
@@ -24,7 +25,7 @@ void update_range(const Step step, const UpdateItem<T> item, Index first, Index 
         WEFT_UNROLL
         for (int i = 0; i < most_update_states; ++i) {
           if ((has >> i & 1U) == 0) continue;
-          prefetch_ahead(item.states[i] + at);
+          if (!Usual) prefetch_ahead(item.states[i] + at);
           store(item.states[i] + at, states[i], size);
         }
       });
@@ -60,7 +61,12 @@ void run(const Update<Rule, T, Batch>& kernel, Context& context) {
       const Index share = tasks == 1 ? item.count : round_up(divide_up(item.count, tasks), unit);
       if (task * share >= item.count) continue;
       if (*item.steps != steps) step = Step(kernel.settings, static_cast<T>(steps = *item.steps));
-      update_range(step, item, task * share, smaller(share, item.count - task * share));
+      unsigned has = 0;
+      for (int state = 0; state < most_update_states; ++state) has |= item.states[state] != nullptr ? 1U << state : 0;
+      const bool is_usual = has == 3 && total <= 32768;
+      (is_usual
+           ? update_range<!freestanding, Step, T>
+           : update_range<false, Step, T>)(step, item, has, task * share, smaller(share, item.count - task * share));
     }
   });
 }

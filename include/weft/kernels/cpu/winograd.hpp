@@ -265,7 +265,8 @@ WEFT_NOINLINE bool run(const Correlation<T>& job, const Plan& plan, Team team, C
   if (only_packs(context)) return true;
 
   // Weights that outgrow the second cache must serve more patches each time that they pass by.
-  const Index batch = weights.size() <= 2 * window_room<T> ? 24 : weights.size() <= 8 * window_room<T> ? 48 : 72;
+  const Index least = vector_registers == 32 && plan.columns <= lanes<T> ? 32 : 24;  // whole tiles
+  const Index batch = weights.size() <= 2 * window_room<T> ? least : weights.size() <= 8 * window_room<T> ? 48 : 72;
   const Index tasks = team.workers == 1 ? 1 : 2 * team.workers;
   const Index enough = larger(batch, divide_up(plan.patches.positions.volume(), 2 * tasks));
   const Boxes boxes(plan.patches, capped(context, Cap::convolution_positions, smaller<Index>(192, enough)), plan.inputs,
