@@ -45,5 +45,24 @@ int main() {
   step(x, labels + 1);
   expect(take_error().code() == ErrorCode::out_of_range, "a precompiled kernel's fault is an error");
   expect(model(x).to_vector() == trained, "failed steps change nothing");
+
+  const auto captured = capture([&](const Tensor<AnyShape, std::int64_t>& targets) {
+    Tape tape;
+    const auto loss = cross_entropy(model(x), targets);
+    optimizer.step(tape.backward(loss));
+    return loss;
+  });
+  expect(!captured(labels + 1).valid() && take_error().code() == ErrorCode::out_of_range, "a recording can fail");
+  expect(captured(labels).valid() && take_error().ok(), "the next call records again");
+  const auto recorded = model(x).to_vector();
+  expect(!captured(labels + 1).valid() && take_error().code() == ErrorCode::out_of_range, "a replay can fail");
+  expect(model(x).to_vector() == recorded, "a failed replay changes nothing");
+  expect(captured(labels).valid() && captured.stats().replays == 1, "the plan outlives a fault");
+
+  const auto reads = capture(step);
+  reads(x, labels);
+  expect(take_error().code() == ErrorCode::unsupported && reads.stats().plans == 0,
+         "a read while recording is an error");
+  expect(!prepare(step, x, labels).valid() && take_error().code() == ErrorCode::unsupported, "prepare can fail");
   return failures;
 }

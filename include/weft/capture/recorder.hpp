@@ -136,7 +136,11 @@ class Recorder final : public CaptureHooks {
   }
 
   void made(Node& node, const Node* source) override {
-    if (source == nullptr) return adopt(node, add_buffer(Home::temporary, node.data, node.owned_bytes), -1);
+    if (source == nullptr) {
+      adopt(node, add_buffer(Home::temporary, node.data, node.owned_bytes), -1);
+      contents_.back() = node.layout.count() == 0 ? Contents::written : Contents::unset;
+      return;
+    }
     if (made_here(*source)) return adopt(node, made_[source->watch.number].buffer, made_[source->watch.number].input);
     watch(*source, false);
     adopt(node, -1, -1);
@@ -200,6 +204,8 @@ class Recorder final : public CaptureHooks {
     Index output;  // its first place in the result, or -1
   };
 
+  enum class Contents : char { unset, as_found, written };
+
   struct Undo {
     void* memory;
     Row<std::byte> bytes;
@@ -243,6 +249,7 @@ class Recorder final : public CaptureHooks {
   Index add_buffer(Home home, void* memory, std::size_t bytes) {
     const Lock lock(mutex_);
     const Index buffer = step_.graph.add_buffer(home, bytes);
+    contents_.push_back(Contents::as_found);
     step_.graph.buffers[buffer].memory = static_cast<std::byte*>(memory);
     return buffer;
   }
@@ -260,6 +267,13 @@ class Recorder final : public CaptureHooks {
       if (buffer.memory != nullptr && pointer - address_of(buffer.memory) < buffer.bytes) return met_[at];
     }
     return -1;
+  }
+
+  // The host may have filled it, as a loader fills a batch, and a replay would not.
+  void check_set(const char* reader, Index buffer) {
+    if (contents_[buffer] != Contents::unset) return;
+    distrust(Trust::never,
+             {reader, " gets a tensor that no kernel has written: make the data outside the step, and pass it in"});
   }
 
   bool note(const LaunchCall& call) {
@@ -286,15 +300,16 @@ class Recorder final : public CaptureHooks {
     for_each_pointer(launch, [&](std::size_t place, std::uintptr_t pointer, bool writes) {
       const Index buffer = buffer_holding(pointer, *call.device);
       if (buffer < 0) return distrust(Trust::never, {call.op, " uses memory that is no tensor's"});
+      if (!writes) check_set(call.op, buffer);
       launch.operands.push_back({place, buffer, pointer - address_of(graph.buffers[buffer].memory), writes});
     });
     if (step_.trust == Trust::never) return false;
     for (const Operand& operand : launch.operands) {
       const Buffer& buffer = graph.buffers[operand.buffer];
       set_word(launch.arguments.data() + operand.place, buffer.address + operand.offset);
-      if (run_ != Run::undone || !operand.writes || buffer.home != Home::external) continue;
-      is_saved_.resize(graph.buffers.count());
-      if (std::exchange(is_saved_[operand.buffer], 1) != 0) continue;
+      if (!operand.writes || std::exchange(contents_[operand.buffer], Contents::written) != Contents::as_found)
+        continue;
+      if (run_ != Run::undone) continue;
       undos_.push_back({buffer.memory, {buffer.memory, buffer.memory + buffer.bytes}});
     }
     graph.launches.push_back(std::move(launch));
@@ -315,6 +330,7 @@ class Recorder final : public CaptureHooks {
       output.number = made.input;
       source = signature_->inputs[made.input].node;
     } else if (made.buffer >= 0) {
+      check_set("the caller", made.buffer);
       output.source = Source::buffer;
       output.number = made.buffer;
       output.owner_layout = source->layout;
@@ -398,7 +414,7 @@ class Recorder final : public CaptureHooks {
   Row<char> is_literal_;    // for each node that is watched
   Row<Pin> overwritten_;
   Row<Undo> undos_;
-  Row<char> is_saved_;  // for each buffer
+  Row<Contents> contents_;  // of each buffer
 };
 
 }  // namespace weft::detail::capturing::inline WEFT_CONFIG
