@@ -65,6 +65,7 @@
 #include "weft/optim/rules.hpp"
 #include "weft/optim/schedules.hpp"
 #include "weft/optim/transfer.hpp"
+#include "weft/profile/profiler.hpp"
 #include "weft/tensor/creation.hpp"
 #include "weft/tensor/print.hpp"
 #include "weft/tensor/random.hpp"

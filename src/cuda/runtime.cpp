@@ -283,6 +283,11 @@ void destroy_graph(Runtime& runtime, Graph* graph) noexcept {
   }));
 }
 
+void wait(Runtime& runtime) noexcept {
+  static_cast<void>(
+      on_gpu(runtime, [&] { return checked(cudaStreamSynchronize(runtime.stream), "cudaStreamSynchronize"); }));
+}
+
 Outcome copy(Runtime& runtime, void* to, const void* from, std::size_t bytes) noexcept {
   return on_gpu(runtime, [&] {
     return checked(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, runtime.stream), "cudaMemcpyAsync");

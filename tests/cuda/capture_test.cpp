@@ -81,6 +81,19 @@ TEST(CudaCapture, WritesItsInputsAndKeepsItsScratchSpace) {
   });
 }
 
+TEST(CudaCapture, ShowsAProfileEachLaunchOfAReplay) {
+  const Cuda dev;
+  const auto step = capture([](const OnGpu& x) { return sum(x * x); });
+  const OnGpu x = ones(dev, {100});
+  step(x);
+  const Profiler profiler;
+  EXPECT_EQ(step(OnGpu(x * 2)).item(), 400);
+  EXPECT_EQ(step.stats().replays, 1);
+  Index calls = 0;
+  for (const ProfileRow& row : profiler.rows()) calls += row.calls;
+  EXPECT_EQ(calls, 3);
+}
+
 TEST(CudaCapture, RefusesWorkOnTheHostAndOnTwoDevices) {
   const Cuda dev;
   const OnGpu x = ones(dev, {1});

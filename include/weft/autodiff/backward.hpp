@@ -116,6 +116,10 @@ class BackwardPass {
   }
 
   bool run_entry(Entry& entry) {
+#ifndef WEFT_FREESTANDING
+    ModuleScope scope;
+    scope.enter(entry.module.address, entry.module.type);
+#endif
     Step step{tape_, entry, is_recording()};
     bool reached = false;
     for (int i = 0; i < entry.result_count; ++i) reached = reached || step.result(i).gradient.value;

@@ -68,6 +68,9 @@ struct alignas(8) Entry {
   int input_count;
   int saved_count;
   bool hollow;  // part of a block that will be run again, so it has not saved what the block made
+#ifndef WEFT_FREESTANDING
+  ModuleTag module = current_module();
+#endif
 
   std::size_t saved_offset() const { return sizeof(Entry) + (type->size + 7) / 8 * 8; }
   std::size_t inputs_offset() const {

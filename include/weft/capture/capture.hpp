@@ -4,7 +4,11 @@
 
 #ifndef WEFT_FREESTANDING
 
-#include "weft/capture/plan_cache.hpp"
+#include "weft/capture/entries.hpp"
+
+#if !defined(WEFT_PRECOMPILED) || !WEFT_EXCEPTIONS
+#include "weft/capture/entry_bodies.hpp"
+#endif
 
 namespace weft::detail::capturing::inline WEFT_CONFIG {
 
@@ -41,7 +45,7 @@ class Turn {
 
 // The arguments are copies, which get the stand-ins, and are gone when the result is looked at.
 template <class Function, class... Arguments>
-auto call_recorded(Recorder& recorder, Row<Handle> stand_ins, Function& function, Arguments... arguments) {
+auto call_recorded(CaptureHooks& recorder, Row<Handle>& stand_ins, Function& function, Arguments... arguments) {
   Index next = 0;
   [[maybe_unused]] const auto replace = [&](auto& tensor) {
     if (tensor.valid()) handle_of(tensor) = std::move(stand_ins[next]);
@@ -61,7 +65,7 @@ template <class Function>
 class Captured {
  public:
   explicit Captured(Function function, const CaptureOptions& options = {})
-      : function_(std::move(function)), cache_(detail::larger<Index>(options.max_plans, 1)) {
+      : function_(std::move(function)), options_(options) {
     if (options.max_plans >= 1) return;
     detail::fail(ErrorCode::invalid_argument, "capture: max_plans is ", options.max_plans, ", and must be at least 1");
   }
@@ -80,13 +84,13 @@ class Captured {
     }
   }
 
-  CaptureStats stats() const { return cache_.stats(); }
+  CaptureStats stats() const { return detail::capturing::stats_of(plans_); }
 
   /// Forgets every plan and frees its memory. Call it when something that a recording fixes has changed.
-  void clear() const { cache_.clear(); }
+  void clear() const { detail::capturing::clear_plans(plans_); }
 
  private:
-  using Way = detail::capturing::PlanCache::Way;
+  using Way = detail::capturing::Way;
 
   template <class... Arguments>
   auto call(const Arguments&... arguments) const {
@@ -95,44 +99,49 @@ class Captured {
     const Way way = turn ? choose(arguments...) : Way::plain;
     if (way == Way::plain) return detail::capturing::call_for_value(function_, arguments...);
     if (way == Way::record) return record<Value>(arguments...);
-    const detail::capturing::Boxed* pattern = way == Way::replay ? cache_.replay() : nullptr;
+    const auto [pattern, tensors] =
+        way == Way::replay ? detail::capturing::replay_call(plans_) : detail::capturing::Replayed{};
     if (pattern == nullptr) return Value{};
-    Value value = *pattern->get<Value>();
-    Index next = 0;
-    detail::capturing::for_each_tensor(
-        value, [&](auto& tensor) { detail::handle_of(tensor) = std::move(cache_.results[next++]); });
+    Value value = *static_cast<const Value*>(pattern);
+    detail::Handle* next = tensors;
+    detail::capturing::for_each_tensor(value, [&](auto& tensor) { detail::handle_of(tensor) = std::move(*next++); });
     return value;
   }
 
   template <class... Arguments>
   Way choose(const Arguments&... arguments) const {
-    detail::capturing::Signature& signature = cache_.signature;
-    signature.start(&detail::family_tag<void(Arguments...)>);
+    auto& signature = detail::capturing::start_call(plans_, options_, &detail::family_tag<void(Arguments...)>);
     [[maybe_unused]] const auto add_tensor = [&]<class X>(const X& x) {
       signature.add_tensor(detail::handle_of(x), sizeof(detail::ElementOf<X>));
     };
     [[maybe_unused]] const auto add_word = [&](std::uint64_t word) { signature.add_word(word); };
     (detail::capturing::for_each_part(arguments, add_tensor, add_word), ...);
-    return cache_.choose();
+    return detail::capturing::choose_way(plans_);
   }
 
   template <class Value, class... Arguments>
   WEFT_NOINLINE Value record(const Arguments&... arguments) const {
-    detail::capturing::Recorder recorder(detail::capturing::Run::real);
-    detail::capturing::Row<detail::Handle> stand_ins;
-    if (!recorder.add_inputs("capture", cache_.signature, stand_ins)) return Value{};
-    Value value = detail::capturing::call_recorded(recorder, std::move(stand_ins), function_, arguments...);
-    detail::capturing::Row<const detail::Handle*> results;
-    detail::capturing::for_each_tensor(value, [&](auto& tensor) { results.push_back(&detail::handle_of(tensor)); });
-    detail::capturing::RecordedStep step = recorder.finish(results);
-    detail::capturing::Boxed pattern(new Value(value));
-    detail::capturing::for_each_tensor(*pattern.get<Value>(), [](auto& tensor) { detail::handle_of(tensor) = {}; });
-    cache_.add(std::move(step), std::move(pattern));
-    return value;
+    using namespace detail::capturing;
+    Boxed result;
+    auto run = [&](detail::CaptureHooks& recorder, Row<detail::Handle>& stand_ins,
+                   Row<const detail::Handle*>& tensors) {
+      result = Boxed(new Value(call_recorded(recorder, stand_ins, function_, arguments...)));
+      for_each_tensor(*result.get<Value>(), [&](auto& tensor) { tensors.push_back(&detail::handle_of(tensor)); });
+      Boxed pattern(new Value(*result.get<Value>()));
+      for_each_tensor(*pattern.get<Value>(), [](auto& tensor) { detail::handle_of(tensor) = {}; });
+      return pattern;
+    };
+    const RecordedCall erased = [](void* state, detail::CaptureHooks& recorder, Row<detail::Handle>& stand_ins,
+                                   Row<const detail::Handle*>& tensors) {
+      return (*static_cast<decltype(run)*>(state))(recorder, stand_ins, tensors);
+    };
+    record_call(plans_, erased, &run);
+    return result.get<Value>() != nullptr ? *result.get<Value>() : Value{};
   }
 
   mutable Function function_;
-  mutable detail::capturing::PlanCache cache_;
+  CaptureOptions options_;
+  mutable detail::capturing::Boxed plans_;
   mutable detail::capturing::Busy busy_;
 };
 

@@ -60,21 +60,12 @@ class DeviceGraph {
   WEFT_NOINLINE bool run(DeviceState& device, const Program& program, std::byte* block,
                          const Row<Transfer>& transfers) {
     const DeviceGraphs& calls = *device.kind.graphs;
-    if (graph_ == nullptr || block != block_) {
-      destroy();
-      device_ = DeviceRef(&device);
-      block_ = block;
-      Row<PlacedLaunch> launches;
-      for (Index at = 0; at < program.launch_count(); ++at) launches.push_back(program.placed(at, block));
-      graph_ = calls.make(device, launches.data(), launches.count());
-      if (graph_ == nullptr) return false;
-    }
     for (const Transfer& transfer : transfers) {
       if (transfer.port_in < 0) continue;
       const Port& port = program.port(transfer.port_in);
       if (!calls.copy(device, port.data, transfer.memory, static_cast<std::size_t>(port.bytes))) return false;
     }
-    if (!calls.launch(device, graph_)) return false;
+    if (!launch(device, program, block)) return false;
     for (const Transfer& transfer : transfers) {
       if (transfer.port_out < 0) continue;
       const Port& port = program.port(transfer.port_out);
@@ -84,6 +75,26 @@ class DeviceGraph {
   }
 
  private:
+  bool launch(DeviceState& device, const Program& program, std::byte* block) {
+    const DeviceGraphs& calls = *device.kind.graphs;
+    if (is_observed() && thread_observers.profiler != nullptr) {
+      for (Index at = 0; at < program.launch_count(); ++at) {
+        if (!calls.run(program.launch(at))) return false;
+      }
+      return true;
+    }
+    if (graph_ == nullptr || block != block_) {
+      destroy();
+      device_ = DeviceRef(&device);
+      block_ = block;
+      Row<PlacedLaunch> launches;
+      for (Index at = 0; at < program.launch_count(); ++at) launches.push_back(program.placed(at, block));
+      graph_ = calls.make(device, launches.data(), launches.count());
+      if (graph_ == nullptr) return false;
+    }
+    return calls.launch(device, graph_);
+  }
+
   void destroy() {
     if (graph_ != nullptr) device_->kind.graphs->destroy(*device_.get(), std::exchange(graph_, nullptr));
   }

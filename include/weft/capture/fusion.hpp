@@ -265,6 +265,7 @@ class Fuser {
     chain.fetched_place = cold_input(group, chain);
     __builtin_memcpy(launch.arguments.data(), &chain, sizeof chain);
     launch.scratch_bytes = first.scratch_bytes;
+    launch.module = first.module;
     graph_.find_operands(launch);
     return launch;
   }

@@ -55,6 +55,7 @@ struct Launch {
   bool packs = false;             // it rearranges weights, so it is worth keeping its result between steps
   bool once = false;              // it runs only when a steady buffer has changed
   DeviceState* device = nullptr;  // null for the graph's own
+  ModuleTag module{};
 
   // Null unless the kernel is a K, or of that family.
   template <class K>

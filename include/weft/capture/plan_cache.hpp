@@ -1,28 +1,8 @@
 // The plans of one captured function, and the choice among them.
 #pragma once
 
+#include "weft/capture/entries.hpp"
 #include "weft/capture/plan.hpp"
-#include "weft/capture/values.hpp"
-
-namespace weft::inline WEFT_RELEASE {
-
-struct CaptureOptions {
-  /// The most plans to keep. The one that has gone unused for longest makes room.
-  Index max_plans = 16;
-};
-
-struct CaptureStats {
-  Index plans = 0;       ///< kept now
-  Index recordings = 0;  ///< calls that ran the function to record it
-  Index replays = 0;
-
-  // Of the plan that was made or replayed last.
-  Index launches = 0;
-  std::size_t planned_bytes = 0;  ///< for all that the step makes and does not return, with the kernels' scratch space
-  std::size_t live_bytes = 0;     ///< the most of that which is needed at once
-};
-
-}  // namespace weft::inline WEFT_RELEASE
 
 namespace weft::detail::capturing::inline WEFT_CONFIG {
 
@@ -39,12 +19,9 @@ class PlanCache {
     Index last_use = 0;
   };
 
-  enum class Way { replay, record, plain, refuse };
-
   explicit PlanCache(Index most) : most_(most) {}
 
   Signature signature;
-  Row<Handle> results;
 
   // What to do for the call that `signature` describes. An error has been reported if it is `refuse`.
   WEFT_NOINLINE Way choose() {
@@ -63,16 +40,16 @@ class PlanCache {
     return Way::record;
   }
 
-  // Runs the plan that was chosen, and leaves its tensors in `results`. Null after an error.
-  WEFT_NOINLINE const Boxed* replay() {
+  // Runs the plan that was chosen.
+  Replayed replay() {
     Entry& entry = entries_[chosen_];
     Plan& plan = *entry.plan.get<Plan>();
-    results.clear();
-    if (!plan.replay(signature, block_for(plan.device()), results)) return nullptr;
+    results_.clear();
+    if (!plan.replay(signature, block_for(plan.device()), results_)) return {};
     entry.conditions.set_modes();
     ++stats_.replays;
     describe(plan);
-    return &entry.result;
+    return {entry.result.get<void>(), results_.data()};
   }
 
   // Takes the recording of the call that was chosen.
@@ -93,7 +70,7 @@ class PlanCache {
     if (step.trust == Trust::full) {
       auto* plan = new Plan(step);
       entry.plan = Boxed(plan);
-      results.reserve(plan->output_count());
+      results_.reserve(plan->output_count());
       plan->warm_up(block_for(plan->device()));
       describe(*plan);
     }
@@ -109,7 +86,7 @@ class PlanCache {
   void clear() {
     entries_.clear();
     blocks_.clear();
-    results.clear();
+    results_.clear();
   }
 
  private:
@@ -148,6 +125,7 @@ class PlanCache {
   }
 
   Index most_;
+  Row<Handle> results_;
   Row<Block> blocks_;
   Row<Entry> entries_;
   Index chosen_ = 0;  // past the end if no entry fits

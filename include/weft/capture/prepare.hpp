@@ -3,7 +3,11 @@
 
 #ifndef WEFT_FREESTANDING
 
-#include "weft/capture/real_time.hpp"
+#include "weft/capture/entries.hpp"
+
+#if !defined(WEFT_PRECOMPILED) || !WEFT_EXCEPTIONS
+#include "weft/capture/entry_bodies.hpp"
+#endif
 
 namespace weft::inline WEFT_CONFIG {
 
@@ -14,7 +18,7 @@ class Prepared {
   /// Holds nothing, as after a `prepare` that failed without exceptions.
   Prepared() = default;
 
-  bool valid() const { return state() != nullptr; }
+  bool valid() const { return state_.get<void>() != nullptr; }
 
   /// Takes an array, vector or span for each input and then for each tensor of the result, all row-major and of just
   /// the right size. An input may be a result too. It takes no lock, and makes no allocation, free or system call.
@@ -24,26 +28,24 @@ class Prepared {
   template <detail::Contiguous... Arrays>
   [[nodiscard]] ErrorCode run(Arrays&&... arrays) noexcept {
     const detail::capturing::HostArray all[] = {describe(std::data(arrays), std::size(arrays))..., {}};
-    return valid() ? state()->run(all, sizeof...(Arrays)) : ErrorCode::invalid_argument;
+    return valid() ? detail::capturing::run_real_time(state_, all, sizeof...(Arrays)) : ErrorCode::invalid_argument;
   }
 
   /// Gives the state the values that it had at `prepare`. It is as safe for the reader as `run`.
   void reset() noexcept {
-    if (valid()) state()->reset();
+    if (valid()) detail::capturing::reset_real_time(state_);
   }
 
   /// Copies and packs the weights as they are now, for the reader's next `run`, which sees all of them or none. Call it
   /// on the thread that changes them, while all that the function refers to is alive.
   void publish() {
     if (!valid()) return static_cast<void>(detail::fail(ErrorCode::invalid_argument, "publish: nothing is prepared"));
-    state()->publish();
+    detail::capturing::publish_real_time(state_);
   }
 
  private:
   friend struct detail::Access;
   explicit Prepared(detail::capturing::Boxed state) : state_(std::move(state)) {}
-
-  detail::capturing::RealTime* state() const { return state_.get<detail::capturing::RealTime>(); }
 
   template <class Element>
   static detail::capturing::HostArray describe(Element* data, std::size_t count) {
@@ -71,9 +73,7 @@ requires(detail::capturing::is_example<Examples>&&...) Prepared
           std::move(function));
   detail::capturing::Boxed held(rehearsal);
   if (!(rehearsal->add(examples) && ...)) return {};
-  detail::capturing::Boxed state(new detail::capturing::RealTime(std::move(held)));
-  if (!state.get<detail::capturing::RealTime>()->prepare()) return {};
-  return detail::Access::make<Prepared>(std::move(state));
+  return detail::Access::make<Prepared>(detail::capturing::prepare_real_time(std::move(held)));
 }
 
 }  // namespace weft::inline WEFT_CONFIG

@@ -29,7 +29,7 @@ class Program {
         ports_.push_back(start);
       } else {
         calls_.push_back({launch.run, start, plan.scratch[at], once ? 0 : launch.scratch_bytes, launch.type, launch.op,
-                          launch.device != nullptr ? launch.device : graph.device});
+                          launch.device != nullptr ? launch.device : graph.device, launch.module});
         large_launches_ += may_split(this->launch(calls_.count() - 1), launch.arguments.data()) ? 1 : 0;
       }
     }
@@ -88,7 +88,7 @@ class Program {
 
   LaunchCall launch(Index number) const {
     const Call& call = calls_[number];
-    return {call.type, call.run, call.op, image_.data() + call.start, call.device};
+    return {call.type, call.run, call.op, image_.data() + call.start, call.device, call.module};
   }
 
   PlacedLaunch placed(Index number, std::byte* block) const {
@@ -109,6 +109,7 @@ class Program {
     const KernelType* type;
     const char* op;
     DeviceState* device;
+    ModuleTag module;
   };
 
   struct Region {

@@ -1,19 +1,12 @@
 // The work behind `Prepared`: a reader that never waits, and a publisher that hands it new weights.
 #pragma once
 
+#include "weft/capture/entries.hpp"
 #include "weft/capture/optimize.hpp"
 #include "weft/capture/rehearsal.hpp"
 #include "weft/capture/variant.hpp"
 
 namespace weft::detail::capturing::inline WEFT_CONFIG {
-
-// The caller's memory for one input or result.
-struct HostArray {
-  void* data;
-  std::size_t bytes;
-  int code;
-  bool writable;
-};
 
 // Three banks of weights: the reader has one and the publisher another, and each swaps its own for the third.
 class Banks {
@@ -153,9 +146,9 @@ class RealTime {
   bool record(Index length, RecordedStep& step) {
     Rehearsal& rehearsal = *rehearsal_.get<Rehearsal>();
     const Run run = variants_.empty() ? Run::undone : Run::dry;
-    step = rehearsal.record(length, run);
+    step = rehearse(rehearsal, length, run);
     if (step.trust == Trust::doubtful || (step.trust == Trust::not_yet && run == Run::undone)) {
-      const RecordedStep first = std::exchange(step, rehearsal.record(length, run));
+      const RecordedStep first = std::exchange(step, rehearse(rehearsal, length, run));
       if (step.trust == Trust::doubtful && first.conditions.has_nodes_of(step.conditions)) step.trust = Trust::full;
     }
     if (step.trust == Trust::failed)

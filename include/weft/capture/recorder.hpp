@@ -296,6 +296,7 @@ class Recorder final : public CaptureHooks {
     }
     const auto* bytes = static_cast<const std::byte*>(call.kernel);
     Launch launch{call.type, call.run, call.op, {bytes, bytes + call.type->size}};
+    launch.module = call.module;
     if (call.device != graph.device) launch.device = call.device;
     for_each_pointer(launch, [&](std::size_t place, std::uintptr_t pointer, bool writes) {
       const Index buffer = buffer_holding(pointer, *call.device);

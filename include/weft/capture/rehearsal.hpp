@@ -2,172 +2,33 @@
 #pragma once
 
 #include "weft/autodiff/no_grad.hpp"
+#include "weft/capture/examples.hpp"
 #include "weft/capture/recorder.hpp"
-#include "weft/capture/values.hpp"
 
 namespace weft::detail::capturing::inline WEFT_CONFIG {
 
-// An example of an input at its longest.
-template <class X>
-struct UpTo {
-  X longest;
-  Index axis;
-  Index shortest;
-};
-
-template <class X>
-inline constexpr bool is_example = is_tensor<X>;
-template <class X>
-inline constexpr bool is_example<UpTo<X>> = true;
-
-template <class X>
-struct ExampleTensor {
-  using Type = X;
-};
-template <class X>
-struct ExampleTensor<UpTo<X>> {
-  using Type = X;
-};
-
-// Tells element types apart at run time, in any library of the process.
-template <class T>
-inline constexpr int element_code = (std::is_same_v<T, bool>       ? 0x10
-                                     : std::is_same_v<T, bfloat16> ? 0x20
-                                     : is_floating<T>              ? 0x30
-                                     : std::is_signed_v<T>         ? 0x40
-                                                                   : 0x50) +
-                                    static_cast<int>(sizeof(T));
-
-struct Example {
-  Handle tensor;  // a copy that nothing else holds
-  int axis;       // that varies, or -1
-  int code;
-  std::size_t element_size;
-  bool (*copy)(const char* op, const Node& to, const Node& from);
-
-  Extents extents(Index length) const {
-    return axis < 0 ? tensor->layout.extents : replaced(tensor->layout.extents, axis, length);
+// The graph has a port for each input, and then one for each result. All of them are row-major.
+inline RecordedStep rehearse(Rehearsal& rehearsal, Index length, Run run) {
+  const Row<Example>& examples = rehearsal.examples;
+  Row<Handle> values;
+  for (const Example& example : examples) {
+    if (run != Run::dry && !values.emplace_back(example.make(length, true))) return {Trust::failed};
   }
-
-  // Row-major. Invalid after an error.
-  Handle make(Index length, bool with_values) const {
-    Handle made = allocate_node(op, tensor->device, extents(length), {}, element_size);
-    if (!made || !with_values) return made;
-    const Handle start = view_node(op, *tensor, {extents(length), tensor->layout.strides}, 0);
-    return start && copy(op, *made, *start) ? made : Handle();
-  }
-
-  static constexpr const char* op = "prepare";
-};
-
-class Rehearsal {
- public:
-  Row<Example> examples;
-  Row<int> result_codes;
-  Index longest = -1;  // until an input varies
-  Index shortest = 1;
-
-  Rehearsal() = default;
-  Rehearsal(const Rehearsal&) = delete;
-  Rehearsal& operator=(const Rehearsal&) = delete;
-  virtual ~Rehearsal() = default;
-
-  // False after an error.
-  template <class S, class T, class D>
-  bool add(const Tensor<S, T, D>& x, int axis = -1) {
-    static_assert(std::is_same_v<D, Cpu>, "prepare: real-time use is on the Cpu; on a GPU, use capture");
-    if (!usable(op, x)) return false;
-    examples.push_back(
-        {copied_node<T, T, D>(op, *node_of(x), {}), axis, element_code<T>, sizeof(T), copy_node<T, T, D>});
-    return static_cast<bool>(examples.back().tensor);
-  }
-
-  template <class X>
-  bool add(const UpTo<X>& x) {
-    if (!usable(op, x.longest)) return false;
-    const Extents& extents = x.longest.shape();
-    const int axis = wrap_axis(x.axis, extents.size());
-    if (axis < 0) return fail(ErrorCode::out_of_range, "up_to: ", extents, " has no axis ", x.axis);
-    if (!std::is_same_v<ShapeOf<X>, AnyShape> && extents_of<ShapeOf<X>>[axis] != dyn) {
-      return fail(ErrorCode::shape_mismatch, "up_to: axis ", axis, " of ", extents,
-                  " must be dyn in the tensor's type");
+  Recorder recorder(run);
+  {
+    const NoGrad pause;
+    const Observing<CaptureHooks> observing(thread_observers.recorder, recorder);
+    Row<Handle> inputs;
+    for (Index at = 0; at < examples.count(); ++at) {
+      const Handle& input = inputs.emplace_back(examples[at].make(length, false));
+      if (!input) return {Trust::failed};
+      if (run != Run::dry) __builtin_memcpy(input->data, values[at]->data, input->owned_bytes);
+      Rehearsal::add_port(*input, examples[at].element_size, true);
     }
-    if (x.shortest < 1 || x.shortest > extents[axis] || product(extents) == 0) {
-      return fail(ErrorCode::invalid_argument, "up_to: ", extents, " must not be empty, and the shortest length, ",
-                  x.shortest, ", must be from 1 to its extent along axis ", axis);
-    }
-    if (longest >= 0 && longest != extents[axis]) {
-      return fail(ErrorCode::shape_mismatch, "prepare: inputs that vary have one length, and these go up to ", longest,
-                  " and ", extents[axis]);
-    }
-    longest = extents[axis];
-    shortest = larger(shortest, x.shortest);
-    return add(x.longest, axis);
+    rehearsal.result_codes.clear();
+    rehearsal.call(inputs);
   }
-
-  // The graph has a port for each input, and then one for each result. All of them are row-major.
-  RecordedStep record(Index length, Run run) {
-    Row<Handle> values;
-    for (const Example& example : examples) {
-      if (run != Run::dry && !values.emplace_back(example.make(length, true))) return {Trust::failed};
-    }
-    Recorder recorder(run);
-    {
-      const NoGrad pause;
-      const Observing<CaptureHooks> observing(thread_observers.recorder, recorder);
-      Row<Handle> inputs;
-      for (Index at = 0; at < examples.count(); ++at) {
-        const Handle& input = inputs.emplace_back(examples[at].make(length, false));
-        if (!input) return {Trust::failed};
-        if (run != Run::dry) __builtin_memcpy(input->data, values[at]->data, input->owned_bytes);
-        add_port(*input, examples[at].element_size, true);
-      }
-      result_codes.clear();
-      call(inputs);
-    }
-    return recorder.finish({});
-  }
-
- protected:
-  static constexpr const char* op = "prepare";
-
-  // Calls `add_result` for each tensor that the function returns.
-  virtual void call(const Row<Handle>& inputs) = 0;
-
-  template <class S, class T, class D>
-  void add_result(const Tensor<S, T, D>& result) {
-    static_assert(std::is_same_v<D, Cpu>, "prepare: real-time use is on the Cpu; on a GPU, use capture");
-    if (handle_of(result).is_absent() || !usable(op, result)) return;
-    const Any<T, D> dense = row_major(op, erased(result));
-    if (dense.valid()) add_port(*node_of(dense), sizeof(T), false);
-    result_codes.push_back(element_code<T>);
-  }
-
- private:
-  static void add_port(const Node& node, std::size_t element_size, bool is_input) {
-    note_elements(node, element_size);
-    const Port port{static_cast<std::byte*>(node.data), node.layout.count() * static_cast<Index>(element_size),
-                    is_input ? 1 : 0};
-    kernels::Context context{};
-    run_observed({&kernel_type<Port>, Port::run, op, &port, node.device}, context);
-  }
-};
-
-template <class Function, class... Inputs>
-class RehearsalOf final : public Rehearsal {
- public:
-  explicit RehearsalOf(Function function) : function_(std::move(function)) {}
-
- private:
-  void call(const Row<Handle>& inputs) override { call(inputs, std::index_sequence_for<Inputs...>{}); }
-
-  template <std::size_t... I>
-  void call([[maybe_unused]] const Row<Handle>& inputs, std::index_sequence<I...> /*numbers*/) {
-    const auto value = call_for_value(function_, from_handle<ElementOf<Inputs>, Cpu, ShapeOf<Inputs>>(inputs[I])...);
-    for_each_tensor(value, [&](const auto& result) { add_result(result); });
-  }
-
-  Function function_;
-};
+  return recorder.finish({});
+}
 
 }  // namespace weft::detail::capturing::inline WEFT_CONFIG

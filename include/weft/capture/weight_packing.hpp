@@ -135,6 +135,7 @@ class WeightPacking {
     __builtin_memcpy(packer.arguments.data(), &header, sizeof header);
     packer.scratch_bytes = meter.peak();
     packer.packs = true;
+    packer.module = launch.module;
     graph_.find_operands(packer);
     return packer;
   }

@@ -99,6 +99,12 @@ struct CudaState : DeviceState {
     return {{}, {call.kernel, nullptr, call.op, call.type->faults, chosen.deterministic, chosen.tf32}};
   }
 
+  static bool run_for_profile(const LaunchCall& launch) {
+    CudaCall call = call_for(launch);
+    run_profiled(launch, call);
+    return static_cast<CudaState*>(launch.device)->accept(launch.op, call.outcome);
+  }
+
   WEFT_COLD static void* make_graph(DeviceState& device, const PlacedLaunch* launches, Index count) {
     const char* op = "capture";
     List<gpu::Launch> all;
@@ -127,7 +133,9 @@ struct CudaState : DeviceState {
       [](DeviceState& device, void* graph) { gpu::destroy_graph(runtime_of(device), static_cast<gpu::Graph*>(graph)); },
       [](DeviceState& device, void* to, const void* from, std::size_t bytes) {
         return accept_for_capture(device, gpu::copy(runtime_of(device), to, from, bytes));
-      }};
+      },
+      run_for_profile,
+      [](DeviceState& device) { gpu::wait(runtime_of(device)); }};
 
   static constexpr Kind cuda_kind{
       [](DeviceState& device, std::size_t bytes) { return gpu::allocate(runtime_of(device), bytes); },

@@ -70,6 +70,9 @@ Outcome make_graph(Runtime& runtime, const Launch* launches, std::size_t count, 
 Outcome launch_graph(Runtime& runtime, Graph* graph) noexcept;
 void destroy_graph(Runtime& runtime, Graph* graph) noexcept;
 
+// Waits for all the queued work. It takes no fault, and a GPU that is lost says so at the next call.
+void wait(Runtime& runtime) noexcept;
+
 // Queues a copy within the GPU.
 Outcome copy(Runtime& runtime, void* to, const void* from, std::size_t bytes) noexcept;
 

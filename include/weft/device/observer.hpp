@@ -15,6 +15,10 @@ constexpr bool is_observed() { return false; }
 constexpr bool is_capturing() { return false; }
 constexpr bool check_not_capturing(const char* /*op*/, const char* /*advice*/ = nullptr) { return true; }
 
+struct ModuleScope {
+  void enter(const void* /*address*/, const char* /*type*/) {}
+};
+
 struct Uncaptured {
   Uncaptured() {}  // NOLINT(modernize-use-equals-default): with a defaulted one, a variable counts as unused
 };
@@ -59,12 +63,19 @@ inline constexpr KernelType kernel_type = describe_kernel<Kernel>();
 // Runs or queues a kernel on a device of the kind that it was compiled for. It reports through `context.fault`.
 using RunKernel = void (*)(const void* kernel, DeviceState& device, kernels::Context& context);
 
+// The module that a profile charges a launch to. The address is only compared, so it may outlive the module.
+struct ModuleTag {
+  const void* address = nullptr;  // null outside any
+  const char* type = nullptr;
+};
+
 struct LaunchCall {
   const KernelType* type;
   RunKernel run;
   const char* op;
   const void* kernel;
   DeviceState* device;
+  ModuleTag module{};
 
   Index operations() const { return type->operations(kernel); }
 
@@ -98,6 +109,10 @@ struct DeviceGraphs {
   bool (*launch)(DeviceState& device, void* graph);
   void (*destroy)(DeviceState& device, void* graph);
   bool (*copy)(DeviceState& device, void* to, const void* from, std::size_t bytes);
+
+  // For a profile, which times the launches one by one. `wait` leaves any error to the next read.
+  bool (*run)(const LaunchCall& call);
+  void (*wait)(DeviceState& device);
 };
 
 // What a recording is told. capture/recorder.hpp says what it makes of it.
@@ -144,6 +159,7 @@ class ProfileHooks {
 struct ThreadObservers {
   CaptureHooks* recorder;
   ProfileHooks* profiler;
+  ModuleTag module;  // kept up only while something observes
 };
 
 WEFT_SHARED inline thread_local ThreadObservers thread_observers{};
@@ -156,6 +172,29 @@ inline bool is_observed() { return __builtin_expect(observer_count.get() != 0, 0
 inline CaptureHooks* current_recorder() { return is_observed() ? thread_observers.recorder : nullptr; }
 
 inline bool is_capturing() { return current_recorder() != nullptr; }
+
+inline ModuleTag current_module() { return is_observed() ? thread_observers.module : ModuleTag{}; }
+
+// From `enter` to its end, launches belong to a module.
+class ModuleScope {
+ public:
+  ModuleScope() = default;
+  ModuleScope(const ModuleScope&) = delete;
+  ModuleScope& operator=(const ModuleScope&) = delete;
+
+  ~ModuleScope() {
+    if (entered_) thread_observers.module = outer_;
+  }
+
+  void enter(const void* address, const char* type) {
+    entered_ = is_observed();
+    if (entered_) outer_ = std::exchange(thread_observers.module, {address, type});
+  }
+
+ private:
+  ModuleTag outer_;
+  bool entered_ = false;
+};
 
 // Puts hooks in one of `thread_observers` while it lives.
 template <class Hooks>
@@ -211,7 +250,8 @@ inline void run_profiled(const LaunchCall& call, kernels::Context& context) {
 }
 
 // What `launch` does in place of running the kernel while anything observes. False after an error.
-WEFT_COLD inline bool run_observed(const LaunchCall& call, kernels::Context& context) {
+WEFT_COLD inline bool run_observed(LaunchCall call, kernels::Context& context) {
+  call.module = thread_observers.module;
   if (thread_observers.recorder != nullptr) return thread_observers.recorder->launch(call, context);
   run_profiled(call, context);
   return true;

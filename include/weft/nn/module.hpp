@@ -84,46 +84,46 @@ class Module {
   template <class... Arguments>
   requires(!ends_in_options<Description, Arguments...>) auto operator()(Arguments&&... arguments) const {
     if constexpr (requires { typename Description::CallOptions; }) {
-      return Description::forward(twin(), std::forward<Arguments>(arguments)..., OptionsOf<Description>{});
+      return Description::forward(enter(), std::forward<Arguments>(arguments)..., OptionsOf<Description>{});
     } else {
-      return Description::forward(twin(), std::forward<Arguments>(arguments)...);
+      return Description::forward(enter(), std::forward<Arguments>(arguments)...);
     }
   }
 
   // A braced list cannot follow a pack, so each number of arguments before the options has an overload.
   template <class Self = Description>
   auto operator()(const OptionsOf<Self>& options) const {
-    return Self::forward(twin(), options);
+    return Self::forward(enter(), options);
   }
 
   template <class Self = Description, class A>
   auto operator()(A&& a, const OptionsOf<Self>& options) const {
-    return Self::forward(twin(), std::forward<A>(a), options);
+    return Self::forward(enter(), std::forward<A>(a), options);
   }
 
   template <class Self = Description>
   auto operator()(auto&& a, auto&& b, const OptionsOf<Self>& options) const {
-    return Self::forward(twin(), a, b, options);
+    return Self::forward(enter(), a, b, options);
   }
 
   template <class Self = Description>
   auto operator()(auto&& a, auto&& b, auto&& c, const OptionsOf<Self>& options) const {
-    return Self::forward(twin(), a, b, c, options);
+    return Self::forward(enter(), a, b, c, options);
   }
 
   template <class Self = Description>
   auto operator()(auto&& a, auto&& b, auto&& c, auto&& d, const OptionsOf<Self>& options) const {
-    return Self::forward(twin(), a, b, c, d, options);
+    return Self::forward(enter(), a, b, c, d, options);
   }
 
   template <class Self = Description>
   auto operator()(auto&& a, auto&& b, auto&& c, auto&& d, auto&& e, const OptionsOf<Self>& options) const {
-    return Self::forward(twin(), a, b, c, d, e, options);
+    return Self::forward(enter(), a, b, c, d, e, options);
   }
 
   template <class Self = Description>
   auto operator()(auto&& a, auto&& b, auto&& c, auto&& d, auto&& e, auto&& f, const OptionsOf<Self>& options) const {
-    return Self::forward(twin(), a, b, c, d, e, f, options);
+    return Self::forward(enter(), a, b, c, d, e, f, options);
   }
 
   /// Sets the mode of this module and of all inside it. A module starts in training mode.
@@ -138,6 +138,12 @@ class Module {
   Mode weft_training = true;
 
  private:
+  // The scope is a temporary of the caller's, so it lasts until `forward` has returned.
+  const Twin& enter(ModuleScope&& scope = {}) const {
+    scope.enter(&weft_training, Description::weft_name);
+    return twin();
+  }
+
   const Twin& twin() const {
     note_use(weft_training);
     return static_cast<const Twin&>(*this);

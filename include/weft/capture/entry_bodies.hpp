@@ -1,0 +1,53 @@
+// The bodies of entries.hpp.
+#pragma once
+
+#include "weft/capture/plan_cache.hpp"
+#include "weft/capture/real_time.hpp"
+
+// NOLINTBEGIN(misc-definitions-in-headers): they are inline, unless src/cpu/capture.cpp alone includes them
+namespace weft::detail::capturing::inline WEFT_CONFIG {
+
+Signature& start_call(Boxed& plans, const CaptureOptions& options, const void* argument_types) {
+  if (plans.get<PlanCache>() == nullptr) plans = Boxed(new PlanCache(larger<Index>(options.max_plans, 1)));
+  Signature& signature = plans.get<PlanCache>()->signature;
+  signature.start(argument_types);
+  return signature;
+}
+
+Way choose_way(const Boxed& plans) { return plans.get<PlanCache>()->choose(); }
+
+Replayed replay_call(const Boxed& plans) { return plans.get<PlanCache>()->replay(); }
+
+void record_call(const Boxed& plans, RecordedCall call, void* state) {
+  PlanCache& cache = *plans.get<PlanCache>();
+  Recorder recorder(Run::real);
+  Row<Handle> stand_ins;
+  if (!recorder.add_inputs("capture", cache.signature, stand_ins)) return;
+  Row<const Handle*> results;
+  Boxed pattern = call(state, recorder, stand_ins, results);
+  cache.add(recorder.finish(results), std::move(pattern));
+}
+
+CaptureStats stats_of(const Boxed& plans) {
+  return plans.get<PlanCache>() != nullptr ? plans.get<PlanCache>()->stats() : CaptureStats{};
+}
+
+void clear_plans(const Boxed& plans) {
+  if (plans.get<PlanCache>() != nullptr) plans.get<PlanCache>()->clear();
+}
+
+Boxed prepare_real_time(Boxed rehearsal) {
+  Boxed real_time(new RealTime(std::move(rehearsal)));
+  return real_time.get<RealTime>()->prepare() ? std::move(real_time) : Boxed();
+}
+
+ErrorCode run_real_time(const Boxed& real_time, const HostArray* arrays, Index count) noexcept {
+  return real_time.get<RealTime>()->run(arrays, count);
+}
+
+void reset_real_time(const Boxed& real_time) noexcept { real_time.get<RealTime>()->reset(); }
+
+void publish_real_time(const Boxed& real_time) { real_time.get<RealTime>()->publish(); }
+
+}  // namespace weft::detail::capturing::inline WEFT_CONFIG
+// NOLINTEND(misc-definitions-in-headers)
