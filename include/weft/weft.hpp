@@ -79,3 +79,7 @@
 #include "weft/datasets/text.hpp"
 #include "weft/datasets/transforms.hpp"
 #endif
+
+#ifdef WEFT_PRECOMPILED
+#include "weft/training/fit.hpp"
+#endif

@@ -59,6 +59,8 @@ class ReduceLROnPlateau {
     });
   }
 
+  PlateauMode mode() const { return options_.mode; }
+
   PlateauState state() const { return progress_; }
 
   /// Changes no rate: restore the optimizer's options too.

@@ -1,0 +1,323 @@
+// When `fit` validates, logs, saves and stops. It knows no model, loader or device, so it is compiled once.
+#pragma once
+
+#include <ctime>
+#include <optional>
+
+#include "weft/training/early_stopping.hpp"
+#include "weft/training/interrupt.hpp"
+#include "weft/training/log.hpp"
+#include "weft/training/metrics.hpp"
+#include "weft/training/progress.hpp"
+#include "weft/training/run.hpp"
+
+namespace weft::detail::inline WEFT_CONFIG {
+
+// The weighted means of the loss and the metrics.
+class Figures {
+ public:
+  void add(std::span<const double> values, double weight) {
+    if (weight == 0) return;
+    if (sums_.size() != values.size() + 1) sums_.assign(values.size() + 1, 0);
+    for (std::size_t i = 0; i < values.size(); ++i) sums_[i] += values[i] * weight;
+    sums_.back() += weight;
+  }
+
+  std::size_t size() const { return sums_.empty() ? 0 : sums_.size() - 1; }
+  double operator[](std::size_t figure) const { return sums_[figure] / sums_.back(); }
+
+  template <class Visitor>
+  void visit_state(Visitor& visit) {
+    visit("sums", sums_);
+  }
+
+ private:
+  std::vector<double> sums_;  // then the weight
+};
+
+// By its bits, so that it holds under -ffast-math too.
+inline bool is_finite(double value) { return (__builtin_bit_cast(std::uint64_t, value) >> 52U & 0x7FFU) != 0x7FFU; }
+
+enum class Moment { step, epoch, validation };
+
+struct Notice {
+  Moment moment;
+  training::Run& run;
+  double monitored;  // at a validation
+  bool maximizes;
+};
+
+class Loop {
+ public:
+  static constexpr const char* part_name = "fit";
+
+  struct Epoch {
+    Index steps, batch_size, samples;
+  };
+
+  Loop(const training::FitOptions& options, const Epoch& epoch)
+      : options_(options), epoch_(epoch), stopping_({options.patience, options.min_delta, !options.maximize.empty()}) {}
+  Loop(const Loop&) = delete;
+  Loop& operator=(const Loop&) = delete;
+  virtual ~Loop() = default;
+
+  WEFT_NOINLINE Result<training::Run> run() {
+    if (check_options() && open_folder()) {
+      if (options_.stop_on_interrupt) interrupt_.emplace();
+      while (run_.step < last_step() && !run_.stopped && !run_.interrupted && advance()) continue;
+      if (options_.restore_best && run_.best_step > 0 && !run_.interrupted && holds()) restore_best();
+    }
+    if (holds()) return std::move(run_);
+    if (log_) static_cast<void>(log_->write());  // the curves show how it came to this, but the first failure counts
+    return failure_;
+  }
+
+  template <class Visitor>
+  void visit_state(Visitor& visit) {
+    visit("step", run_.step, [](std::int64_t step) { return step >= 0; });
+    visit("history", run_.history);
+    visit("best_step", run_.best_step);
+    visit("stopped", stopped_by_callback_);
+    visit("early_stopping", stopping_);
+    visit("since_log", since_log_);
+    visit("since_validation", since_validation_);
+  }
+
+ protected:
+  // Trains on the next batch. Its figures go to `count`, now or in a later `settle`.
+  virtual void take_step() = 0;
+  virtual void settle() = 0;
+
+  // Leaves `figures` empty where there is no validation data.
+  virtual void validate(Figures& figures) = 0;
+  virtual void notify(const Notice& notice) = 0;
+  virtual double rate() const = 0;
+  virtual bool model_is_finite() const = 0;
+
+  virtual Status save(const std::string& path) = 0;
+  virtual Status load(const std::string& path) = 0;
+
+  // Copies the model, or the one in the checkpoint at `path` if that is not empty.
+  virtual Status keep_best(const std::string& path) = 0;
+  virtual void restore_best() = 0;
+
+  // The figures of the earliest step that has not been counted.
+  void count(std::span<const double> values, Index samples) {
+    ++counted_;
+    if (!is_finite(values[0])) refuse_loss("loss", values[0], counted_);
+    if (!failure_.ok()) return;
+    since_log_.add(values, static_cast<double>(samples));
+    since_validation_.add(values, static_cast<double>(samples));
+  }
+
+  // False once anything has failed. Without exceptions, that takes an op's error.
+  bool holds(Status status = {}) {
+    if (failure_.ok()) failure_ = errors_.failed() ? take_error() : std::move(status);
+    return failure_.ok();
+  }
+
+  template <class... Pieces>
+  bool refuse(const Pieces&... pieces) {
+    return holds(failure(ErrorCode::invalid_argument, "fit: ", pieces...));
+  }
+
+  std::vector<std::string> names_{"loss"};  // of the figures; the first step adds the rest
+
+ private:
+  static constexpr std::time_t seconds_between_logs = 5;
+
+  void refuse_loss(const char* what, double value, std::int64_t step) {
+    const double shown = value != value ? __builtin_nan("") : value;  // no sign on a NaN
+    holds(failure(ErrorCode::not_finite, "fit: the ", what, " is ", shown, " at step ", step, ", in epoch ",
+                  (step - 1) / epoch_.steps + 1));
+  }
+
+  bool check_options() {
+    const auto check = [&](const char* name, auto value) {
+      return value >= 0 || refuse(name, " is ", value, ", and must be at least 0");
+    };
+    const training::FitOptions& o = options_;
+    return check("epochs", o.epochs) && check("steps", o.steps) && check("validate_every", o.validate_every) &&
+           check("checkpoint_every", o.checkpoint_every) && check("log_every", o.log_every) &&
+           check("patience", o.patience) && check("min_delta", o.min_delta) &&
+           check("max_grad_norm", o.max_grad_norm) && (epoch_.steps > 0 || refuse("the loader has no batches")) &&
+           (o.minimize.empty() || o.maximize.empty() || refuse("give either minimize or maximize")) &&
+           (!o.folder.empty() || (!o.resume && o.checkpoint_every == 0) ||
+            refuse("resume and checkpoint_every need a folder"));
+  }
+
+  std::string file(const char* name) const { return options_.folder + "/" + name + ".safetensors"; }
+
+  bool open_folder() {
+    if (options_.folder.empty()) return true;
+    if (!holds(make_folder(options_.folder))) return false;
+    // A file that is there and cannot be opened is for `load` to report.
+    if (files::OpenFile(std::fopen(file("latest").c_str(), "rb")).get() != nullptr || errno != ENOENT) {
+      if (!options_.resume) return refuse(file("latest"), " holds a run: set resume, or choose another folder");
+      if (!holds(load(file("latest")))) return false;
+      if (options_.restore_best && run_.best_step > 0 && !holds(keep_best(file("best")))) return false;
+      counted_ = run_.step;
+      run_.epoch = run_.step / epoch_.steps;
+      run_.best = stopping_.best();
+      run_.stopped = stopped_by_callback_ || stopping_.should_stop();
+    }
+    log_.emplace(options_.folder, run_.history);
+    return write_log();
+  }
+
+  bool write_log() {
+    logged_at_ = std::time(nullptr);
+    return holds(log_->write());
+  }
+
+  std::int64_t last_step() const {
+    const std::int64_t most = highest<std::int64_t> / larger(epoch_.samples, epoch_.steps) - 1;
+    const std::int64_t epochs = options_.epochs > 0 ? options_.epochs : options_.steps > 0 ? most : 1;
+    return smaller(smaller(epochs, most) * epoch_.steps, options_.steps > 0 ? options_.steps : highest<std::int64_t>);
+  }
+
+  std::int64_t samples_before(std::int64_t step) const {
+    return step / epoch_.steps * epoch_.samples + step % epoch_.steps * epoch_.batch_size;
+  }
+
+  bool is_due(std::int64_t every) const { return every > 0 && run_.step % every == 0; }
+
+  // Everything that belongs to a step comes before its checkpoint, so a resumed run repeats and skips nothing.
+  bool advance() {
+    if (!bar_) open_bar();
+    const double used_rate = rate();
+    take_step();
+    if (!holds()) return false;
+    run_.epoch = ++run_.step / epoch_.steps;
+    const bool shows = bar_->advance(samples_before(run_.step) - samples_before(run_.step - 1));
+    tell(Moment::step);
+
+    const bool ends_epoch = is_due(epoch_.steps);
+    const bool validates = (options_.validate_every > 0 ? is_due(options_.validate_every) : ends_epoch) ||
+                           run_.step == last_step() || run_.stopped;
+    const bool logs = validates || is_due(options_.log_every);
+    if (interrupt_ && interrupt_->requested()) run_.interrupted = true;
+    const bool saves = validates || is_due(options_.checkpoint_every) || run_.interrupted;
+    if (!shows && !logs && !saves && !ends_epoch && run_.step > 1) return holds();
+
+    settle();
+    if (!holds() || monitored() < 0) return false;
+    if (logs) {
+      record(since_log_, "/train");
+      run_.history.add("lr", run_.step, used_rate);
+      since_log_ = {};
+    }
+    std::string note = describe(since_validation_);
+    if (validates && !judge(note)) return false;
+    if (ends_epoch) tell(Moment::epoch);
+
+    const bool ends_bar = ends_epoch && options_.steps == 0;
+    if (validates || ends_bar || run_.interrupted) {
+      bar_->finish(run_.interrupted ? note + "  interrupted" : note);
+    } else if (shows) {
+      bar_->show(note);
+    }
+    if (ends_bar) bar_.reset();
+    if (!holds() || !log_) return holds();
+    if (saves || run_.stopped || run_.interrupted) return checkpoint();
+    return std::time(nullptr) - logged_at_ < seconds_between_logs || write_log();
+  }
+
+  void tell(Moment moment, double value = 0) {
+    const bool stopped = run_.stopped;
+    notify({moment, run_, value, !options_.maximize.empty()});
+    stopped_by_callback_ = stopped_by_callback_ || (run_.stopped && !stopped);
+  }
+
+  // A bar for each epoch, or one for a whole run that is counted in steps.
+  void open_bar() {
+    const bool whole = options_.steps > 0;
+    const std::int64_t first = whole ? 0 : run_.epoch * epoch_.steps;
+    Text label = "training";
+    if (!whole) append(label = "epoch ", {run_.epoch + 1, "/", larger<Index>(options_.epochs, 1)});
+    bar_.emplace(label, whole ? samples_before(last_step()) : epoch_.samples,
+                 training::ProgressOptions{options_.unit, samples_before(run_.step - first),
+                                           options_.progress ? stdout : nullptr});
+  }
+
+  // The place of the figure that is minimized or maximized, or -1 after an error.
+  Index monitored() {
+    const std::string& name = options_.maximize.empty() ? options_.minimize : options_.maximize;
+    Text known;
+    for (std::size_t i = 0; i < names_.size(); ++i) {
+      if (name.empty() || name == names_[i]) return static_cast<Index>(i);
+      append(known, {i > 0 ? ", " : "", names_[i]});
+    }
+    refuse("there is no figure \"", name, "\": the objective gives ", known);
+    return -1;
+  }
+
+  void record(const Figures& figures, const char* suffix) {
+    for (std::size_t i = 0; i < figures.size(); ++i) run_.history.add(names_[i] + suffix, run_.step, figures[i]);
+  }
+
+  std::string describe(const Figures& figures) const {
+    std::string text;
+    for (std::size_t i = 0; i < figures.size(); ++i) {
+      char digits[32];
+      char* end = std::to_chars(digits, digits + sizeof digits, figures[i], std::chars_format::general, 4).ptr;
+      text.append(i > 0 ? "  " : "").append(names_[i]).append(" ").append(digits, end);
+    }
+    return text;
+  }
+
+  // Validates, and keeps the model if it is the best. With no validation data, the training figures decide.
+  bool judge(std::string& note) {
+    bar_->pause();
+    Figures figures;
+    validate(figures);
+    if (!holds()) return false;
+    if (figures.size() > 0) {
+      if (!is_finite(figures[0])) refuse_loss("validation loss", figures[0], run_.step);
+      record(figures, "/validation");
+      note += "  validation: " + describe(figures);
+    }
+    const double value = (figures.size() > 0 ? figures : since_validation_)[static_cast<std::size_t>(monitored())];
+    since_validation_ = {};
+    if (!holds() || !check_model()) return false;
+    if (stopping_.update(value)) {
+      run_.best = value;
+      run_.best_step = run_.step;
+      if (options_.restore_best) holds(keep_best({}));
+    }
+    tell(Moment::validation, value);
+    run_.stopped = run_.stopped || stopping_.should_stop();
+    return holds();
+  }
+
+  // A finite loss can have a gradient that is not, and its update must not replace a good checkpoint.
+  bool check_model() {
+    if (checked_at_ == run_.step || model_is_finite()) {
+      checked_at_ = run_.step;
+      return holds();
+    }
+    return holds(failure(ErrorCode::not_finite, "fit: a parameter is not finite after step ", run_.step));
+  }
+
+  // The latest checkpoint comes last: a run that is killed before then writes the others again.
+  bool checkpoint() {
+    return check_model() && write_log() && (run_.best_step != run_.step || holds(save(file("best")))) &&
+           holds(save(file("latest")));
+  }
+
+  const training::FitOptions& options_;
+  Epoch epoch_;
+  training::Run run_;
+  training::EarlyStopping stopping_;
+  Figures since_log_, since_validation_;
+  bool stopped_by_callback_ = false;  // apart from early stopping, so that a run can resume with more patience
+  std::int64_t counted_ = 0, checked_at_ = 0;
+  std::time_t logged_at_ = 0;
+  std::optional<training::Log> log_;
+  std::optional<training::Progress> bar_;
+  std::optional<training::Interrupt> interrupt_;
+  ErrorWatch errors_;
+  Status failure_;
+};
+
+}  // namespace weft::detail::inline WEFT_CONFIG

@@ -1,0 +1,34 @@
+#include "weft/training/interrupt.hpp"
+
+#include <atomic>
+#include <csignal>
+#include <mutex>
+
+namespace weft::training::inline WEFT_RELEASE {
+namespace {
+
+std::atomic<bool> interrupted;
+std::mutex guard;
+int living = 0;
+struct sigaction earlier;
+
+}  // namespace
+
+Interrupt::Interrupt() {
+  const std::lock_guard lock(guard);
+  if (living++ > 0) return;
+  interrupted = false;
+  struct sigaction action {};
+  action.sa_handler = [](int) { interrupted = true; };
+  action.sa_flags = SA_RESTART | SA_RESETHAND;  // a save that is under way must not fail with EINTR
+  sigaction(SIGINT, &action, &earlier);
+}
+
+Interrupt::~Interrupt() {
+  const std::lock_guard lock(guard);
+  if (--living == 0) sigaction(SIGINT, &earlier, nullptr);
+}
+
+bool Interrupt::requested() const { return interrupted; }
+
+}  // namespace weft::training::inline WEFT_RELEASE
