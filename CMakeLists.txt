@@ -5,7 +5,7 @@ project(weft VERSION ${WEFT_VERSION} DESCRIPTION "Neural networks inside C++ pro
 
 option(WEFT_BUILD_TESTS "Build the tests (needs GoogleTest)" ${PROJECT_IS_TOP_LEVEL})
 option(WEFT_BUILD_BENCHMARKS "Build the benchmarks (needs Google Benchmark)" ${PROJECT_IS_TOP_LEVEL})
-option(WEFT_BUILD_EXAMPLES "Build the examples (needs zlib)" ${PROJECT_IS_TOP_LEVEL})
+option(WEFT_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(WEFT_INSTALL "Install the library and its CMake package" ${PROJECT_IS_TOP_LEVEL})
 option(WEFT_USE_TBB "Run weft::weft on oneTBB's threads, if it is found" ON)
 option(WEFT_USE_OPENBLAS "Let a program that chooses OpenBLAS load it at run time" ${UNIX})

@@ -6,9 +6,8 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
 endif()
 
 if(NOT TARGET weft::weft)
-  find_package(weft REQUIRED COMPONENTS weft)
+  find_package(weft REQUIRED COMPONENTS weft OPTIONAL_COMPONENTS cuda)
 endif()
-find_package(ZLIB REQUIRED)
 
-add_executable(fashion_mnist main.cpp dataset.cpp)
-target_link_libraries(fashion_mnist PRIVATE weft::weft ZLIB::ZLIB)
+add_executable(fashion_mnist main.cpp)
+target_link_libraries(fashion_mnist PRIVATE weft::weft $<TARGET_NAME_IF_EXISTS:weft::cuda>)

@@ -2,15 +2,10 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdio>
-#include <numeric>
 #include <optional>
-#include <random>
-#include <span>
+#include <stdexcept>
 #include <string_view>
 #include <weft/weft.hpp>
-
-#include "dataset.hpp"
-#include "progress.hpp"
 
 using namespace weft;
 
@@ -19,79 +14,59 @@ namespace {
 struct Network {
   nn::Conv2d<1, 32, 3, 1, 1> first;
   nn::Conv2d<32, 64, 3, 1, 1> second;
-  nn::Sequential<nn::Flatten, nn::Linear<64 * 7 * 7, 128>, nn::ReLU, nn::Linear<128, Dataset::classes>> head;
+  nn::Sequential<nn::Flatten, nn::Linear<64 * 7 * 7, 128>, nn::ReLU, nn::Linear<128, 10>> head;
   WEFT_MODULE(Network, first, second, head);
 
-  // [n, 1, 28, 28] to [n, 10]
-  static auto forward(auto& self, const auto& images) {
+  // Bytes [n, 1, 28, 28] to scores [n, 10]
+  static auto forward(auto& self, const auto& pixels) {
+    const auto images = (cast<float>(pixels) - 72.9) / 90;  // the training images' mean and standard deviation
     const auto features = max_pool2d(relu(self.first(images)), 2);
     return self.head(max_pool2d(relu(self.second(features)), 2));
   }
 };
 
-constexpr std::size_t batch_size = 64;
-constexpr double first_rate = 2e-3;
-
 struct Options {
   std::string data = "/usr/share/datasets/fashion-mnist";
   int epochs = 5;
   std::uint64_t seed = 1;
+  std::string folder;
+  std::string device = "auto";
 };
 
-struct Batch {
-  Tensor<Shape<dyn, 1, Dataset::side, Dataset::side>> images;
-  Tensor<Shape<dyn>, std::int64_t> labels;
-};
-
-Batch make_batch(const Cpu& dev, const Dataset& data, std::span<const std::size_t> chosen) {
-  constexpr float mean = 72.9F;  // of the training images' pixels
-  constexpr float deviation = 90.0F;
-  constexpr std::size_t area = Dataset::side * Dataset::side;
-  std::vector<std::uint8_t> pixels;
-  std::vector<std::int64_t> labels;
-  for (const std::size_t image : chosen) {
-    const auto own = std::span(data.pixels).subspan(image * area, area);
-    pixels.insert(pixels.end(), own.begin(), own.end());
-    labels.push_back(data.labels[image]);
+// Bytes [1, 28, 28] and their labels. `part` is "train" or "t10k".
+auto read_images(const Options& options, const std::string& part) {
+  const std::string images = options.data + "/" + part + "-images-idx3-ubyte.gz";
+  const std::string labels = options.data + "/" + part + "-labels-idx1-ubyte.gz";
+  const auto samples = datasets::from_idx<Shape<1, 28, 28>>(images, labels).value();
+  for (const int label : datasets::read_idx(labels).value().to_vector()) {
+    if (label >= 10) throw std::runtime_error(labels + ": it has the label " + std::to_string(label));
   }
-  const auto images = tensor<float>(dev, pixels, {chosen.size(), 1, Dataset::side, Dataset::side});
-  return {(images - mean) / deviation, tensor(dev, labels)};
+  return samples;
 }
 
-// Calls `action(batch)` until every image has had its turn, in an order drawn from `shuffler` if there is one.
-void for_each_batch(const Cpu& dev, const Dataset& data, std::mt19937_64* shuffler, const auto& action) {
-  std::vector<std::size_t> order(data.labels.size());
-  std::iota(order.begin(), order.end(), 0);
-  if (shuffler != nullptr) std::shuffle(order.begin(), order.end(), *shuffler);
-  for (std::size_t first = 0; first < order.size(); first += batch_size) {
-    action(make_batch(dev, data, std::span(order).subspan(first, std::min(batch_size, order.size() - first))));
-  }
-}
+void train(const auto& dev, const Options& options) {
+  datasets::DataLoader batches(dev, read_images(options, "train"),
+                               {.batch_size = 64, .shuffle = true, .seed = options.seed});
+  datasets::DataLoader test_batches(dev, read_images(options, "t10k"), {.batch_size = 250});
+  auto model = build(dev, Network{});
+  optim::AdamW optimizer(model, {.lr = 2e-3});
+  optim::LinearLR schedule(optimizer,
+                           {.start_factor = 1, .end_factor = 0, .total_iters = options.epochs * batches.size()});
+  std::printf("%td images, %td parameters\n", batches.dataset().size(), nn::parameter_count(model));
 
-void train(const Cpu& dev, Built<Network>& model, const Dataset& data, const Options& options) {
-  optim::AdamW optimizer(model, {.lr = first_rate});
-  std::mt19937_64 shuffler(options.seed);
-  const double all_images = static_cast<double>(data.labels.size()) * options.epochs;
-  double seen = 0;
-  for (int epoch = 1; epoch <= options.epochs; ++epoch) {
-    Progress progress(epoch, options.epochs, data.labels.size());
-    for_each_batch(dev, data, &shuffler, [&](const Batch& batch) {
-      optimizer.set_lr(first_rate * (1 - seen / all_images));
-      Tape tape;
-      const auto loss = cross_entropy(model(batch.images), batch.labels);
-      optimizer.step(tape.backward(loss));
-      seen += batch.labels.size(0);
-      progress.add(batch.labels.size(0), loss.item());
-    });
-  }
-}
-
-double accuracy(const Cpu& dev, const Built<Network>& model, const Dataset& data) {
-  double right = 0;
-  for_each_batch(dev, data, nullptr, [&](const Batch& batch) {
-    right += sum(cast<float>(argmax<1>(model(batch.images)) == batch.labels)).item();
-  });
-  return right / static_cast<double>(data.labels.size());
+  const auto objective = [&](const auto& images, const auto& labels) {
+    const auto scores = model(images);
+    return std::tuple(cross_entropy(scores, labels), training::Metric{"accuracy", training::accuracy(scores, labels)});
+  };
+  const training::FitOptions plan{.epochs = options.epochs,
+                                  .folder = options.folder,
+                                  .resume = !options.folder.empty(),
+                                  .stop_on_interrupt = true,
+                                  .unit = "images"};
+  const training::Run run = training::fit(model, optimizer, batches, objective, plan, training::each_step(schedule),
+                                          training::validate_on(test_batches))
+                                .value();
+  if (!run.interrupted) std::printf("test accuracy %.1f%%\n", 100 * run.history["accuracy/validation"].back().value);
 }
 
 bool parse_number(std::string_view text, auto& number) {
@@ -106,6 +81,10 @@ std::optional<Options> parse_options(int argc, char** argv) {
     const char* value = i + 1 < argc ? argv[i + 1] : "";
     if (name == "--data" && *value != '\0') {
       options.data = value;
+    } else if (name == "--folder" && *value != '\0') {
+      options.folder = value;
+    } else if (name == "--device" && *value != '\0') {
+      options.device = value;
     } else if (!(name == "--epochs" && parse_number(value, options.epochs) && options.epochs > 0) &&
                !(name == "--seed" && parse_number(value, options.seed))) {
       std::fprintf(stderr, "fashion_mnist: cannot use %s %s\n", argv[i], value);
@@ -116,10 +95,11 @@ std::optional<Options> parse_options(int argc, char** argv) {
 }
 
 void print_usage(std::FILE* stream) {
-  std::fprintf(stream,
-               "usage: fashion_mnist [--data FOLDER] [--epochs N] [--seed N]\n"
-               "The default folder is %s, from Debian's dataset-fashion-mnist.\n",
-               Options{}.data.c_str());
+  std::fprintf(
+      stream,
+      "usage: fashion_mnist [--data FOLDER] [--epochs N] [--seed N] [--folder FOLDER] [--device cpu|cuda|auto]\n"
+      "The default data is %s, from Debian's dataset-fashion-mnist.\n",
+      Options{}.data.c_str());
 }
 
 }  // namespace
@@ -134,16 +114,7 @@ int main(int argc, char** argv) try {
     print_usage(stderr);
     return 2;
   }
-  const Dataset training_set = read_dataset(options->data, "train");
-  const Dataset test_set = read_dataset(options->data, "t10k");
-
-  const Cpu dev({.seed = options->seed});
-  auto model = build(dev, Network{});
-  std::printf("%zu images, %td parameters, %d threads\n", training_set.labels.size(), nn::parameter_count(model),
-              dev.threads());
-  train(dev, model, training_set, *options);
-  model.eval();
-  std::printf("test accuracy %.1f%%\n", 100 * accuracy(dev, model, test_set));
+  with_device(options->device, [&](const auto& dev) { train(dev, *options); }, {.seed = options->seed});
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "fashion_mnist: %s\n", error.what());

@@ -1,14 +1,9 @@
 // Runs the example's program on small files.
-#include <gmock/gmock.h>
-#include <gtest/gtest.h>
-#include <sys/wait.h>
 #include <zlib.h>
 
-#include <fstream>
 #include <random>
 
-#include "temporary_folder.hpp"
-#include "weft/io/file.hpp"
+#include "program.hpp"
 
 namespace {
 
@@ -31,7 +26,7 @@ std::string header(std::initializer_list<std::uint32_t> numbers) {
   return bytes;
 }
 
-class FashionMnist : public testing::Test {
+class FashionMnist : public weft::test::Example {
  protected:
   // Class 0 is bright above and class 1 below, under noise.
   FashionMnist() {
@@ -50,28 +45,20 @@ class FashionMnist : public testing::Test {
     gzclose(file);
   }
 
-  // What the program prints.
   std::string run(const std::string& options, int wanted_status) const {
-    const std::string output = folder_ / "output";
-    const std::string command =
-        "'" WEFT_FASHION_MNIST "' --data '" + folder_.path() + "' " + options + " >'" + output + "' 2>&1";
-    const int status = std::system(command.c_str());
-    EXPECT_TRUE(WIFEXITED(status) && WEXITSTATUS(status) == wanted_status) << options << ": status " << status;
-    const auto bytes = weft::detail::read_file(output).value();
-    return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+    return Example::run("fashion_mnist", "--device cpu --data '" + folder_.path() + "' " + options, wanted_status);
   }
 
   void expect_refused(const std::string& name, const std::string& cause) const {
     EXPECT_THAT(run("", 1), AllOf(HasSubstr(folder_ / name + ": "), HasSubstr(cause), Not(HasSubstr("epoch"))));
   }
 
-  weft::test::TemporaryFolder folder_;
   std::string pixels_;
   std::string labels_;
 };
 
 TEST_F(FashionMnist, LearnsAndPrintsPlainLines) {
-  EXPECT_THAT(run("--epochs 8 --seed 3", 0), AllOf(HasSubstr("epoch 8/8"), HasSubstr(" images/s\n"),
+  EXPECT_THAT(run("--epochs 8 --seed 3", 0), AllOf(HasSubstr("epoch 8/8"), HasSubstr(" images/s  took "),
                                                    Not(HasSubstr("\r")), EndsWith("\ntest accuracy 100.0%\n")));
 }
 
@@ -93,7 +80,7 @@ TEST_F(FashionMnist, NamesATruncatedFile) {
     std::filesystem::resize_file(path, size);
     expect_refused(train_images, "truncated");
   }
-  write(train_images, header({0x803, 0xFFFFFFFF, 28, 28}) + pixels_);
+  write(train_images, header({0x803, 0xFFFFFF, 28, 28}) + pixels_);
   expect_refused(train_images, "truncated");
 }
 
@@ -106,15 +93,15 @@ TEST_F(FashionMnist, NamesAFileWithWrongContents) {
   write(test_labels, header({0x801, count}) + labels_.substr(1) + "\x0A");
   expect_refused(test_labels, "the label 10");
   write(test_labels, header({0x801, count - 1}) + labels_.substr(1));
-  expect_refused(test_labels, "69 labels for the 70 images");
+  expect_refused(test_labels, "[69], which is not a label for each of the 70 images");
   write(test_labels, header({0x801, count - 1}) + labels_);
-  expect_refused(test_labels, "longer than its header");
+  expect_refused(test_labels, "longer than the [69] of its header");
   write(test_labels, header({0x801, 0}));
-  expect_refused(test_labels, "holds nothing");
+  expect_refused(test_labels, "it holds [0]");
   write(test_images, header({0x803, count, 14, 56}) + pixels_);
-  expect_refused(test_images, "not 28 x 28");
+  expect_refused(test_images, "not images of [1, 28, 28]");
   write(test_images, "<html>Not found</html>");
-  expect_refused(test_images, "not an IDX file of images");
+  expect_refused(test_images, "not an IDX file");
 }
 
 }  // namespace
