@@ -30,3 +30,9 @@ if(Eigen3_FOUND)
   target_compile_options(weft_bench_matmul PRIVATE
     $<$<BOOL:${WEFT_HAS_MARCH_NATIVE}>:-march=native> $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 endif()
+
+if(TARGET gpt2_files)
+  weft_benchmark_program(weft_published published)
+  target_link_libraries(weft_published PRIVATE gpt2_files)
+  weft_build_quickly(weft_published)
+endif()
