@@ -27,8 +27,12 @@ if(Eigen3_FOUND)
   include(CheckCXXCompilerFlag)
   check_cxx_compiler_flag(-march=native WEFT_HAS_MARCH_NATIVE)
   # GCC 12 warns about its own AVX-512 intrinsics where Eigen inlines them.
-  target_compile_options(weft_bench_matmul PRIVATE
-    $<$<BOOL:${WEFT_HAS_MARCH_NATIVE}>:-march=native> $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+  set(for_eigen $<$<BOOL:${WEFT_HAS_MARCH_NATIVE}>:-march=native> $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+  target_compile_options(weft_bench_matmul PRIVATE ${for_eigen})
+
+  weft_benchmark_program(weft_bench_audio audio)
+  target_link_libraries(weft_bench_audio PRIVATE Eigen3::Eigen)
+  set_source_files_properties(audio/by_hand.cpp PROPERTIES COMPILE_OPTIONS "${for_eigen};$<$<CONFIG:Release>:-O3>")
 endif()
 
 if(TARGET gpt2_files)

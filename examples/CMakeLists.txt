@@ -1,5 +1,5 @@
 add_subdirectory(embedded/prepare)
-foreach(example fashion_mnist csv_regression char_gpt denoiser cart_pole fine_tune)
+foreach(example fashion_mnist csv_regression char_gpt denoiser cart_pole fine_tune audio_effect)
   add_subdirectory(${example})
 endforeach()
 

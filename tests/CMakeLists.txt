@@ -63,9 +63,8 @@ target_compile_definitions(conformance_recorded_test PRIVATE
 add_dependencies(conformance_recorded_test weft_conformance)
 
 if(WEFT_BUILD_EXAMPLES)
-  find_package(ZLIB REQUIRED)
   target_link_libraries(examples_fashion_mnist_test PRIVATE ZLIB::ZLIB)
-  foreach(test examples_fashion_mnist_test examples_programs_test)
+  foreach(test examples_fashion_mnist_test examples_programs_test examples_audio_effect_test)
     target_compile_definitions(${test} PRIVATE
       WEFT_EXAMPLES="${PROJECT_BINARY_DIR}/examples" WEFT_EXAMPLE_SOURCES="${PROJECT_SOURCE_DIR}/examples")
   endforeach()
@@ -73,6 +72,12 @@ if(WEFT_BUILD_EXAMPLES)
   add_dependencies(examples_programs_test csv_regression char_gpt denoiser cart_pole fine_tune)
   if(TARGET gpt2)
     add_dependencies(examples_programs_test gpt2)
+  endif()
+  target_link_libraries(examples_audio_effect_test PRIVATE audio_effect_core)
+  if(TARGET audio_effect)
+    target_compile_definitions(examples_audio_effect_test PRIVATE WEFT_HAS_SNDFILE)
+    target_link_libraries(examples_audio_effect_test PRIVATE ${SNDFILE_LIBRARY})
+    add_dependencies(examples_audio_effect_test audio_effect)
   endif()
 endif()
 

@@ -41,7 +41,7 @@ void keep_weights(const kernels::Recurrence<T>& from, kernels::Recurrence<T>& to
   to.sequence.kind = from.sequence.kind;
   to.sequence.hidden = from.sequence.hidden;
   to.sequence.steps = 2;
-  to.sequence.batch = 4;
+  to.sequence.batch = smaller<Index>(from.sequence.batch, 4);  // fewer rows have another layout
 }
 
 class WeightPacking {

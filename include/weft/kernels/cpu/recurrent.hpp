@@ -5,6 +5,7 @@
 #include "weft/kernels/cpu/math/exponential.hpp"
 #include "weft/kernels/cpu/parallel.hpp"
 #include "weft/kernels/cpu/product.hpp"
+#include "weft/kernels/cpu/recurrent_stream.hpp"
 #include "weft/kernels/cpu/scratch.hpp"
 #include "weft/kernels/recurrent.hpp"
 
@@ -164,6 +165,9 @@ void for_each_strand(Context& context, const Sequence& sequence, Matrix<T> weigh
 template <class T>
 void run(const Recurrence<T>& kernel, Context& context) {
   const Sequence& sequence = kernel.sequence;
+  if constexpr (stream::is_built<T>) {
+    if (stream::serves(sequence)) return stream::run(kernel, context);
+  }
   const Index hidden = sequence.hidden;
   const Index width = sequence.width();
   const bool is_gru = sequence.kind == CellKind::gru;

@@ -1,0 +1,303 @@
+// The forward pass of a small recurrent layer on few rows, as in audio and control. Each step waits for the last, so
+// what counts is the length of the chain of operations through a step, and not their number.
+#pragma once
+
+#include "weft/kernels/cpu/fusion.hpp"
+#include "weft/kernels/cpu/math/exponential.hpp"
+#include "weft/kernels/cpu/parallel.hpp"
+#include "weft/kernels/cpu/product.hpp"
+#include "weft/kernels/recurrent.hpp"
+
+namespace weft::detail::kernels::inline WEFT_ISA::stream {
+
+template <class T>
+inline constexpr bool is_built = lanes<T> != 1 && !freestanding;
+
+// Past this, the weights outgrow the first cache, and reading them is all that takes time.
+inline constexpr Index most_hidden = 64;
+
+// The number of steps has no say, so a sequence keeps its bits when it comes in pieces.
+WEFT_INLINE constexpr bool serves(const Sequence& sequence) {
+  return sequence.batch <= 3 && sequence.hidden <= most_hidden;
+}
+
+// While it lives, subnormal numbers count as 0. A state that fades would end among them, where some processors are
+// many times slower.
+class SubnormalsOff {
+ public:
+  SubnormalsOff() {
+    if ((before_ & flags) != flags) set(before_ | flags);
+  }
+
+  SubnormalsOff(const SubnormalsOff&) = delete;
+  SubnormalsOff& operator=(const SubnormalsOff&) = delete;
+
+  ~SubnormalsOff() {
+    if ((before_ & flags) != flags) set(before_);
+  }
+
+ private:
+#if defined(__SSE2__)
+  static constexpr unsigned flags = 0x8040;
+  static unsigned get() { return __builtin_ia32_stmxcsr(); }  // FloatMode would drop the caller's exception flags
+  static void set(unsigned mode) { __builtin_ia32_ldmxcsr(mode); }
+#elif defined(__aarch64__) && !defined(WEFT_FREESTANDING)
+  static constexpr unsigned flags = 1U << 24;
+  static unsigned get() { return static_cast<unsigned>(FloatMode::get()); }
+  static void set(unsigned mode) { FloatMode::set(mode); }
+#else
+  static constexpr unsigned flags = 0;
+  static unsigned get() { return 0; }
+  static void set(unsigned /*mode*/) {}
+#endif
+
+  unsigned before_ = get();
+};
+
+// e^(K x) = scale (even + r slope) / (even - r slope) to a float's precision, by Pade's approximant of order 3. Its
+// division merges with that of a sigmoid or tanh, which leaves a chain two thirds as long as a polynomial's.
+template <int K, int N>
+struct ExpRatio {
+  using V = Pack<float, N>;
+  V scale, r, even, slope;
+
+  WEFT_INLINE explicit ExpRatio(V x) {
+    constexpr float shift = ExpParts<float, N>::shift;
+    const V shifted = as_rounded(fma(x, K * Logarithms<float>::log2e, shift));
+    scale = from_bits<float, N>(bits_of(shifted) << fraction_bits<float>);
+    r = fma(as_rounded(shifted - shift), -Logarithms<float>::ln2 / K, x);
+    const V square = r * r;
+    even = fma(square, K * K / 10.F, 1);
+    slope = fma(square, K * K * K / 120.F, K / 2.F);
+  }
+};
+
+template <class T, int N>
+WEFT_INLINE Pack<T, N> prompt_sigmoid(Pack<T, N> x) {
+  if constexpr (sizeof(T) == 4) {
+    const ExpRatio<-1, N> e(at_most(at_least(x, -Logarithms<T>::most), -Logarithms<T>::least));
+    const Pack<T, N> below = fma(-e.r, e.slope, e.even);
+    return below / fma(e.scale, fma(e.r, e.slope, e.even), below);
+  } else {
+    return sigmoid(x);
+  }
+}
+
+template <class T, int N>
+WEFT_INLINE Pack<T, N> prompt_tanh(Pack<T, N> x) {
+  if constexpr (sizeof(T) == 4) {
+    const ExpRatio<2, N> e(at_most(abs(x), 20));
+    const Pack<T, N> grown = fma(e.scale, 0.5F, -0.5F);
+    const Pack<T, N> above = fma(e.r, e.slope, e.even);
+    return times_sign(fma(grown, above, e.r * e.slope) / fma(grown, above, e.even), x);
+  } else {
+    return tanh(x);
+  }
+}
+
+// Adds state x weights to `sums`. The weights are [depth, Columns] vectors. Few columns are summed in several parts, so
+// that enough multiply-adds are in flight.
+template <class T, int Columns>
+WEFT_INLINE void add_product(const T* state, const T* weights, Index depth, Pack<T>* sums) {
+  constexpr int parts = Columns > 7 ? 1 : Columns > 3 ? 2 : 4;
+  Pack<T> own[parts][Columns];
+  WEFT_UNROLL
+  for (int i = 0; i < parts * Columns; ++i) own[i / Columns][i % Columns] = i < Columns ? sums[i] : T{0};
+  const auto step = [&](int part) WEFT_INLINE_LAMBDA {
+    const Pack<T> value = state[part];
+    WEFT_UNROLL
+    for (int v = 0; v < Columns; ++v)
+      own[part][v] = fma(value, Pack<T>::load(weights + (part * Columns + v) * lanes<T>), own[part][v]);
+  };
+  for (; depth >= parts; depth -= parts, state += parts, weights += parts * Columns * lanes<T>) {
+    WEFT_UNROLL
+    for (int part = 0; part < parts; ++part) step(part);
+  }
+  WEFT_UNROLL
+  for (int part = 0; part < parts - 1; ++part) {
+    if (part < depth) step(part);
+  }
+  WEFT_UNROLL
+  for (int v = 0; v < Columns; ++v) {
+    if constexpr (parts == 4) {
+      sums[v] = (own[0][v] + own[1][v]) + (own[2][v] + own[3][v]);
+    } else if constexpr (parts == 2) {
+      sums[v] = own[0][v] + own[1][v];
+    } else {
+      sums[v] = own[0][v];
+    }
+  }
+}
+
+template <class T>
+inline constexpr int most_columns = sizeof(T) == 4 ? 12 : 4;
+
+template <class T, int Columns = most_columns<T>>
+WEFT_INLINE auto product_of_width(Index columns) {
+  if constexpr (Columns > 1) {
+    if (columns < Columns) return product_of_width<T, Columns - 1>(columns);
+  }
+  return +[](const T* state, const T* weights, Index depth, Pack<T>* sums) {
+    add_product<T, Columns>(state, weights, depth, sums);
+  };
+}
+
+// The packed weight: each gate is padded to whole vectors, and those columns lie in tiles of [hidden, tile] vectors.
+template <class T>
+struct Tiling {
+  Index hidden, vectors, columns, tile;
+
+  WEFT_INLINE explicit Tiling(const Sequence& sequence)
+      : hidden(sequence.hidden),
+        vectors(divide_up(hidden, lanes<T>)),
+        columns(gate_count(sequence.kind) * vectors),
+        tile(even_block(columns, most_columns<T>)) {}
+
+  WEFT_INLINE Index start_of(Index column) const { return column * hidden * lanes<T>; }
+
+  void pack(const T* weight, T* to) const {
+    for (Index first = 0; first < columns; first += tile) {
+      const Index width = smaller(tile, columns - first);
+      for (Index i = 0; i < width; ++i) {
+        const Index unit = (first + i) % vectors * lanes<T>;
+        copy_matrix<T>({weight + ((first + i) / vectors * hidden + unit) * hidden, 1, hidden}, hidden,
+                       smaller<Index>(lanes<T>, hidden - unit), to + start_of(first) + i * lanes<T>, width * lanes<T>,
+                       true);
+      }
+    }
+  }
+};
+
+// Takes one row through all the steps. With a known number of `Vectors` in its state, the gates stay in registers.
+// With 0, each function has a loop of its own, whose short turns the processor overlaps.
+template <class T, int Gates, int Vectors>
+WEFT_NOINLINE void run_row(const Recurrence<T>& kernel, const Tiling<T>& tiling, const T* weights, Index row) {
+  using V = Pack<T>;
+  constexpr Index room = Vectors > 0 ? Vectors : most_hidden / lanes<T>;
+  const Sequence sequence = kernel.sequence;
+  const bool keeps = kernel.keeps;
+  const Index hidden = sequence.hidden;
+  const Index vectors = Vectors > 0 ? Vectors : tiling.vectors;
+  const Index rest = hidden - (vectors - 1) * lanes<T>;
+  const auto each = [&](auto body) WEFT_INLINE_LAMBDA {
+    if constexpr (Vectors > 0) {
+      WEFT_UNROLL
+      for (Index v = 0; v < Vectors; ++v) body(v);
+    } else {
+      for (Index v = 0; v < vectors; ++v) body(v);
+    }
+  };
+  const auto read = [&](const T* from, Index v) WEFT_INLINE_LAMBDA {
+    return v + 1 < vectors || rest == lanes<T> ? V::load(from + v * lanes<T>) : V::load(from + v * lanes<T>, rest);
+  };
+  const auto write = [&](T* to, Index v, V value) WEFT_INLINE_LAMBDA {
+    v + 1 < vectors ? value.store(to + v * lanes<T>) : value.store(to + v * lanes<T>, rest);
+  };
+  const auto slot = [&](Index number) { return (number * sequence.batch + row) * hidden; };
+
+  alignas(V) T state[room * lanes<T>];
+  [[maybe_unused]] V cell[room], bias[3][room];
+  each([&](Index v) WEFT_INLINE_LAMBDA {
+    read(kernel.states + slot(sequence.first_slot()), v).store(state + v * lanes<T>);
+    if constexpr (Gates == 4) cell[v] = read(kernel.memory + slot(keeps ? sequence.first_slot() : 0), v);
+    for (int g = 0; Gates == 3 && g < 3; ++g)
+      bias[g][v] = kernel.bias != nullptr ? read(kernel.bias + g * hidden, v) : T{0};
+  });
+
+  for (Index turn = 0; turn < sequence.steps; ++turn) {
+    const Index step = sequence.step_at(turn);
+    const Index after = slot(sequence.slot_after(step));
+    T* const gates = kernel.gates + Gates * slot(step);
+    T* const output = kernel.states + after;
+    V sums[Gates * room];
+    const auto gate = [&](int number, Index v) WEFT_INLINE_LAMBDA -> V& { return sums[number * vectors + v]; };
+    const auto finish = [&](Index v, V value) WEFT_INLINE_LAMBDA {
+      value.store(state + v * lanes<T>);
+      write(output, v, value);
+    };
+
+    // A GRU's reset gate scales the hidden share of the new gate alone, so that one starts without the projection.
+    each([&](Index v) WEFT_INLINE_LAMBDA {
+      WEFT_UNROLL
+      for (int g = 0; g < Gates; ++g) {
+        if constexpr (Gates == 3) {
+          gate(g, v) = g == 2 ? bias[g][v] : bias[g][v] + read(gates + g * hidden, v);
+        } else {
+          gate(g, v) = read(gates + g * hidden, v);
+        }
+      }
+    });
+    if constexpr (Vectors > 0) {
+      add_product<T, Gates * Vectors>(state, weights, hidden, sums);
+    } else {
+      for (Index first = 0; first < tiling.columns; first += tiling.tile) {
+        product_of_width<T>(smaller(tiling.tile, tiling.columns - first))(state, weights + tiling.start_of(first),
+                                                                          hidden, sums + first);
+      }
+    }
+
+    const auto open = [&](int number) WEFT_INLINE_LAMBDA {
+      each([&](Index v) WEFT_INLINE_LAMBDA { gate(number, v) = prompt_sigmoid(gate(number, v)); });
+    };
+    if constexpr (Gates == 1) {
+      const bool is_relu = sequence.kind == CellKind::relu;
+      each([&](Index v) WEFT_INLINE_LAMBDA { finish(v, is_relu ? at_least(sums[v], 0) : prompt_tanh(sums[v])); });
+    } else if constexpr (Gates == 3) {
+      open(0);
+      open(1);
+      each([&](Index v) WEFT_INLINE_LAMBDA {
+        if (keeps) write(kernel.memory + after, v, gate(2, v));
+        gate(2, v) = prompt_tanh(fma(gate(0, v), gate(2, v), read(gates + 2 * hidden, v)));
+        finish(v, fma(1 - gate(1, v), gate(2, v), gate(1, v) * V::load(state + v * lanes<T>)));
+      });
+    } else {
+      each([&](Index v) WEFT_INLINE_LAMBDA { gate(2, v) = prompt_tanh(gate(2, v)); });
+      open(0);
+      open(1);
+      open(3);
+      each([&](Index v) WEFT_INLINE_LAMBDA {
+        cell[v] = fma(gate(0, v), gate(2, v), gate(1, v) * cell[v]);
+        finish(v, gate(3, v) * prompt_tanh(cell[v]));
+        if (keeps) write(kernel.memory + after, v, cell[v]);
+      });
+    }
+    if (Gates == 1 || !keeps) continue;
+    each([&](Index v) WEFT_INLINE_LAMBDA {
+      WEFT_UNROLL
+      for (int g = 0; g < Gates; ++g) write(gates + g * hidden, v, gate(g, v));
+    });
+  }
+  if constexpr (Gates == 4) {
+    if (!keeps) each([&](Index v) WEFT_INLINE_LAMBDA { write(kernel.memory + slot(0), v, cell[v]); });
+  }
+}
+
+template <class T, int Gates>
+WEFT_INLINE auto row_runner(Index vectors) {
+  if constexpr (sizeof(T) == 4 && Gates > 1) {
+    if (vectors <= 2) return vectors == 1 ? run_row<T, Gates, 1> : run_row<T, Gates, 2>;
+  }
+  return run_row<T, Gates, 0>;
+}
+
+template <class T>
+void run(const Recurrence<T>& kernel, Context& context) {
+  const Sequence& sequence = kernel.sequence;
+  if (sequence.steps == 0 || sequence.batch == 0 || sequence.hidden == 0) return;
+  const Tiling<T> tiling(sequence);
+  const PackedWeights<T> packed(context, tiling.start_of(tiling.columns));
+  if (!packed) return;
+  if (packed.needs_filling()) tiling.pack(kernel.weight, packed.data());
+  if (only_packs(context)) return;
+
+  const auto runner = sequence.kind == CellKind::gru    ? row_runner<T, 3>(tiling.vectors)
+                      : sequence.kind == CellKind::lstm ? row_runner<T, 4>(tiling.vectors)
+                                                        : row_runner<T, 1>(tiling.vectors);
+  const Team team = team_for(context, Gate::recurrent, sequence.gates() * sequence.hidden);
+  for_each_task(context, team, sequence.batch, [&](Index row, int /*worker*/) {
+    const SubnormalsOff flushing;
+    runner(kernel, tiling, packed.data(), row);
+  });
+}
+
+}  // namespace weft::detail::kernels::inline WEFT_ISA::stream
