@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "datasets/support.hpp"
-#include "weft/datasets/utf8.hpp"
+#include "weft/io/utf8.hpp"
 
 #ifdef WEFT_HAS_ICONV
 #include <iconv.h>
@@ -74,7 +74,7 @@ Block read_utf8(const char* path, const char* encoding) {
   if (text.size() > most_file_bytes) reject_file(path, "it is too large: the limit is 2 GiB, as UTF-8");
 
   const std::string_view all = view(text);
-  const std::size_t good = smaller(valid_prefix(all), all.find('\0'));
+  const std::size_t good = smaller(files::valid_prefix(all), all.find('\0'));
   if (whole && good == all.size()) return text;
   const auto line = std::count(all.begin(), all.begin() + good, '\n') + 1;
   if (all.substr(good).starts_with('\0')) {

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "weft/io/json.hpp"
+#include "weft/io/utf8.hpp"
 
 namespace weft::detail::inline WEFT_RELEASE {
 
@@ -24,8 +24,7 @@ inline std::string fixed_digits(double value, int decimals) {
 inline std::string printable(std::string_view text) {
   std::string result;
   for (std::size_t first = 0, at = 0; first < text.size(); first = at) {
-    const auto next = [&] { return at < text.size() ? static_cast<unsigned char>(text[at++]) : 0; };
-    std::int32_t point = files::decode_utf8(next(), next);
+    std::int32_t point = files::next_point(text, at);
     if (point < 0) at = first + 1;
     if (point < 0 || point == 0xFFFE || point == 0xFFFF) point = 0xFFFD;
     files::append_utf8(result, point < 0x20 || (point >= 0x7F && point < 0xA0) ? ' ' : point);

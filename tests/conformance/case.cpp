@@ -4,7 +4,7 @@
 #include <memory>
 #include <stdexcept>
 
-#include "weft/io/safetensors.hpp"
+#include "safetensors.hpp"
 
 namespace conformance {
 namespace {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -30,6 +31,9 @@ class Arguments {
   std::string text(const std::string& key, const std::string& otherwise = "") const;
   double number(const std::string& key, double otherwise = 0) const;
   weft::Index integer(const std::string& key, weft::Index otherwise = 0) const;
+  std::optional<weft::Index> optional_integer(const std::string& key) const {
+    return has(key) ? std::optional(integer(key)) : std::nullopt;
+  }
   bool flag(const std::string& key, bool otherwise = false) const { return integer(key, otherwise ? 1 : 0) != 0; }
   std::vector<double> numbers(const std::string& key) const;
   weft::Extents list(const std::string& key, const weft::Extents& otherwise = {}) const;

@@ -15,7 +15,7 @@ MaxPoolOptions max_options(const Arguments& c) {
 
 AvgPoolOptions avg_options(const Arguments& c) {
   return {c.list("stride"), c.list("padding", 0), c.flag("ceil_mode"), c.flag("count_include_pad", true),
-          c.integer("divisor_override")};
+          c.optional_integer("divisor_override")};
 }
 
 InterpolateOptions interpolate_options(const Arguments& c) {

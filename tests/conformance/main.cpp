@@ -4,7 +4,7 @@
 #include <stdexcept>
 
 #include "case.hpp"
-#include "weft/io/safetensors.hpp"
+#include "safetensors.hpp"
 
 namespace conformance {
 

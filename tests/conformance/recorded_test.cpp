@@ -7,8 +7,8 @@
 #include <deque>
 #include <map>
 
+#include "safetensors.hpp"
 #include "temporary_folder.hpp"
-#include "weft/io/safetensors.hpp"
 
 namespace weft::detail {
 namespace {

@@ -77,8 +77,8 @@ void sequence_rows(Table<T>& rows) {
     const auto model = c.load(nn::MultiheadAttention(c.integer("embed_dim"), c.integer("num_heads"),
                                                      {.dropout = c.number("dropout"),
                                                       .bias = c.flag("bias", true),
-                                                      .kdim = c.integer("kdim", dyn),
-                                                      .vdim = c.integer("vdim", dyn),
+                                                      .kdim = c.optional_integer("kdim"),
+                                                      .vdim = c.optional_integer("vdim"),
                                                       .batch_first = c.flag("batch_first")}));
     c.answer(model(c.in(0), c.in(1), c.in(2), {optional_mask(c, 3)}).output, model);
   };

@@ -15,6 +15,7 @@
 #include "weft/ops/math.hpp"
 #include "weft/optim/rules.hpp"
 #include "weft/optim/schedules.hpp"
+#include "weft/optim/sequential.hpp"
 #include "weft/tensor/wrap.hpp"
 
 namespace weft {

@@ -1,4 +1,4 @@
-#include "weft/io/safetensors.hpp"
+#include "conformance/safetensors.hpp"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

@@ -6,6 +6,7 @@
 #include "support.hpp"
 #include "weft/nn/activation.hpp"
 #include "weft/nn/containers.hpp"
+#include "weft/nn/flatten.hpp"
 #include "weft/nn/linear.hpp"
 #include "weft/nn/normalization.hpp"
 #include "weft/nn/parameters.hpp"

@@ -48,7 +48,7 @@ TEST(Init, DrawsFromPyTorchsDistributions) {
   EXPECT_TRUE(follows(init::xavier_uniform(2), around_zero(2 * std::sqrt(6 / (fan_in + fan_out)))));
   EXPECT_TRUE(follows(init::xavier_normal(), bell(0, std::sqrt(2 / (fan_in + fan_out)))));
   EXPECT_TRUE(follows(init::kaiming_uniform({.a = std::sqrt(5)}), around_zero(1 / std::sqrt(fan_in))));
-  EXPECT_TRUE(follows(init::kaiming_normal({.mode = init::Mode::fan_out}), bell(0, std::sqrt(2 / fan_out))));
+  EXPECT_TRUE(follows(init::kaiming_normal({.mode = init::FanMode::fan_out}), bell(0, std::sqrt(2 / fan_out))));
 }
 
 TEST(Init, TruncatesTheNormalEvenInItsTails) {

@@ -2,6 +2,7 @@
 
 #include "support.hpp"
 #include "weft/nn/containers.hpp"
+#include "weft/nn/upsample.hpp"
 
 namespace weft::test {
 namespace {

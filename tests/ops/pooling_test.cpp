@@ -32,6 +32,7 @@ TEST(Pooling, ValuesAtTheEdges) {
   EXPECT_THAT(values(avg_pool1d(x, 2, {.padding = 1})), near({0.5, 2.5, 4.5}));
   EXPECT_THAT(values(avg_pool1d(x, 2, {.padding = 1, .count_include_pad = false})), near({1, 2.5, 4.5}));
   EXPECT_THAT(values(avg_pool1d(x, 2, {.divisor_override = 1})), near({3, 7}));
+  EXPECT_FAILS("divisor_override must not be 0", avg_pool1d(x, 2, {.divisor_override = 0}));
   EXPECT_THAT(values(adaptive_avg_pool1d(x, 3)), near({1.5, 3, 4.5}));
   EXPECT_THAT(values(adaptive_max_pool1d(x, 3)), near({2, 4, 5}));
   EXPECT_THAT(values(global_avg_pool(x)), near({3}));

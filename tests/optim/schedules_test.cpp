@@ -6,6 +6,7 @@
 #include "support.hpp"
 #include "weft/optim/plateau.hpp"
 #include "weft/optim/rules.hpp"
+#include "weft/optim/sequential.hpp"
 
 namespace weft::test {
 namespace {

@@ -46,6 +46,9 @@ int main() {
   expect(take_error().code() == ErrorCode::out_of_range, "a precompiled kernel's fault is an error");
   expect(model(x).to_vector() == trained, "failed steps change nothing");
 
+  expect(!build(dev, nn::LSTMCell(-1, 4)).weight_ih.valid(), "a cell of a negative size builds no weights");
+  expect(take_error().code() == ErrorCode::invalid_argument, "that size is the error");
+
   const auto captured = capture([&](const Tensor<AnyShape, std::int64_t>& targets) {
     Tape tape;
     const auto loss = cross_entropy(model(x), targets);

@@ -74,6 +74,7 @@ class Gradients {
   /// How many variables have a gradient.
   Index size() const { return state_.ids.size(); }
 
+  /// Whether `x` has a gradient.
   template <detail::IsTensor X>
   bool contains(const X& x) const {
     return state_.find(detail::node_of(x)) != nullptr;
@@ -94,6 +95,7 @@ class Gradients {
     state_.put(op, detail::identify(*detail::node_of(x)), {std::move(value), &detail::gradient_rules<T, D>()}, false);
   }
 
+  /// Adds the gradients of `other`, and takes on those of variables that had none.
   Gradients& operator+=(const Gradients& other) {
     state_.failed = state_.failed || other.state_.failed;
 #ifndef WEFT_FREESTANDING
@@ -108,6 +110,7 @@ class Gradients {
     return *this;
   }
 
+  /// Scales every gradient.
   Gradients& operator*=(double factor) {
     for (detail::Gradient& gradient : state_.gradients) {
       gradient.value = gradient.rules->scale(gradient.value, factor);

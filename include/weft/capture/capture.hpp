@@ -84,6 +84,7 @@ class Captured {
     }
   }
 
+  /// What it has recorded and replayed so far.
   CaptureStats stats() const { return detail::capturing::stats_of(plans_); }
 
   /// Forgets every plan and frees its memory. Call it when something that a recording fixes has changed.

@@ -18,13 +18,12 @@ struct CaptureOptions {
   Index max_plans = 16;
 };
 
+/// What a `Captured` has done so far. The last three describe the plan that was made or replayed last.
 struct CaptureStats {
-  Index plans = 0;       ///< kept now
-  Index recordings = 0;  ///< calls that ran the function to record it
-  Index replays = 0;
-
-  // Of the plan that was made or replayed last.
-  Index launches = 0;
+  Index plans = 0;                ///< kept now
+  Index recordings = 0;           ///< calls that ran the function to record it
+  Index replays = 0;              ///< calls that replayed a plan
+  Index launches = 0;             ///< kernels in a replay
   std::size_t planned_bytes = 0;  ///< for all that the step makes and does not return, with the kernels' scratch space
   std::size_t live_bytes = 0;     ///< the most of that which is needed at once
 };

@@ -1,43 +1,10 @@
 // Walks the arguments and the result of a captured function.
 #pragma once
 
+#include "weft/core/plain_struct.hpp"
 #include "weft/tensor/traversal.hpp"
 
 namespace weft::detail::capturing::inline WEFT_CONFIG {
-
-struct AnyField {
-  template <class T>
-  operator T() const;
-};
-
-template <class X, class... Fields>
-constexpr int field_count() {
-  if constexpr (sizeof...(Fields) <= 8 && requires { X{Fields{}..., AnyField{}}; }) {
-    return field_count<X, Fields..., AnyField>();
-  } else {
-    return sizeof...(Fields);
-  }
-}
-
-template <class X, class Action>
-void with_fields([[maybe_unused]] X& value, [[maybe_unused]] const Action& action) {
-  constexpr int count = std::is_empty_v<X> ? 0 : field_count<std::remove_const_t<X>>();
-  static_assert(count <= 8, "capture: a struct among the arguments or the result has at most 8 fields");
-#define WEFT_FIELDS(number, ...)   \
-  if constexpr (count == number) { \
-    auto& [__VA_ARGS__] = value;   \
-    action(__VA_ARGS__);           \
-  }
-  WEFT_FIELDS(1, a)
-  WEFT_FIELDS(2, a, b)
-  WEFT_FIELDS(3, a, b, c)
-  WEFT_FIELDS(4, a, b, c, d)
-  WEFT_FIELDS(5, a, b, c, d, e)
-  WEFT_FIELDS(6, a, b, c, d, e, f)
-  WEFT_FIELDS(7, a, b, c, d, e, f, g)
-  WEFT_FIELDS(8, a, b, c, d, e, f, g, h)
-#undef WEFT_FIELDS
-}
 
 // Calls `on_tensor(tensor)` for each tensor in `value`, and `on_word(bits)` for each number and each length.
 template <class X, class OnTensor, class OnWord>
@@ -63,7 +30,8 @@ void for_each_part(X& value, const OnTensor& on_tensor, const OnWord& on_word) {
     }
     (std::make_index_sequence<std::tuple_size<Plain>::value>{});
   } else if constexpr (std::is_aggregate_v<Plain> && !IsBuilt<Plain>) {
-    with_fields(value, each);
+    static_assert(PlainStruct<Plain>, "capture: a struct must have no base class, and at most 12 fields");
+    if constexpr (PlainStruct<Plain>) with_fields(value, each);
   } else {
     static_assert(
         IsTensor<Plain>,

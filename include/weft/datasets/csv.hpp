@@ -123,7 +123,7 @@ class Table {
     return {"Table", [&](auto& reply) { call(state_ ? state_->cells : nullptr, reply); }};
   }
 
-  detail::loading::Ref<const detail::loading::Sheet> state_;
+  detail::Ref<const detail::loading::Sheet> state_;
 };
 
 /// Reads a CSV or TSV file, plain or gzipped.

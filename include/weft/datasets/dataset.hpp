@@ -56,9 +56,9 @@ class Dataset {
 
  private:
   friend struct detail::Access;
-  explicit Dataset(detail::loading::Ref<const detail::loading::Source> source) : state_(std::move(source)) {}
+  explicit Dataset(detail::Ref<const detail::loading::Source> source) : state_(std::move(source)) {}
 
-  detail::loading::Ref<const detail::loading::Source> state_;
+  detail::Ref<const detail::loading::Source> state_;
 };
 
 }  // namespace weft::datasets::inline WEFT_CONFIG

@@ -110,7 +110,7 @@ class DataLoader {
     explicit Iterator(const DataLoader& loader) : device_(loader.device_), state_(loader.state_) {}
 
     D device_;
-    detail::loading::Ref<Batcher> state_;
+    detail::Ref<Batcher> state_;
     mutable Batch batch_;
     bool ended_ = false;
   };
@@ -152,7 +152,7 @@ class DataLoader {
       sizeof(detail::ElementOf<Tensors>), detail::loading::copy_part<detail::ElementOf<Tensors>>}...};
 
   template <std::size_t... Places>
-  static bool take(const detail::loading::Ref<Batcher>& state, const D& device, Batch& batch,
+  static bool take(const detail::Ref<Batcher>& state, const D& device, Batch& batch,
                    std::index_sequence<Places...> /*places*/) {
     typename Batcher::Batch gathered;
     if (!state->fetch(gathered)) return false;
@@ -166,7 +166,7 @@ class DataLoader {
 
   D device_;
   Dataset<Tensors...> dataset_;
-  detail::loading::Ref<Batcher> state_;
+  detail::Ref<Batcher> state_;
 };
 
 }  // namespace weft::datasets::inline WEFT_CONFIG

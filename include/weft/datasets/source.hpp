@@ -11,38 +11,18 @@
 
 namespace weft::detail::loading::inline WEFT_CONFIG {
 
-// The base of what a Ref counts. <memory> would slow every program's compilation.
+// The base of what a Ref counts on the heap.
 struct Counted {
   Counted() = default;
   Counted(const Counted&) = delete;
   Counted& operator=(const Counted&) = delete;
   virtual ~Counted() = default;
 
+  WEFT_NOINLINE static void drop(const Counted& object) {
+    if (object.references.decrement() == 0) delete &object;
+  }
+
   mutable Shared<Index> references;
-};
-
-template <class T>
-class Ref {
- public:
-  Ref() = default;
-  explicit Ref(T* object) : object_(object) {
-    if (object_ != nullptr) object_->references.increment();
-  }
-  Ref(const Ref& other) : Ref(other.object_) {}
-  Ref(Ref&& other) noexcept : object_(std::exchange(other.object_, nullptr)) {}
-  Ref& operator=(Ref other) noexcept {
-    std::swap(object_, other.object_);
-    return *this;
-  }
-  WEFT_NOINLINE ~Ref() {
-    if (object_ != nullptr && object_->references.decrement() == 0) delete object_;
-  }
-
-  explicit operator bool() const { return object_ != nullptr; }
-  T* operator->() const { return object_; }
-
- private:
-  T* object_ = nullptr;
 };
 
 // One tensor of a sample: a tensor of its own, or else row-major elements that the source keeps.

@@ -3,7 +3,7 @@
 
 #include "weft/datasets/answer.hpp"
 #include "weft/datasets/dataset.hpp"
-#include "weft/datasets/utf8.hpp"
+#include "weft/io/utf8.hpp"
 
 namespace weft::datasets::inline WEFT_CONFIG {
 
@@ -87,13 +87,13 @@ class Vocabulary {
 
  private:
   static bool check_utf8(const char* op, std::string_view text) {
-    const std::size_t good = detail::loading::valid_prefix(text);
+    const std::size_t good = detail::files::valid_prefix(text);
     if (good == text.size()) return true;
     return detail::fail(ErrorCode::invalid_argument, op, ": the text is not UTF-8 at byte ", good);
   }
 
   static std::size_t next_point(std::string_view text, std::size_t& at) {
-    return static_cast<std::size_t>(detail::loading::next_point(text, at));
+    return static_cast<std::size_t>(detail::files::next_point(text, at));
   }
 
   std::string characters_;

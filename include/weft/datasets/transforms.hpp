@@ -23,8 +23,8 @@ struct RandomCropOptions {
 };
 
 struct RandomResizedCropOptions {
-  double scale[2] = {0.08, 1.0};        ///< the least and the most of the image's area
-  double ratio[2] = {0.75, 4.0 / 3.0};  ///< the least and the most width over height
+  std::array<double, 2> scale = {0.08, 1.0};        ///< the least and the most of the image's area
+  std::array<double, 2> ratio = {0.75, 4.0 / 3.0};  ///< the least and the most width over height
   Interpolation interpolation = Interpolation::bilinear;
 };
 

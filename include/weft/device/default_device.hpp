@@ -38,7 +38,7 @@ inline void set_default_device(const Cpu& device) {
 #ifdef WEFT_FREESTANDING
   detail::DeviceState* old = std::exchange(detail::default_state, detail::state_of(device));
   if (detail::default_state != nullptr) detail::default_state->references.increment();
-  if (old != nullptr) detail::DeviceRef::drop(*old);
+  if (old != nullptr) detail::DeviceState::drop(*old);
 #else
   detail::default_cpu() = device;
 #endif

@@ -5,6 +5,7 @@
 #include "weft/core/philox.hpp"
 #include "weft/core/sync.hpp"
 #include "weft/device/arena.hpp"
+#include "weft/device/ref.hpp"
 
 #ifndef WEFT_FREESTANDING
 #include "weft/device/caching_allocator.hpp"
@@ -80,6 +81,10 @@ struct DeviceState {
   template <class Memory>
   DeviceState(const Kind& own_kind, const Memory& source) : kind(own_kind), host(source) {}
 
+  WEFT_NOINLINE static void drop(DeviceState& state) {
+    if (state.references.decrement() == 0) state.kind.destroy(state);
+  }
+
   const Kind& kind;
   HostMemory host;
   Shared<Index> references;
@@ -87,34 +92,7 @@ struct DeviceState {
 };
 
 // Keeps a device alive.
-class DeviceRef {
- public:
-  DeviceRef() = default;
-  explicit DeviceRef(DeviceState* state) : state_(state) {
-    if (state_ != nullptr) state_->references.increment();
-  }
-  DeviceRef(const DeviceRef& other) : DeviceRef(other.state_) {}
-  DeviceRef(DeviceRef&& other) noexcept : state_(std::exchange(other.state_, nullptr)) {}
-
-  DeviceRef& operator=(DeviceRef other) noexcept {
-    std::swap(state_, other.state_);
-    return *this;
-  }
-
-  ~DeviceRef() {
-    if (state_ != nullptr) drop(*state_);
-  }
-
-  DeviceState* get() const { return state_; }
-  DeviceState* operator->() const { return state_; }
-
-  WEFT_NOINLINE static void drop(DeviceState& state) {
-    if (state.references.decrement() == 0) state.kind.destroy(state);
-  }
-
- private:
-  DeviceState* state_ = nullptr;
-};
+using DeviceRef = Ref<DeviceState>;
 
 WEFT_COLD inline Failure fail_to_allocate(const char* op, DeviceState* device, std::size_t bytes) {
   if (device == nullptr) return fail(ErrorCode::out_of_memory, op, ": the device has no memory: give it an arena");

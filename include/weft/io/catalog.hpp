@@ -33,7 +33,7 @@ WEFT_NOINLINE inline bool verify_checksum(const Input& input, Index size, const 
 inline bool check_end(const io::Source& source, const Input& input, bool is_checkpoint, Index end) {
   std::byte last{};
   if (input.size == Input::unknown) return input.read(end - 1, {&last, 1});
-  if (end == input.size || (is_checkpoint && !source.is_file)) return true;
+  if (end == input.size || (is_checkpoint && !source.weft_is_file)) return true;
   return fail(ErrorCode::bad_format, "the last ", input.size - end, " bytes belong to no tensor");
 }
 

@@ -78,7 +78,7 @@ void walk_parts(Pass& pass, const PartName* name, Parts&... parts) {
 template <class = void>
 WEFT_NOINLINE Status write_checkpoint(const io::Destination* to, Index& size, std::span<PartName> names,
                                       Callback<void(Saving&)> walk) {
-  return guarded(to != nullptr ? std::string_view(to->path) : "", [&] {
+  return guarded(to != nullptr ? std::string_view(to->weft_path) : "", [&] {
     if (!settle_names(names)) return;
     const auto slots = [&](Saving::Take take) {
       Saving pass{{}, take};
@@ -99,7 +99,7 @@ Status write_parts(const io::Destination* to, Index& size, const Parts&... parts
 
 template <class = void>
 WEFT_NOINLINE Status read_checkpoint(const io::Source& from, std::span<PartName> names, Callback<void(Loading&)> walk) {
-  return guarded(from.path, [&] {
+  return guarded(from.weft_path, [&] {
     Loading pass;
     if (!settle_names(names) || !pass.catalog.open(from)) return;
     if (!pass.catalog.is_checkpoint()) {
@@ -121,6 +121,14 @@ namespace weft::io::inline WEFT_CONFIG {
 /// Saves any of: models, optimizers, schedules, devices (their random streams), loaders, tensors, numbers, arrays
 /// of numbers, containers of those, and types with a member `visit_state`. `named(name, part)` names a part; the
 /// others are named by their kind. A file is replaced whole or not at all.
+///
+/// A type of your own has `template <class Visitor> void visit_state(Visitor& visit)`, which may be called several
+/// times and must visit the same fields each time. Its kind is its `static constexpr const char* part_name`, if any.
+///
+///     visit("name", field);             // saves or loads any part
+///     visit("name", number, accepts);   // a load is refused unless accepts(the saved value)
+///     visit.expect("name", value);      // a load is refused unless the file has this number or word
+///     visit.loaded();                   // whether the fields now have their values from the file
 template <class... Parts>
 Status save_checkpoint(const Destination& to, const Parts&... parts) {
   Index size = 0;

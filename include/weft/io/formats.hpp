@@ -8,9 +8,9 @@ namespace weft::detail::files::inline WEFT_CONFIG {
 template <class = void>
 WEFT_COLD bool fail_on_pickle(const io::Source& source) {
   std::string path = "\"model.pt\"";
-  if (source.is_file) {
+  if (source.weft_is_file) {
     path = "\"";
-    for (const char letter : source.path) path.append(letter == '"' || letter == '\\' ? "\\" : "") += letter;
+    for (const char letter : source.weft_path) path.append(letter == '"' || letter == '\\' ? "\\" : "") += letter;
     path += '"';
   }
   return fail(ErrorCode::unsupported, "it is a PyTorch pickle, which can run code, so Weft does not read it. ",
@@ -29,7 +29,7 @@ inline bool is_pickle(std::string_view start) {
 
 template <class>
 WEFT_COLD bool Catalog::open(const io::Source& source) {
-  inputs_.push_back(source.is_file ? file_.open(source.path) : source.weft_input);
+  inputs_.push_back(source.weft_is_file ? file_.open(source.weft_path) : source.weft_input);
   return !failing() && add_any(source) && sort();
 }
 
@@ -48,7 +48,7 @@ WEFT_COLD bool Catalog::add_any(const io::Source& source) {
   if (start.starts_with("version https://git-lfs")) {
     return fail(ErrorCode::bad_format, "it is a Git LFS pointer, not the file itself: run git lfs pull");
   }
-  return has_extension(source.path, ".json") ? add_shards(source.path) : add_safetensors(source);
+  return has_extension(source.weft_path, ".json") ? add_shards(source.weft_path) : add_safetensors(source);
 }
 
 // It reads the last of the inputs. The tensors must cover the data exactly, so that nothing overlaps or hides.
@@ -115,8 +115,8 @@ WEFT_COLD bool Catalog::add_npz(const io::Source& source) {
   const Input& input = inputs_[0];
   if (input.size == Input::unknown) return fail(ErrorCode::unsupported, "a ZIP archive cannot come from a callback");
   Index count = 0;
-  if (!accept(
-          open_archive(source.is_file ? source.path.c_str() : nullptr, input.memory, input.size, archive_, count))) {
+  if (!accept(open_archive(source.weft_is_file ? source.weft_path.c_str() : nullptr, input.memory, input.size, archive_,
+                           count))) {
     return false;
   }
   for (Index number = 0; number < count; ++number) {
@@ -153,7 +153,7 @@ WEFT_COLD bool Catalog::add_shards(const std::string& index_path) {
     names.emplace_back(item->value);
     const io::Source shard(folder + item->value);
     const auto open_shard = [&] {
-      inputs_.push_back(shards_.emplace_back().open(shard.path));
+      inputs_.push_back(shards_.emplace_back().open(shard.weft_path));
       char mark[288];
       const Index count = smaller(inputs_.back().size, Index{sizeof mark});
       if (failing() || !inputs_.back().read(0, room_at(mark, count))) return;

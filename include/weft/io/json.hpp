@@ -2,41 +2,17 @@
 #pragma once
 
 #include "weft/io/bytes.hpp"
+#include "weft/io/utf8.hpp"
 
 namespace weft::detail::files::inline WEFT_CONFIG {
-
-// Takes one UTF-8 character that starts with `lead`, and gets the others from `next`. -1 if it is not one, which
-// includes overlong forms and surrogates.
-template <class Next>
-std::int32_t decode_utf8(int lead, Next next) {
-  if (lead < 0x80) return lead;
-  if (lead < 0xC0 || lead > 0xF4) return -1;
-  const int rest = lead < 0xE0 ? 1 : lead < 0xF0 ? 2 : 3;
-  std::int32_t point = lead & (0x3F >> rest);
-  for (int i = 0; i < rest; ++i) {
-    const int letter = next();
-    if ((letter & 0xC0) != 0x80) return -1;
-    point = point << 6 | (letter & 0x3F);
-  }
-  const std::int32_t least = rest == 1 ? 0x80 : rest == 2 ? 0x800 : 0x10000;
-  return point < least || point > 0x10FFFF || (point >= 0xD800 && point < 0xE000) ? -1 : point;
-}
-
-inline void append_utf8(Text& text, std::int32_t point) {
-  const int rest = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
-  char letters[4] = {static_cast<char>((rest == 0 ? 0 : 0xFF80 >> rest) | point >> 6 * rest)};
-  for (int i = 1; i <= rest; ++i) letters[i] = static_cast<char>(0x80 | (point >> 6 * (rest - i) & 0x3F));
-  text.append(letters, static_cast<std::size_t>(rest) + 1);
-}
 
 // Writes `text` as a JSON string.
 WEFT_NOINLINE inline void put_string(Output& output, std::string_view text) {
   output.put("\"");
   std::size_t written = 0;
   std::size_t at = 0;
-  const auto next = [&] { return at < text.size() ? static_cast<unsigned char>(text[at++]) : 0; };
   while (at < text.size()) {
-    const std::int32_t point = decode_utf8(next(), next);
+    const std::int32_t point = next_point(text, at);
     if (point < 0) return static_cast<void>(fail(ErrorCode::invalid_argument, "a name or a value is not UTF-8"));
     if (point >= 0x20 && point != '"' && point != '\\') continue;
     output.put({text.data() + written, at - 1 - written});

@@ -81,6 +81,23 @@ inline void add_segments(Text& key, std::string_view segments) {
   key.append(segments.data(), segments.size());
 }
 
+// Adds segments to the key while it lives.
+class KeyScope {
+ public:
+  WEFT_NOINLINE KeyScope(Text& key, std::string_view name) : key_(key), size_(key.size()) {
+    if (size_ > 0) key.append(".", 1);
+    key.append(name.data(), name.size());
+  }
+  WEFT_NOINLINE KeyScope(Text& key, std::size_t number) : KeyScope(key, std::string_view("")) { append(key, {number}); }
+  KeyScope(const KeyScope&) = delete;
+  KeyScope& operator=(const KeyScope&) = delete;
+  WEFT_NOINLINE ~KeyScope() { key_.resize(size_); }
+
+ private:
+  Text& key_;
+  std::size_t size_;
+};
+
 // Whether `key` starts with these very segments, which it then loses.
 inline bool take_segments(std::string_view& key, std::string_view segments) {
   std::string_view rest = key;

@@ -1,6 +1,8 @@
 // The keys of optimizers and schedules in a checkpoint. As in PyTorch, a parameter is known by its number.
 #pragma once
 
+#include "weft/core/plain_struct.hpp"
+#include "weft/io/keys.hpp"
 #include "weft/optim/plateau.hpp"
 
 namespace weft::detail::files::inline WEFT_CONFIG {
@@ -40,39 +42,6 @@ void visit_schedule(Visitor& visit, Schedule& schedule) {
   if (visit.loaded()) schedule.set_state(state);
 }
 
-template <class Derived>
-struct AnyBase {
-  template <class Base>
-  requires(std::is_base_of_v<Base, Derived> && !std::is_same_v<Base, Derived>) operator Base() const;
-};
-
-// Calls `action(fields...)` for a plain struct with no base and at most 12 fields. Each `{}` initializes one field.
-template <class X, class Action>
-void with_fields([[maybe_unused]] X& x, [[maybe_unused]] Action action) {
-#define WEFT_FIELDS(empty, ...)                            \
-  else if constexpr (requires { X{WEFT_UNWRAP empty}; }) { \
-    auto& [__VA_ARGS__] = x;                               \
-    action(__VA_ARGS__);                                   \
-  }
-  constexpr bool is_plain = std::is_aggregate_v<X> && !requires { X{AnyBase<X>{}}; };
-  if constexpr (!is_plain || requires { X{{}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}}; }) {
-    static_assert(sizeof(X) == 0, "checkpoint: give this rule's Options a member visit_state");
-  }
-  WEFT_FIELDS(({}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}), a, b, c, d, e, f, g, h, i, j, k, l)
-  WEFT_FIELDS(({}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}), a, b, c, d, e, f, g, h, i, j, k)
-  WEFT_FIELDS(({}, {}, {}, {}, {}, {}, {}, {}, {}, {}), a, b, c, d, e, f, g, h, i, j)
-  WEFT_FIELDS(({}, {}, {}, {}, {}, {}, {}, {}, {}), a, b, c, d, e, f, g, h, i)
-  WEFT_FIELDS(({}, {}, {}, {}, {}, {}, {}, {}), a, b, c, d, e, f, g, h)
-  WEFT_FIELDS(({}, {}, {}, {}, {}, {}, {}), a, b, c, d, e, f, g)
-  WEFT_FIELDS(({}, {}, {}, {}, {}, {}), a, b, c, d, e, f)
-  WEFT_FIELDS(({}, {}, {}, {}, {}), a, b, c, d, e)
-  WEFT_FIELDS(({}, {}, {}, {}), a, b, c, d)
-  WEFT_FIELDS(({}, {}, {}), a, b, c)
-  WEFT_FIELDS(({}, {}), a, b)
-  WEFT_FIELDS(({}), a)
-#undef WEFT_FIELDS
-}
-
 // The library's options go by name. A user's go by their place in the struct, unless it has `visit_state`.
 template <class Rule, class Visitor, class Options>
 void visit_options(Visitor& visit, Options& options) {
@@ -85,12 +54,14 @@ void visit_options(Visitor& visit, Options& options) {
     WEFT_EACH(WEFT_OPTION, , lr, betas, alpha, eps, momentum, dampening, lr_decay, weight_decay,
               initial_accumulator_value, nesterov, amsgrad, centered)
 #undef WEFT_OPTION
+  } else if constexpr (!PlainStruct<Options>) {
+    static_assert(PlainStruct<Options>, "checkpoint: give this rule's Options a member visit_state");
   } else {
     visit("lr", options.lr);
-    const typename Visitor::Scope scope(visit.weft_pass.key, "options");
+    const KeyScope scope(visit.weft_pass.key, "options");
     std::size_t place = 0;
     const auto visit_numbers = [&]<class Field>(Field& field) {
-      const typename Visitor::Scope item(visit.weft_pass.key, place++);
+      const KeyScope item(visit.weft_pass.key, place++);
       if constexpr (!std::is_const_v<Field> && (IsScalar<Field> || IsArray<Field>)) {
         if (static_cast<const void*>(&field) != &options.lr) visit.weft_visit(field);
       }
@@ -102,7 +73,6 @@ void visit_options(Visitor& visit, Options& options) {
 struct OptimizerState {
   template <class Visitor, class Rule, class T, class D>
   static void visit(Visitor& visit, const optim::Optimizer<Rule, T, D>& optimizer) {
-    using Scope = typename Visitor::Scope;
     Text& key = visit.weft_pass.key;
     if (optimizer.group_count() == 0) {
       fail(ErrorCode::invalid_argument, "the optimizer could not be made, or was moved from");
@@ -110,13 +80,13 @@ struct OptimizerState {
     }
     visit.expect("rule", rule_name<Rule>());
     for (std::size_t number = 0; auto& group : optimizer.groups()) {
-      const Scope groups(key, "param_groups");
-      const Scope own(key, number++);
+      const KeyScope groups(key, "param_groups");
+      const KeyScope own(key, number++);
       visit_group<Rule>(visit, group);
     }
-    const Scope state(key, "state");
+    const KeyScope state(key, "state");
     for (std::size_t number = 0; auto& member : optimizer.members_) {
-      const Scope own(key, number++);
+      const KeyScope own(key, number++);
       visit_member(visit, member);
     }
   }
@@ -148,7 +118,7 @@ struct OptimizerState {
     auto& pass = visit.weft_pass;
     if constexpr (state_count<Rule>() > 0) {
       for (int i = 0; Any<Wide<T>, D> & values : member.state) {
-        const typename Visitor::Scope scope(pass.key, Rule::state[i++]);
+        const KeyScope scope(pass.key, Rule::state[i++]);
         if constexpr (std::remove_reference_t<decltype(pass)>::loads) {
           const Node& parameter = *member.parameter;
           if (pass.find() == nullptr) {

@@ -34,11 +34,11 @@ std::string path_text(const X& path) {
 // What a source and a destination share.
 struct Place {
 #ifdef WEFT_FREESTANDING
-  static constexpr bool is_file = false;
-  static constexpr std::string_view path{};
+  static constexpr bool weft_is_file = false;
+  static constexpr std::string_view weft_path{};
 #else
-  bool is_file = false;
-  std::string path;
+  bool weft_is_file = false;
+  std::string weft_path;
 #endif
 };
 
@@ -110,9 +110,9 @@ WEFT_NOINLINE inline void deliver(const io::Destination& to, Index size, Callbac
     return !failing() && (output.size == size || fail(ErrorCode::invalid_argument, "it changed while it was saved"));
   };
 #ifndef WEFT_FREESTANDING
-  if (to.is_file) {
+  if (to.weft_is_file) {
     OutputFile file;
-    if (file.open(to.path) && run(file, {})) file.finish();
+    if (file.open(to.weft_path) && run(file, {})) file.finish();
     return;
   }
 #endif

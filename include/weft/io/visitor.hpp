@@ -45,21 +45,21 @@ class StateVisitor {
   /// Saves or loads one field.
   template <class X>
   void operator()(std::string_view name, X&& field) {
-    const Scope scope(weft_pass.key, name);
+    const KeyScope scope(weft_pass.key, name);
     weft_visit(field);
   }
 
   /// As above, for a number. A load is refused unless `accepts(saved value)`.
   template <IsScalar T, class Predicate>
   void operator()(std::string_view name, T& field, Predicate accepts) {
-    const Scope scope(weft_pass.key, name);
+    const KeyScope scope(weft_pass.key, name);
     number(field, accepts);
   }
 
   /// Saves a number. A load is refused unless the file has the same.
   template <IsScalar T>
   void expect(std::string_view name, T value) {
-    const Scope scope(weft_pass.key, name);
+    const KeyScope scope(weft_pass.key, name);
     const auto own = widen(value);
     auto saved = own;
     if (!exchange(stored_type<decltype(saved)>(), &saved, {}) || saved == own) return;
@@ -71,7 +71,7 @@ class StateVisitor {
 
   /// As above, for a word, of which the first 64 bytes count.
   void expect(std::string_view name, std::string_view word) {
-    const Scope scope(weft_pass.key, name);
+    const KeyScope scope(weft_pass.key, name);
     char saved[64];
     word = {word.data(), smaller(word.size(), sizeof saved)};
     std::size_t size = word.size();
@@ -129,23 +129,6 @@ class StateVisitor {
     }
   }
 
-  // Adds segments to the key while it lives.
-  class Scope {
-   public:
-    WEFT_NOINLINE Scope(Text& key, std::string_view name) : key_(key), size_(key.size()) {
-      if (size_ > 0) key.append(".", 1);
-      key.append(name.data(), name.size());
-    }
-    WEFT_NOINLINE Scope(Text& key, std::size_t number) : Scope(key, std::string_view("")) { append(key, {number}); }
-    Scope(const Scope&) = delete;
-    Scope& operator=(const Scope&) = delete;
-    WEFT_NOINLINE ~Scope() { key_.resize(size_); }
-
-   private:
-    Text& key_;
-    std::size_t size_;
-  };
-
   // New elements with the values of the current key. Null until the walk that writes.
   template <class T, class D>
   Handle weft_load_new(DeviceState* home, const Extents& extents, const Extents& order) {
@@ -167,7 +150,7 @@ class StateVisitor {
 
   template <class D>
   WEFT_NOINLINE void field(const Path* path, const StoredType* type, const Handle& node) {
-    const Scope scope(weft_pass.key, std::string_view(""));
+    const KeyScope scope(weft_pass.key, std::string_view(""));
     append_path(weft_pass.key, path);
     fixed_tensor<D>(type, node);
   }
@@ -283,7 +266,7 @@ class StateVisitor {
     } else if constexpr (HasName<X>) {
       (*this)(x.first, x.second);
     } else {
-      const Scope scope(weft_pass.key, at);
+      const KeyScope scope(weft_pass.key, at);
       weft_visit(x);
     }
   }

@@ -9,7 +9,7 @@ namespace weft::detail::files::inline WEFT_CONFIG {
 template <class = void>
 WEFT_NOINLINE Status save_weights(const io::Destination& to, const io::SaveOptions& options, bool is_bare,
                                   Callback<void(Saving&)> walk) {
-  return guarded(to.path, [&] {
+  return guarded(to.weft_path, [&] {
     const KeyRules rules{options.prefix, options.rename, options.transpose, options.skip};
     const auto slots = [&](Saving::Take take) {
       Saving pass{{.rules = rules}, take};
@@ -24,7 +24,7 @@ WEFT_NOINLINE Status save_weights(const io::Destination& to, const io::SaveOptio
 template <class = void>
 WEFT_NOINLINE Status load_weights(const io::Source& from, const io::LoadOptions& options, bool is_bare,
                                   std::string_view key, Callback<void(Loading&)> walk) {
-  return guarded(from.path, [&] {
+  return guarded(from.weft_path, [&] {
     const KeyRules rules{options.prefix, options.rename, options.transpose, options.skip};
     Loading pass;
     pass.rules = rules;
@@ -94,6 +94,7 @@ Result<Tensor<AnyShape, T, D>> load_tensor(const D& device, const Source& from, 
 
 #ifndef WEFT_FREESTANDING
 
+/// One tensor of a file.
 struct TensorInfo {
   std::string key;
   std::string dtype;  ///< PyTorch's name: "float32", "int64", "bool"
@@ -110,7 +111,7 @@ struct Contents {
 template <class = void>
 Result<Contents> inspect(const Source& from) {
   Contents contents;
-  const Status status = detail::files::guarded(from.path, [&] {
+  const Status status = detail::files::guarded(from.weft_path, [&] {
     detail::files::Catalog catalog;
     if (!catalog.open(from)) return;
     for (const auto& entry : catalog.entries)

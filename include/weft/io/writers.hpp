@@ -71,7 +71,7 @@ WEFT_COLD void write_npz(const io::Destination& to, Slots slots) {
     if (kept.node) own.status = guarded({}, [&] { put_npy(room, kept.name, kept.slot); });
     return own.status.ok();
   };
-  const Outcome outcome = write_archive(to.path.c_str(), job.members.data(), std::ssize(job.members), &job, fill);
+  const Outcome outcome = write_archive(to.weft_path.c_str(), job.members.data(), std::ssize(job.members), &job, fill);
   job.status.check();
   accept(outcome);
 }
@@ -94,7 +94,7 @@ WEFT_COLD void write_shards(const io::Destination& to, Slots slots, SafetensorsW
     held += slot.bytes();
     total += slot.bytes();
   });
-  std::string stem = to.path;
+  std::string stem = to.weft_path;
   for (const std::string_view ending : {".json", ".index", ".safetensors"}) {
     if (has_extension(stem, ending)) stem.resize(stem.size() - ending.size());
   }
@@ -117,7 +117,7 @@ WEFT_COLD void write_shards(const io::Destination& to, Slots slots, SafetensorsW
     ++shard;
   }
   OutputFile index;
-  if (!index.open(to.path)) return;
+  if (!index.open(to.weft_path)) return;
   Output output{index};
   output.put("{\n  \"metadata\": {\"total_size\": ");
   output.put_number(total);
@@ -142,8 +142,8 @@ WEFT_NOINLINE void write_weights(const io::Destination& to, Slots slots, const i
 #ifdef WEFT_FREESTANDING
   const SafetensorsWriter::Metadata metadata(options.metadata.begin(), options.metadata.size());
 #else
-  const bool is_npy = has_extension(to.path, ".npy");
-  if (is_npy || has_extension(to.path, ".npz")) {
+  const bool is_npy = has_extension(to.weft_path, ".npy");
+  if (is_npy || has_extension(to.weft_path, ".npz")) {
     if (!options.metadata.empty()) return static_cast<void>(fail(ErrorCode::unsupported, "NumPy has no metadata"));
 #ifdef WEFT_PRECOMPILED
     return is_npy ? write_npy(to, slots) : write_npz(to, slots);
@@ -151,7 +151,7 @@ WEFT_NOINLINE void write_weights(const io::Destination& to, Slots slots, const i
     return static_cast<void>(fail_on_headers_alone(is_npy ? ".npy files" : ".npz files"));
 #endif
   }
-  if (has_extension(to.path, ".pt") || has_extension(to.path, ".pth")) {
+  if (has_extension(to.weft_path, ".pt") || has_extension(to.weft_path, ".pth")) {
     fail(ErrorCode::unsupported,
          "Weft writes no pickles: save as .safetensors, which safetensors.torch.load_file reads");
     return;
@@ -161,7 +161,7 @@ WEFT_NOINLINE void write_weights(const io::Destination& to, Slots slots, const i
   bool has_format = false;
   for (const auto& [name, value] : metadata) has_format = has_format || name == "format";
   if (!has_format) metadata.emplace_back("format", "pt");
-  if (has_extension(to.path, ".json")) return write_shards(to, slots, metadata, options.max_shard_size);
+  if (has_extension(to.weft_path, ".json")) return write_shards(to, slots, metadata, options.max_shard_size);
 #endif
   SafetensorsWriter(slots, metadata, false).write(to);
 }

@@ -7,9 +7,15 @@ namespace weft::detail::kernels::inline WEFT_RELEASE {
 
 // Layer and RMS norm: a dense [rows, width], with statistics for each row and a weight for each column.
 struct NormRows {
+  static constexpr const char* backward_name = "row_norm_backward";
+
   Index rows;
   Index width;
   bool centered;  // false for RMS norm, whose mean is taken as 0
+
+  constexpr Index count() const { return rows * width; }
+  constexpr Index weights() const { return width; }
+  constexpr Index statistics() const { return 2 * rows; }
 };
 
 template <class T>
@@ -25,47 +31,22 @@ struct RowNorm {
   NormRows shape;
   Wide<T> eps;
 
-  constexpr Index operations() const { return 6 * shape.rows * shape.width; }
+  constexpr Index operations() const { return 6 * shape.count(); }
 
   void buffers(BufferVisitor& visit) const {
-    visit(input, shape.rows * shape.width);
-    visit(output, shape.rows * shape.width);
+    visit(input, shape.count());
+    visit(output, shape.count());
     visit(weight, shape.width);
     visit(bias, shape.width);
-    visit(statistics, 2 * shape.rows);
-  }
-};
-
-template <class T>
-struct RowNormBackward {
-  static constexpr const char* name = "row_norm_backward";
-  static constexpr bool precompiled = is_real<T>;
-
-  const T* gradient;
-  const T* input;
-  const T* weight;
-  const Wide<T>* statistics;
-  T* input_gradient;
-  T* weight_gradient;
-  T* bias_gradient;
-  NormRows shape;
-
-  constexpr Index operations() const { return 10 * shape.rows * shape.width; }
-
-  void buffers(BufferVisitor& visit) const {
-    visit(gradient, shape.rows * shape.width);
-    visit(input, shape.rows * shape.width);
-    visit(input_gradient, shape.rows * shape.width);
-    visit(weight, shape.width);
-    visit(weight_gradient, shape.width);
-    visit(bias_gradient, shape.width);
-    visit(statistics, 2 * shape.rows);
+    visit(statistics, shape.statistics());
   }
 };
 
 // Batch, instance and group norm: a dense [sets, rows, channels], with a weight for each channel, and statistics over
 // the rows of one set and `group` neighbouring channels. A set is a whole batch for batch norm, and else an image.
 struct NormChannels {
+  static constexpr const char* backward_name = "channel_norm_backward";
+
   Index sets;
   Index rows;
   Index channels;
@@ -73,6 +54,8 @@ struct NormChannels {
   bool measured;  // whether the statistics are the input's own, and not the running ones
 
   constexpr Index count() const { return sets * rows * channels; }
+  constexpr Index weights() const { return channels; }
+  constexpr Index statistics() const { return 2 * sets * channels; }
 };
 
 template <class T>
@@ -103,16 +86,17 @@ struct ChannelNorm {
     visit(output, shape.count());
     visit(weight, shape.channels);
     visit(bias, shape.channels);
-    visit(statistics, 2 * shape.sets * shape.channels);
+    visit(statistics, shape.statistics());
     visit.writes_if(shape.measured, running_mean, shape.channels);
     visit.writes_if(shape.measured, running_variance, shape.channels);
     visit.writes_if(shape.measured, batches, 1);
   }
 };
 
-template <class T>
-struct ChannelNormBackward {
-  static constexpr const char* name = "channel_norm_backward";
+// The gradients of either kind of norm. `Plan` is NormRows or NormChannels.
+template <class T, class Plan>
+struct NormBackward {
+  static constexpr const char* name = Plan::backward_name;
   static constexpr bool precompiled = is_real<T>;
 
   const T* gradient;
@@ -122,7 +106,7 @@ struct ChannelNormBackward {
   T* input_gradient;
   T* weight_gradient;
   T* bias_gradient;
-  NormChannels shape;
+  Plan shape;
 
   constexpr Index operations() const { return 10 * shape.count(); }
 
@@ -130,11 +114,17 @@ struct ChannelNormBackward {
     visit(gradient, shape.count());
     visit(input, shape.count());
     visit(input_gradient, shape.count());
-    visit(weight, shape.channels);
-    visit(weight_gradient, shape.channels);
-    visit(bias_gradient, shape.channels);
-    visit(statistics, 2 * shape.sets * shape.channels);
+    visit(weight, shape.weights());
+    visit(weight_gradient, shape.weights());
+    visit(bias_gradient, shape.weights());
+    visit(statistics, shape.statistics());
   }
 };
+
+template <class T>
+using RowNormBackward = NormBackward<T, NormRows>;
+
+template <class T>
+using ChannelNormBackward = NormBackward<T, NormChannels>;
 
 }  // namespace weft::detail::kernels::inline WEFT_RELEASE

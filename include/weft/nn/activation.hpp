@@ -21,7 +21,7 @@
 
 namespace weft::nn::inline WEFT_CONFIG {
 
-/// The activations with no options.
+/// The op of this name as a layer, which keeps the shape.
 WEFT_ACTIVATION(ReLU, relu);
 WEFT_ACTIVATION(ReLU6, relu6);
 WEFT_ACTIVATION(SELU, selu);
@@ -35,7 +35,7 @@ WEFT_ACTIVATION(Softsign, softsign);
 WEFT_ACTIVATION(Hardsigmoid, hardsigmoid);
 WEFT_ACTIVATION(Hardswish, hardswish);
 
-/// Those with one option: `LeakyReLU`, `LeakyReLU{0.2}`, `GELU{Approximate::tanh}`.
+/// The op of this name as a layer, with its one option: `LeakyReLU`, `LeakyReLU{0.2}`, `GELU{Approximate::tanh}`.
 WEFT_ACTIVATION_WITH(GELU, gelu, Approximate, approximate, Approximate::none);
 WEFT_ACTIVATION_WITH(LeakyReLU, leaky_relu, double, negative_slope, 0.01);
 WEFT_ACTIVATION_WITH(ELU, elu, double, alpha, 1);

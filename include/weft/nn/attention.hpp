@@ -32,8 +32,8 @@ class AttentionMask {
 struct MultiheadAttentionOptions {
   double dropout = 0;  ///< of the attention weights
   bool bias = true;
-  Index kdim = dyn;  ///< the key's features, if they are not the query's
-  Index vdim = dyn;  ///< the value's, likewise
+  std::optional<Index> kdim = {};  ///< the key's features, if they are not the query's
+  std::optional<Index> vdim = {};  ///< the value's, likewise
   bool batch_first = false;
 };
 
@@ -201,8 +201,8 @@ struct MultiheadAttention {
   }
 
   MultiheadAttention(Index embed, Index heads, const MultiheadAttentionOptions& options = {})
-      : MultiheadAttention(checked_width(embed, heads), heads, detail::known(options.kdim, embed),
-                           detail::known(options.vdim, embed), options) {}
+      : MultiheadAttention(checked_width(embed, heads), heads, options.kdim.value_or(embed),
+                           options.vdim.value_or(embed), options) {}
 
   template <class Q>
   static AttentionResult<Q> forward(auto& self, const Q& query, const auto& key, const auto& value,

@@ -29,15 +29,17 @@ namespace weft::nn::inline WEFT_CONFIG {
 /// also be a plain function object. The keys are the layers' numbers, and `get<0>(model)` is the first.
 template <class... Layers>
 struct Sequential {
-  detail::Row<Layers...> layers;
-  WEFT_MODULE(Sequential, layers);
+  detail::Row<Layers...> weft_layers;
+  WEFT_MODULE(Sequential, weft_layers);
   static constexpr bool weft_nameless = true;
 
   // With a default member initializer, GCC 12 leaves out the layers' constructors where `Model{}` stands in a template.
-  constexpr Sequential() : layers{} {}
-  Sequential(Layers... given) requires(sizeof...(Layers) > 0) : layers{{std::move(given)}...} {}
+  constexpr Sequential() : weft_layers{} {}
+  Sequential(Layers... given) requires(sizeof...(Layers) > 0) : weft_layers{{std::move(given)}...} {}
 
-  static auto forward(auto& self, const auto& x) { return detail::run_layers<0, sizeof...(Layers)>(self.layers, x); }
+  static auto forward(auto& self, const auto& x) {
+    return detail::run_layers<0, sizeof...(Layers)>(self.weft_layers, x);
+  }
 };
 
 template <class... Layers>
@@ -48,8 +50,8 @@ Sequential(Sequential<Layers...>) -> Sequential<Sequential<Layers...>>;
 
 /// A layer of a Sequential, described or built.
 template <std::size_t Number, class Model>
-auto get(Model& model) -> decltype(detail::item_at<Number>(model.layers)) {
-  return detail::item_at<Number>(model.layers);
+auto get(Model& model) -> decltype(detail::item_at<Number>(model.weft_layers)) {
+  return detail::item_at<Number>(model.weft_layers);
 }
 
 /// x + body(x).

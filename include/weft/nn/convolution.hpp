@@ -37,6 +37,7 @@ struct StaticConvOptions {
   PadMode padding_mode = PadMode::constant;  ///< constant is PyTorch's "zeros"
 };
 
+/// What the template arguments leave open.
 struct StaticConvTransposeOptions {
   bool bias = true;
 };
@@ -118,17 +119,19 @@ class ConvLayer {
  public:
   nn::Param<typename Rule::Result> weight;
   nn::Param<Shape<Out>> bias;
-  ConvSettings settings;
+  ConvSettings weft_settings;
   PadMode padding_mode = PadMode::constant;
 
   ConvLayer() : ConvLayer(StaticOptions{}) {}
 
+  /// With the sizes as template arguments. It takes `StaticConvOptions`, or `StaticConvTransposeOptions`.
   explicit ConvLayer(const StaticOptions& options)
       : ConvLayer(conv_settings_of(extents_of<Static>), Rule::verdict.extents, Out, options.bias) {
     static_assert(!at_run_time, "give a convolution's sizes, as Conv2d<in, out, kernel> or Conv2d(in, out, kernel)");
     if constexpr (!Transposed) padding_mode = options.padding_mode;
   }
 
+  /// The run-time form. It takes `ConvLayerOptions`, or `ConvTransposeLayerOptions`.
   ConvLayer(Index in_channels, Index out_channels, const Extents& kernel_size, const Options& options = {})
       : ConvLayer(conv_settings(Rank, options), in_channels, out_channels, kernel_size, options.bias) {
     static_assert(at_run_time, "give a convolution's sizes as template arguments or as arguments, but not as both");
@@ -138,9 +141,10 @@ class ConvLayer {
   static auto forward(auto& self, const auto& x) {
     return typed_conv<Static>(x, self.weight, self.bias, [&](const auto&... operands) {
       if constexpr (!Transposed) {
-        if (self.padding_mode != PadMode::constant) return conv_padded(self.settings, self.padding_mode, operands...);
+        if (self.padding_mode != PadMode::constant)
+          return conv_padded(self.weft_settings, self.padding_mode, operands...);
       }
-      return conv_any(self.settings, operands...);
+      return conv_any(self.weft_settings, operands...);
     });
   }
 
@@ -149,7 +153,7 @@ class ConvLayer {
       : ConvLayer(given, conv_weight_extents(given, in, out, kernel), out, has_bias) {}
 
   ConvLayer(const ConvSettings& given, const Extents& extents, Index out, bool has_bias)
-      : weight(extents, first_values(extents)), bias(out, first_values(extents), has_bias), settings(given) {}
+      : weight(extents, first_values(extents)), bias(out, first_values(extents), has_bias), weft_settings(given) {}
 
   // A product that overflows belongs to a weight that `build` refuses.
   static nn::Initializer first_values(const Extents& extents) {
@@ -170,7 +174,7 @@ template <Index In = dyn, Index Out = dyn, Index Kernel = dyn, Index Stride = 1,
           Index Groups = 1>
 struct Conv1d : detail::ConvLayer<1, false, In, Out, Kernel, Stride, Padding, 0, Dilation, Groups> {
   using Conv1d::ConvLayer::ConvLayer;
-  WEFT_MODULE(Conv1d, weight, bias, settings, padding_mode);
+  WEFT_MODULE(Conv1d, weight, bias, weft_settings, padding_mode);
 };
 Conv1d(Index, Index, const Extents&, const ConvLayerOptions& = {})->Conv1d<>;
 
@@ -179,7 +183,7 @@ template <Index In = dyn, Index Out = dyn, Index Kernel = dyn, Index Stride = 1,
           Index Groups = 1>
 struct Conv2d : detail::ConvLayer<2, false, In, Out, Kernel, Stride, Padding, 0, Dilation, Groups> {
   using Conv2d::ConvLayer::ConvLayer;
-  WEFT_MODULE(Conv2d, weight, bias, settings, padding_mode);
+  WEFT_MODULE(Conv2d, weight, bias, weft_settings, padding_mode);
 };
 Conv2d(Index, Index, const Extents&, const ConvLayerOptions& = {})->Conv2d<>;
 
@@ -188,7 +192,7 @@ template <Index In = dyn, Index Out = dyn, Index Kernel = dyn, Index Stride = 1,
           Index Groups = 1>
 struct Conv3d : detail::ConvLayer<3, false, In, Out, Kernel, Stride, Padding, 0, Dilation, Groups> {
   using Conv3d::ConvLayer::ConvLayer;
-  WEFT_MODULE(Conv3d, weight, bias, settings, padding_mode);
+  WEFT_MODULE(Conv3d, weight, bias, weft_settings, padding_mode);
 };
 Conv3d(Index, Index, const Extents&, const ConvLayerOptions& = {})->Conv3d<>;
 
@@ -197,7 +201,7 @@ template <Index In = dyn, Index Out = dyn, Index Kernel = dyn, Index Stride = 1,
           Index OutputPadding = 0, Index Groups = 1, Index Dilation = 1>
 struct ConvTranspose1d : detail::ConvLayer<1, true, In, Out, Kernel, Stride, Padding, OutputPadding, Dilation, Groups> {
   using ConvTranspose1d::ConvLayer::ConvLayer;
-  WEFT_MODULE(ConvTranspose1d, weight, bias, settings);
+  WEFT_MODULE(ConvTranspose1d, weight, bias, weft_settings);
 };
 ConvTranspose1d(Index, Index, const Extents&, const ConvTransposeLayerOptions& = {})->ConvTranspose1d<>;
 
@@ -206,7 +210,7 @@ template <Index In = dyn, Index Out = dyn, Index Kernel = dyn, Index Stride = 1,
           Index OutputPadding = 0, Index Groups = 1, Index Dilation = 1>
 struct ConvTranspose2d : detail::ConvLayer<2, true, In, Out, Kernel, Stride, Padding, OutputPadding, Dilation, Groups> {
   using ConvTranspose2d::ConvLayer::ConvLayer;
-  WEFT_MODULE(ConvTranspose2d, weight, bias, settings);
+  WEFT_MODULE(ConvTranspose2d, weight, bias, weft_settings);
 };
 ConvTranspose2d(Index, Index, const Extents&, const ConvTransposeLayerOptions& = {})->ConvTranspose2d<>;
 
@@ -215,7 +219,7 @@ template <Index In = dyn, Index Out = dyn, Index Kernel = dyn, Index Stride = 1,
           Index OutputPadding = 0, Index Groups = 1, Index Dilation = 1>
 struct ConvTranspose3d : detail::ConvLayer<3, true, In, Out, Kernel, Stride, Padding, OutputPadding, Dilation, Groups> {
   using ConvTranspose3d::ConvLayer::ConvLayer;
-  WEFT_MODULE(ConvTranspose3d, weight, bias, settings);
+  WEFT_MODULE(ConvTranspose3d, weight, bias, weft_settings);
 };
 ConvTranspose3d(Index, Index, const Extents&, const ConvTransposeLayerOptions& = {})->ConvTranspose3d<>;
 

@@ -16,10 +16,10 @@
 
 namespace weft::nn::inline WEFT_CONFIG {
 
-/// `Dropout`, or `Dropout(0.1)`.
+/// `dropout` in training mode, and nothing in eval mode: `Dropout`, or `Dropout(0.1)`.
 WEFT_DROPOUT_LAYER(Dropout, dropout);
 
-/// These drop whole channels.
+/// As `Dropout`, of whole channels.
 WEFT_DROPOUT_LAYER(Dropout1d, dropout1d);
 WEFT_DROPOUT_LAYER(Dropout2d, dropout2d);
 WEFT_DROPOUT_LAYER(Dropout3d, dropout3d);

@@ -25,8 +25,6 @@ inline nn::Initializer embedding_initializer(const EmbeddingOptions& options) {
 
 namespace weft::nn::inline WEFT_CONFIG {
 
-using weft::EmbeddingOptions;
-
 /// Indices [...] to [..., Dim]: `Embedding<65, 128>`, `Embedding<65, 128>{{.padding_idx = 0}}`, or
 /// `Embedding(count, dim, {...})`. The rows start normal, but for the padding row, which starts as zeros.
 template <Index Count = dyn, Index Dim = dyn>

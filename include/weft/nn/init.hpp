@@ -106,16 +106,19 @@ class Initializer {
 
 namespace weft::nn::init::inline WEFT_CONFIG {
 
-enum class Mode { fan_in, fan_out };
+/// Whose variance a Kaiming initializer keeps: the forward pass's, or the backward pass's.
+enum class FanMode { fan_in, fan_out };
 
+/// The function that follows a weight.
 enum class Nonlinearity { linear, sigmoid, tanh, relu, leaky_relu, selu };
 
 struct KaimingOptions {
   double a = 0;  ///< the negative slope of leaky_relu
-  Mode mode = Mode::fan_in;
+  FanMode mode = FanMode::fan_in;
   Nonlinearity nonlinearity = Nonlinearity::leaky_relu;
 };
 
+/// The factor on a weight's deviation that makes up for `nonlinearity`. The slope is for leaky_relu.
 inline double calculate_gain(Nonlinearity nonlinearity, double negative_slope = 0.01) {
   switch (nonlinearity) {
     case Nonlinearity::tanh: return 5.0 / 3;
@@ -126,14 +129,17 @@ inline double calculate_gain(Nonlinearity nonlinearity, double negative_slope = 
   }
 }
 
+/// One value for every element.
 constexpr Initializer constant(double value) { return Initializer({.first = value}); }
 constexpr Initializer zeros() { return constant(0); }
 constexpr Initializer ones() { return constant(1); }
 
+/// Uniform in [a, b).
 constexpr Initializer uniform(double a = 0, double b = 1) {
   return Initializer({.source = detail::Recipe::Source::uniform, .first = a, .second = b});
 }
 
+/// Normal, with this mean and standard deviation.
 constexpr Initializer normal(double mean = 0, double stddev = 1) {
   return Initializer({.source = detail::Recipe::Source::normal, .first = mean, .second = stddev});
 }
@@ -144,24 +150,27 @@ inline Initializer fan_in_uniform(Index fan_in) {
   return uniform(-bound, bound);
 }
 
-/// The initializers with fans take a weight as [out, in, ...].
+/// Uniform, with a deviation of gain * sqrt(2 / (fan_in + fan_out)), for a weight [out, in, ...].
 inline Initializer xavier_uniform(double gain = 1) {
   const double bound = gain * __builtin_sqrt(6.0);
   return Initializer({detail::Recipe::Source::uniform, detail::Fan::both, -bound, bound});
 }
 
+/// Normal, with the deviation of `xavier_uniform`.
 inline Initializer xavier_normal(double gain = 1) {
   return Initializer({detail::Recipe::Source::normal, detail::Fan::both, 0, gain * __builtin_sqrt(2.0)});
 }
 
+/// Uniform, with a deviation of `calculate_gain` / sqrt(fan), for a weight [out, in, ...].
 inline Initializer kaiming_uniform(const KaimingOptions& options = {}) {
   const double bound = calculate_gain(options.nonlinearity, options.a) * __builtin_sqrt(3.0);
-  const detail::Fan fan = options.mode == Mode::fan_in ? detail::Fan::in : detail::Fan::out;
+  const detail::Fan fan = options.mode == FanMode::fan_in ? detail::Fan::in : detail::Fan::out;
   return Initializer({detail::Recipe::Source::uniform, fan, -bound, bound});
 }
 
+/// Normal, with the deviation of `kaiming_uniform`.
 inline Initializer kaiming_normal(const KaimingOptions& options = {}) {
-  const detail::Fan fan = options.mode == Mode::fan_in ? detail::Fan::in : detail::Fan::out;
+  const detail::Fan fan = options.mode == FanMode::fan_in ? detail::Fan::in : detail::Fan::out;
   return Initializer({detail::Recipe::Source::normal, fan, 0, calculate_gain(options.nonlinearity, options.a)});
 }
 

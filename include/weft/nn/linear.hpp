@@ -1,4 +1,4 @@
-// The fully connected layer, and the layers that reshape for it.
+// The fully connected layer.
 #pragma once
 
 #include "weft/nn/module.hpp"
@@ -28,24 +28,6 @@ struct Linear {
         bias(out_features, init::fan_in_uniform(in_features), options.bias) {}
 
   static auto forward(auto& self, const auto& x) { return linear(x, self.weight, self.bias); }
-};
-
-/// Keeps the first axis and joins the others: [N, C, H, W] to [N, C * H * W].
-struct Flatten {
-  WEFT_MODULE(Flatten);
-
-  static auto forward(auto& /*self*/, const auto& x) { return flatten<1>(x); }
-};
-
-/// Splits one axis: `Unflatten(1, {64, 7, 7})` takes [N, 3136] to [N, 64, 7, 7].
-struct Unflatten {
-  Index dim;
-  Extents unflattened_size;
-  WEFT_MODULE(Unflatten, dim, unflattened_size);
-
-  Unflatten(Index axis, const Extents& sizes) : dim(axis), unflattened_size(sizes) {}
-
-  static auto forward(auto& self, const auto& x) { return unflatten(x, self.dim, self.unflattened_size); }
 };
 
 }  // namespace weft::nn::inline WEFT_CONFIG

@@ -24,6 +24,7 @@
 
 namespace weft::nn::inline WEFT_CONFIG {
 
+/// The op of this name with its options: `criterion(input, target)`. The result is an `AnyShape`.
 WEFT_LOSS_LAYER(MSELoss, mse_loss, LossOptions);
 WEFT_LOSS_LAYER(L1Loss, l1_loss, LossOptions);
 WEFT_LOSS_LAYER(HuberLoss, huber_loss, HuberLossOptions);

@@ -91,6 +91,8 @@ class Module {
   }
 
   // A braced list cannot follow a pack, so each number of arguments before the options has an overload.
+
+  /// With up to six arguments, and then the description's `CallOptions` in braces.
   template <class Self = Description>
   auto operator()(const OptionsOf<Self>& options) const {
     return Self::forward(enter(), options);
@@ -128,7 +130,11 @@ class Module {
 
   /// Sets the mode of this module and of all inside it. A module starts in training mode.
   void train(bool mode = true) { visit_modules(ModeVisitor{{"train"}, mode}, nullptr, static_cast<Twin&>(*this)); }
+
+  /// `train(false)`.
   void eval() { train(false); }
+
+  /// Whether this module is in training mode.
   bool training() const { return weft_training; }
 
   WEFT_NOINLINE void weft_visit(const Path* path, const NodeVisitor& visitor) const {

@@ -48,22 +48,22 @@ WEFT_PAD_LAYER(ZeroPad1d, 1, constant);
 WEFT_PAD_LAYER(ZeroPad2d, 2, constant);
 WEFT_PAD_LAYER(ZeroPad3d, 3, constant);
 
-/// `ConstantPad2d(1, value)`.
+/// As `ZeroPad2d`, with another value: `ConstantPad2d(1, value)`.
 WEFT_CONSTANT_PAD_LAYER(ConstantPad1d, 1);
 WEFT_CONSTANT_PAD_LAYER(ConstantPad2d, 2);
 WEFT_CONSTANT_PAD_LAYER(ConstantPad3d, 3);
 
-/// These mirror the input about its edges.
+/// Mirrors the input about its edges. The forms are those of `ZeroPad2d`.
 WEFT_PAD_LAYER(ReflectionPad1d, 1, reflect);
 WEFT_PAD_LAYER(ReflectionPad2d, 2, reflect);
 WEFT_PAD_LAYER(ReflectionPad3d, 3, reflect);
 
-/// These repeat its edges.
+/// Repeats the input's edges. The forms are those of `ZeroPad2d`.
 WEFT_PAD_LAYER(ReplicationPad1d, 1, replicate);
 WEFT_PAD_LAYER(ReplicationPad2d, 2, replicate);
 WEFT_PAD_LAYER(ReplicationPad3d, 3, replicate);
 
-/// These wrap around to its other end.
+/// Wraps around to the input's other end. The forms are those of `ZeroPad2d`.
 WEFT_PAD_LAYER(CircularPad1d, 1, circular);
 WEFT_PAD_LAYER(CircularPad2d, 2, circular);
 WEFT_PAD_LAYER(CircularPad3d, 3, circular);

@@ -1,8 +1,7 @@
-// Pooling and upsampling as layers. Sizes in angle brackets keep the spatial extents static.
+// Pooling as layers. Sizes in angle brackets keep the spatial extents static.
 #pragma once
 
 #include "weft/nn/module.hpp"
-#include "weft/ops/interpolate.hpp"
 #include "weft/ops/pooling.hpp"
 
 #define WEFT_POOL_LAYER(Name, op, Options)                                                                      \
@@ -77,19 +76,6 @@ struct GlobalAvgPool {
   WEFT_MODULE(GlobalAvgPool);
 
   static auto forward(auto& /*self*/, const auto& x) { return global_avg_pool(x); }
-};
-
-/// `interpolate` on [N, C, ...]: `Upsample<2>`, `Upsample<2>{{.mode = Interpolation::bilinear}}`, or
-/// `Upsample({.size = {32, 32}})`, whose type is `Upsample<>`.
-template <Index Factor = dyn>
-struct Upsample {
-  InterpolateOptions options;
-  WEFT_MODULE(Upsample, options);
-
-  Upsample() { static_assert(Factor != dyn, "Upsample: give the factor, as Upsample<2>, or the options"); }
-  explicit Upsample(const InterpolateOptions& given) : options(given) {}
-
-  static auto forward(auto& self, const auto& x) { return interpolate<Factor>(x, self.options); }
 };
 
 }  // namespace weft::nn::inline WEFT_CONFIG

@@ -191,7 +191,7 @@ template <bool HasCell, Index In, class Model, class X, class State>
 auto recurrent_forward(const Model& self, const X& x, const State& state) {
   using Own = Any<ElementOf<Model>, DeviceOf<Model>>;
   auto run = with_state<HasCell>(self, x, state, [&](const auto&... operands) {
-    return run_recurrent(self.plan, self.all_weights, self.training(), operands...);
+    return run_recurrent(self.weft_plan, self.all_weights, self.training(), operands...);
   });
   auto output = result<typename RecurrentShape<X, 2, In, dyn>::Result, Own>(std::move(run.output));
   auto last = state_after<HasCell, AnyShape, Own>(run);
@@ -203,7 +203,7 @@ auto cell_forward(const char* op, const Model& self, const X& x, const State& st
   using Own = Any<ElementOf<Model>, DeviceOf<Model>>;
   const auto weights = widened(CellWeights<Own>{self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh});
   auto run = with_state<HasCell>(
-      self, x, state, [&](const auto&... operands) { return run_cell(op, self.kind, weights, operands...); });
+      self, x, state, [&](const auto&... operands) { return run_cell(op, self.weft_kind, weights, operands...); });
   return state_after<HasCell, typename RecurrentShape<X, 1, In, Hidden>::Result, Own>(run);
 }
 
@@ -217,33 +217,33 @@ auto cell_forward(const char* op, const Model& self, const X& x, const State& st
   }                                                                                             \
   static_assert(true)
 
-#define WEFT_RECURRENT_LAYER(Name, cell_kind, has_cell)                                                         \
-  template <Index In = dyn, Index Hidden = dyn>                                                                 \
-  struct Name {                                                                                                 \
-    detail::RecurrentPlan plan;                                                                                 \
-    detail::RecurrentWeights all_weights;                                                                       \
-    WEFT_MODULE(Name, plan, all_weights);                                                                       \
-    WEFT_RECURRENT_CONSTRUCTORS(Name);                                                                          \
-                                                                                                                \
-    Name(Index input_size, Index hidden_size, const Name##Options& options = {})                                \
-        : plan{cell_kind, options.batch_first, options.dropout},                                                \
-          all_weights(detail::describe_recurrent(#Name, plan.kind, input_size, hidden_size, options.num_layers, \
-                                                 options.bidirectional, options.bias)) {                        \
-      detail::check_probability(#Name, "dropout", options.dropout);                                             \
-    }                                                                                                           \
-                                                                                                                \
-    template <class State = detail::None>                                                                       \
-    static auto forward(auto& self, const auto& x, const State& state = {}) {                                   \
-      return detail::recurrent_forward<has_cell, In>(self, x, state);                                           \
-    }                                                                                                           \
+#define WEFT_RECURRENT_LAYER(Name, cell_kind, has_cell)                                                              \
+  template <Index In = dyn, Index Hidden = dyn>                                                                      \
+  struct Name {                                                                                                      \
+    detail::RecurrentPlan weft_plan;                                                                                 \
+    detail::RecurrentWeights all_weights;                                                                            \
+    WEFT_MODULE(Name, weft_plan, all_weights);                                                                       \
+    WEFT_RECURRENT_CONSTRUCTORS(Name);                                                                               \
+                                                                                                                     \
+    Name(Index input_size, Index hidden_size, const Name##Options& options = {})                                     \
+        : weft_plan{cell_kind, options.batch_first, options.dropout},                                                \
+          all_weights(detail::describe_recurrent(#Name, weft_plan.kind, input_size, hidden_size, options.num_layers, \
+                                                 options.bidirectional, options.bias)) {                             \
+      detail::check_probability(#Name, "dropout", options.dropout);                                                  \
+    }                                                                                                                \
+                                                                                                                     \
+    template <class State = detail::None>                                                                            \
+    static auto forward(auto& self, const auto& x, const State& state = {}) {                                        \
+      return detail::recurrent_forward<has_cell, In>(self, x, state);                                                \
+    }                                                                                                                \
   }
 
 #define WEFT_RECURRENT_CELL(Name, cell_kind, has_cell)                                                              \
   template <Index In = dyn, Index Hidden = dyn>                                                                     \
   struct Name {                                                                                                     \
-    detail::CellKind kind;                                                                                          \
+    detail::CellKind weft_kind;                                                                                     \
     Param<> weight_ih, weight_hh, bias_ih, bias_hh;                                                                 \
-    WEFT_MODULE(Name, kind, weight_ih, weight_hh, bias_ih, bias_hh);                                                \
+    WEFT_MODULE(Name, weft_kind, weight_ih, weight_hh, bias_ih, bias_hh);                                           \
     WEFT_RECURRENT_CONSTRUCTORS(Name);                                                                              \
                                                                                                                     \
     Name(Index input_size, Index hidden_size, const Name##Options& options = {})                                    \
@@ -257,7 +257,7 @@ auto cell_forward(const char* op, const Model& self, const X& x, const State& st
                                                                                                                     \
    private:                                                                                                         \
     Name(detail::CellKind given, const detail::CellWeights<Param<>>& all)                                           \
-        : kind(given),                                                                                              \
+        : weft_kind(given),                                                                                         \
           weight_ih(all.weight_ih),                                                                                 \
           weight_hh(all.weight_hh),                                                                                 \
           bias_ih(all.bias_ih),                                                                                     \

@@ -15,6 +15,8 @@ struct RecurrentWeights {
   Index size() const { return layers * directions; }
 
   CellWeights<nn::Param<>> operator[](Index at) const {
+    // After an error, extents that `build` refuses.
+    if (size() == 0) return {{{dyn, dyn}, {}}, {{dyn, dyn}, {}}, {dyn, {}}, {dyn, {}}};
     const nn::Initializer first = nn::init::fan_in_uniform(hidden_size);
     const Index width = gates * hidden_size;
     return {{{width, at < directions ? input_size : directions * hidden_size}, first},

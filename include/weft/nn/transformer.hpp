@@ -9,6 +9,7 @@
 
 namespace weft::nn::inline WEFT_CONFIG {
 
+/// The activation inside the feed-forward network.
 enum class TransformerActivation { relu, gelu };
 
 struct TransformerLayerOptions {

@@ -44,7 +44,7 @@ Any<T, D> glu_any(const Any<T, D>& x, Index axis) {
 
 namespace weft::inline WEFT_CONFIG {
 
-/// The activations with no options. `relu` takes integers too.
+/// PyTorch's activation of this name, with the shape of `x`. `relu` takes integers too.
 WEFT_UNARY_OP(relu, Relu)
 WEFT_UNARY_OP(selu, Selu)
 WEFT_UNARY_OP(silu, Silu)

@@ -39,7 +39,8 @@ bool > ;
 
 namespace weft::inline WEFT_CONFIG {
 
-/// Integers wrap on overflow. `div` is for floating-point numbers; see `floor_divide`.
+/// Element by element. The operands broadcast, and either may be a number. Integers wrap on overflow.
+/// `div` is for floating-point numbers; see `floor_divide`.
 WEFT_BINARY_OP(add, Add)
 WEFT_BINARY_FUNCTION(operator+, "add", Add)
 WEFT_BINARY_OP(sub, Sub)
@@ -51,7 +52,7 @@ WEFT_BINARY_FUNCTION(operator/, "div", Div)
 WEFT_UNARY_OP(neg, Neg)
 WEFT_UNARY_OP(operator-, Neg)
 
-/// These compare element by element, and give a tensor of bool.
+/// Compares element by element, and gives a tensor of bool. The operands broadcast, and either may be a number.
 WEFT_BINARY_OP(eq, Equal)
 WEFT_BINARY_FUNCTION(operator==, "eq", Equal)
 WEFT_BINARY_OP(ne, NotEqual)
@@ -65,16 +66,18 @@ WEFT_BINARY_FUNCTION(operator>, "gt", Greater)
 WEFT_BINARY_OP(ge, GreaterEqual)
 WEFT_BINARY_FUNCTION(operator>=, "ge", GreaterEqual)
 
-/// The functions take any element type, with 0 as false. The operators take bool.
+/// Logic, element by element. The functions take any element type, with 0 as false. The operators take bool.
 WEFT_MASK_OPERATOR(logical_and, &, LogicalAnd)
 WEFT_MASK_OPERATOR(logical_or, |, LogicalOr)
 WEFT_MASK_OPERATOR(logical_xor, ^, LogicalXor)
 
+/// True where `x` is 0, with its shape.
 template <class S, class T, class D>
 Tensor<S, bool, D> logical_not(const Tensor<S, T, D>& x) {
   return eq(x, false);
 }
 
+/// `logical_not` of a tensor of bool.
 template <detail::IsMask X>
 X operator~(const X& x) {
   return logical_not(x);

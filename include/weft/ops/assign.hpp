@@ -72,6 +72,7 @@ void assign(const X& x, const Y& value) {
   }
 }
 
+/// Changes the elements of `x` in place, as `assign` does. `y` is a number, or a tensor that broadcasts to `x`.
 WEFT_UPDATE_OPERATOR(+=, Add)
 WEFT_UPDATE_OPERATOR(-=, Sub)
 WEFT_UPDATE_OPERATOR(*=, Mul)

@@ -154,118 +154,60 @@ auto convolve(const X& x, const W& weight, const B& bias,
 
 }  // namespace weft::detail::inline WEFT_CONFIG
 
+// The forms that take their options at run time.
+#define WEFT_CONV_WITH_OPTIONS(name, rank, transposed, Options)                                        \
+  template <detail::IsTensor X, detail::IsTensor W, detail::MaybeTensor B = detail::None>              \
+  auto name(const X& x, const W& weight, const B& bias, const Options& options) {                      \
+    return detail::convolve<detail::Integers<rank, transposed>>(x, weight, bias,                       \
+                                                                detail::conv_settings(rank, options)); \
+  }                                                                                                    \
+  template <detail::IsTensor X, detail::IsTensor W>                                                    \
+  auto name(const X& x, const W& weight, const Options& options) {                                     \
+    return name(x, weight, {}, options);                                                               \
+  }
+
+#define WEFT_CONV(name, rank)                                                                                      \
+  template <Index Stride = 1, Index Padding = 0, Index Dilation = 1, Index Groups = 1, detail::IsTensor X,         \
+            detail::IsTensor W, detail::MaybeTensor B = detail::None>                                              \
+  auto name(const X& x, const W& weight, const B& bias = {}) {                                                     \
+    return detail::convolve<detail::Integers<rank, false, Stride, Padding, 0, Dilation, Groups>>(x, weight, bias); \
+  }                                                                                                                \
+  WEFT_CONV_WITH_OPTIONS(name, rank, false, ConvOptions)
+
+#define WEFT_CONV_TRANSPOSE(name, rank)                                                                         \
+  template <Index Stride = 1, Index Padding = 0, Index OutputPadding = 0, Index Groups = 1, Index Dilation = 1, \
+            detail::IsTensor X, detail::IsTensor W, detail::MaybeTensor B = detail::None>                       \
+  auto name(const X& x, const W& weight, const B& bias = {}) {                                                  \
+    using Settings = detail::Integers<rank, true, Stride, Padding, OutputPadding, Dilation, Groups>;            \
+    return detail::convolve<Settings>(x, weight, bias);                                                         \
+  }                                                                                                             \
+  WEFT_CONV_WITH_OPTIONS(name, rank, true, ConvTransposeOptions)
+
 namespace weft::inline WEFT_CONFIG {
 
-/// [N, in, L], [out, in / groups, k] and [out] give [N, out, L'].
-/// N and the bias may be left out. Options in angle brackets, as in `conv1d<2, 1>(x, weight)`, keep the shape static.
-/// L' is (L + 2 * padding - dilation * (k - 1) - 1) / stride + 1.
-template <Index Stride = 1, Index Padding = 0, Index Dilation = 1, Index Groups = 1, detail::IsTensor X,
-          detail::IsTensor W, detail::MaybeTensor B = detail::None>
-auto conv1d(const X& x, const W& weight, const B& bias = {}) {
-  return detail::convolve<detail::Integers<1, false, Stride, Padding, 0, Dilation, Groups>>(x, weight, bias);
-}
+/// [N, in, L], [out, in / groups, k] and [out] give [N, out, L'], where L' is
+/// (L + 2 * padding - dilation * (k - 1) - 1) / stride + 1. N and the bias may be left out. Options in angle brackets,
+/// as in `conv1d<2, 1>(x, weight)`, keep the shape static.
+WEFT_CONV(conv1d, 1)
 
-template <detail::IsTensor X, detail::IsTensor W, detail::MaybeTensor B = detail::None>
-auto conv1d(const X& x, const W& weight, const B& bias, const ConvOptions& options) {
-  return detail::convolve<detail::Integers<1, false>>(x, weight, bias, detail::conv_settings(1, options));
-}
+/// As `conv1d`: [N, in, H, W], [out, in / groups, kH, kW] and [out] give [N, out, H', W'].
+WEFT_CONV(conv2d, 2)
 
-template <detail::IsTensor X, detail::IsTensor W>
-auto conv1d(const X& x, const W& weight, const ConvOptions& options) {
-  return conv1d(x, weight, {}, options);
-}
+/// As `conv1d`: [N, in, D, H, W], [out, in / groups, kD, kH, kW] and [out] give [N, out, D', H', W'].
+WEFT_CONV(conv3d, 3)
 
-/// [N, in, H, W], [out, in / groups, kH, kW] and [out] give [N, out, H', W'].
-/// N and the bias may be left out. Options in angle brackets, as in `conv2d<2, 1>(x, weight)`, keep the shape static.
-template <Index Stride = 1, Index Padding = 0, Index Dilation = 1, Index Groups = 1, detail::IsTensor X,
-          detail::IsTensor W, detail::MaybeTensor B = detail::None>
-auto conv2d(const X& x, const W& weight, const B& bias = {}) {
-  return detail::convolve<detail::Integers<2, false, Stride, Padding, 0, Dilation, Groups>>(x, weight, bias);
-}
+/// [N, in, L], [in, out / groups, k] and [out] give [N, out, L'], where L' is
+/// (L - 1) * stride - 2 * padding + dilation * (k - 1) + output_padding + 1. The forms are those of `conv1d`.
+WEFT_CONV_TRANSPOSE(conv_transpose1d, 1)
 
-template <detail::IsTensor X, detail::IsTensor W, detail::MaybeTensor B = detail::None>
-auto conv2d(const X& x, const W& weight, const B& bias, const ConvOptions& options) {
-  return detail::convolve<detail::Integers<2, false>>(x, weight, bias, detail::conv_settings(2, options));
-}
+/// As `conv_transpose1d`: [N, in, H, W], [in, out / groups, kH, kW] and [out] give [N, out, H', W'].
+WEFT_CONV_TRANSPOSE(conv_transpose2d, 2)
 
-template <detail::IsTensor X, detail::IsTensor W>
-auto conv2d(const X& x, const W& weight, const ConvOptions& options) {
-  return conv2d(x, weight, {}, options);
-}
-
-/// [N, in, D, H, W], [out, in / groups, kD, kH, kW] and [out] give [N, out, D', H', W'].
-/// N and the bias may be left out. Options in angle brackets, as in `conv3d<2, 1>(x, weight)`, keep the shape static.
-template <Index Stride = 1, Index Padding = 0, Index Dilation = 1, Index Groups = 1, detail::IsTensor X,
-          detail::IsTensor W, detail::MaybeTensor B = detail::None>
-auto conv3d(const X& x, const W& weight, const B& bias = {}) {
-  return detail::convolve<detail::Integers<3, false, Stride, Padding, 0, Dilation, Groups>>(x, weight, bias);
-}
-
-template <detail::IsTensor X, detail::IsTensor W, detail::MaybeTensor B = detail::None>
-auto conv3d(const X& x, const W& weight, const B& bias, const ConvOptions& options) {
-  return detail::convolve<detail::Integers<3, false>>(x, weight, bias, detail::conv_settings(3, options));
-}
-
-template <detail::IsTensor X, detail::IsTensor W>
-auto conv3d(const X& x, const W& weight, const ConvOptions& options) {
-  return conv3d(x, weight, {}, options);
-}
-
-/// [N, in, L], [in, out / groups, k] and [out] give [N, out, L'].
-/// N and the bias may be left out. Options in angle brackets, as in `conv_transpose1d<2, 1>(x, weight)`, keep the shape
-/// static. L' is (L - 1) * stride - 2 * padding + dilation * (k - 1) + output_padding + 1.
-template <Index Stride = 1, Index Padding = 0, Index OutputPadding = 0, Index Groups = 1, Index Dilation = 1,
-          detail::IsTensor X, detail::IsTensor W, detail::MaybeTensor B = detail::None>
-auto conv_transpose1d(const X& x, const W& weight, const B& bias = {}) {
-  return detail::convolve<detail::Integers<1, true, Stride, Padding, OutputPadding, Dilation, Groups>>(x, weight, bias);
-}
-
-template <detail::IsTensor X, detail::IsTensor W, detail::MaybeTensor B = detail::None>
-auto conv_transpose1d(const X& x, const W& weight, const B& bias, const ConvTransposeOptions& options) {
-  return detail::convolve<detail::Integers<1, true>>(x, weight, bias, detail::conv_settings(1, options));
-}
-
-template <detail::IsTensor X, detail::IsTensor W>
-auto conv_transpose1d(const X& x, const W& weight, const ConvTransposeOptions& options) {
-  return conv_transpose1d(x, weight, {}, options);
-}
-
-/// [N, in, H, W], [in, out / groups, kH, kW] and [out] give [N, out, H', W'].
-/// N and the bias may be left out. Options in angle brackets, as in `conv_transpose2d<2, 1>(x, weight)`, keep the shape
-/// static.
-template <Index Stride = 1, Index Padding = 0, Index OutputPadding = 0, Index Groups = 1, Index Dilation = 1,
-          detail::IsTensor X, detail::IsTensor W, detail::MaybeTensor B = detail::None>
-auto conv_transpose2d(const X& x, const W& weight, const B& bias = {}) {
-  return detail::convolve<detail::Integers<2, true, Stride, Padding, OutputPadding, Dilation, Groups>>(x, weight, bias);
-}
-
-template <detail::IsTensor X, detail::IsTensor W, detail::MaybeTensor B = detail::None>
-auto conv_transpose2d(const X& x, const W& weight, const B& bias, const ConvTransposeOptions& options) {
-  return detail::convolve<detail::Integers<2, true>>(x, weight, bias, detail::conv_settings(2, options));
-}
-
-template <detail::IsTensor X, detail::IsTensor W>
-auto conv_transpose2d(const X& x, const W& weight, const ConvTransposeOptions& options) {
-  return conv_transpose2d(x, weight, {}, options);
-}
-
-/// [N, in, D, H, W], [in, out / groups, kD, kH, kW] and [out] give [N, out, D', H', W'].
-/// N and the bias may be left out. Options in angle brackets, as in `conv_transpose3d<2, 1>(x, weight)`, keep the shape
-/// static.
-template <Index Stride = 1, Index Padding = 0, Index OutputPadding = 0, Index Groups = 1, Index Dilation = 1,
-          detail::IsTensor X, detail::IsTensor W, detail::MaybeTensor B = detail::None>
-auto conv_transpose3d(const X& x, const W& weight, const B& bias = {}) {
-  return detail::convolve<detail::Integers<3, true, Stride, Padding, OutputPadding, Dilation, Groups>>(x, weight, bias);
-}
-
-template <detail::IsTensor X, detail::IsTensor W, detail::MaybeTensor B = detail::None>
-auto conv_transpose3d(const X& x, const W& weight, const B& bias, const ConvTransposeOptions& options) {
-  return detail::convolve<detail::Integers<3, true>>(x, weight, bias, detail::conv_settings(3, options));
-}
-
-template <detail::IsTensor X, detail::IsTensor W>
-auto conv_transpose3d(const X& x, const W& weight, const ConvTransposeOptions& options) {
-  return conv_transpose3d(x, weight, {}, options);
-}
+/// As `conv_transpose1d`: [N, in, D, H, W], [in, out / groups, kD, kH, kW] and [out] give [N, out, D', H', W'].
+WEFT_CONV_TRANSPOSE(conv_transpose3d, 3)
 
 }  // namespace weft::inline WEFT_CONFIG
+
+#undef WEFT_CONV_TRANSPOSE
+#undef WEFT_CONV
+#undef WEFT_CONV_WITH_OPTIONS

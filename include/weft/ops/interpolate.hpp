@@ -18,6 +18,7 @@ class ScaleFactor {
   requires(sizeof...(Factors) >= 1 && sizeof...(Factors) <= 3) constexpr ScaleFactor(Factors... factors)
       : values_{static_cast<double>(factors)...}, size_(sizeof...(Factors)) {}
 
+  /// How many factors were given.
   constexpr int size() const { return size_; }
   constexpr double operator[](int axis) const { return values_[size_ == 1 ? 0 : axis]; }
 

@@ -37,7 +37,7 @@ Any<T, D> power_of(const Any<T, D>& x, T exponent) {
 
 namespace weft::inline WEFT_CONFIG {
 
-/// These take integers too. `round` sends halves to the even neighbour.
+/// Element by element, for integers too. `round` sends halves to the even neighbour.
 WEFT_UNARY_OP(abs, Abs)
 WEFT_UNARY_OP(sign, Sign)
 WEFT_UNARY_OP(square, Square)
@@ -46,7 +46,7 @@ WEFT_UNARY_OP(ceil, Ceil)
 WEFT_UNARY_OP(round, Round)
 WEFT_UNARY_OP(trunc, Trunc)
 
-/// These take floating-point numbers.
+/// Element by element, for floating-point numbers.
 WEFT_UNARY_OP(sqrt, Sqrt)
 WEFT_UNARY_OP(rsqrt, Rsqrt)
 WEFT_UNARY_OP(reciprocal, Reciprocal)
@@ -72,16 +72,16 @@ WEFT_UNARY_OP(asinh, Asinh)
 WEFT_UNARY_OP(acosh, Acosh)
 WEFT_UNARY_OP(atanh, Atanh)
 
-/// These give a tensor of bool.
+/// Tests each element, and gives a tensor of bool.
 WEFT_UNARY_OP(isnan, IsNan)
 WEFT_UNARY_OP(isinf, IsInf)
 WEFT_UNARY_OP(isfinite, IsFinite)
 
-/// Either operand may be a number.
+/// Element by element. The operands broadcast, and either may be a number.
 WEFT_BINARY_OP(atan2, Atan2)
 WEFT_BINARY_OP(logaddexp, LogAddExp)
 
-/// A NaN on either side wins, and a tie shares the gradient.
+/// The larger or the smaller of each pair, which broadcast. A NaN on either side wins, and a tie shares the gradient.
 WEFT_BINARY_OP(maximum, Maximum)
 WEFT_BINARY_OP(minimum, Minimum)
 
@@ -90,20 +90,23 @@ WEFT_BINARY_OP(floor_divide, FloorDivide)
 WEFT_BINARY_OP(remainder, Remainder)
 WEFT_BINARY_OP(fmod, Fmod)
 
-/// A bound is a number or a tensor. A value that equals its bound keeps its gradient.
+/// Limits each element to [low, high]. A bound is a number or a tensor that broadcasts.
+/// A value that equals its bound keeps its gradient.
 WEFT_TERNARY_OP(clamp, Clamp, x, low, high)
 // Closer than `std::clamp` for three tensors of one type.
 template <class S, class T, class D>
 Tensor<S, T, D> clamp(const Tensor<S, T, D>& x, const Tensor<S, T, D>& low, const Tensor<S, T, D>& high) {
   return detail::elementwise<detail::kernels::Clamp>(x, low, high);
 }
+
+/// `clamp` with only a lower bound, or only an upper one.
 WEFT_BINARY_OP(clamp_min, ClampMin)
 WEFT_BINARY_OP(clamp_max, ClampMax)
 
 /// start + weight * (end - start). `end` and `weight` may be numbers.
 WEFT_TERNARY_OP(lerp, Lerp, start, end, weight)
 
-/// Either operand may be a number.
+/// `base` to the power `exponent`. The two broadcast, and either may be a number.
 template <class A, class B>
 requires detail::Operands<A, B> detail::ElementwiseResult<detail::kernels::Pow, A, B> pow(const A& base,
                                                                                           const B& exponent) {

@@ -49,7 +49,7 @@ namespace weft::inline WEFT_CONFIG {
 /// `max(x)` is `amax(x)`, and `max(a, b)` of two tensors is `maximum`. `auto [values, indices] = max<1>(x)`, or
 /// `max(x, 1)`, takes [a, b, c] to [a, c], or with `keepdim` to [a, 1, c]. The first of a tie gets the whole gradient.
 WEFT_EXTREME(max, true, amax, maximum)
-/// The forms are those of `max`.
+/// As `max`, for the smallest.
 WEFT_EXTREME(min, false, amin, minimum)
 
 #undef WEFT_EXTREME

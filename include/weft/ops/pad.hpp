@@ -5,6 +5,7 @@
 
 namespace weft::inline WEFT_CONFIG {
 
+/// What lies beyond an edge: one value, the input's mirror image, the edge itself, or the input's other end.
 enum class PadMode { constant, reflect, replicate, circular };
 
 struct PadOptions {

@@ -20,7 +20,7 @@ struct AvgPoolOptions {
   Extents padding = 0;
   bool ceil_mode = false;
   bool count_include_pad = true;
-  Index divisor_override = 0;  ///< 0 divides by the size of the window
+  std::optional<Index> divisor_override = {};  ///< in place of the size of the window
 };
 
 }  // namespace weft::inline WEFT_CONFIG

@@ -1,6 +1,8 @@
 // The shape rules of pooling, and the checked description of a call that its kernels take.
 #pragma once
 
+#include <optional>
+
 #include "weft/core/shape.hpp"
 #include "weft/kernels/pooling.hpp"
 #include "weft/tensor/node.hpp"
@@ -28,7 +30,7 @@ struct PoolWindows {
   Extents dilation = 1;
   bool ceil_mode = false;
   bool counts_padding = true;
-  Index divisor = 0;
+  std::optional<Index> divisor = {};
 
   constexpr const Extents& steps() const { return stride.empty() ? kernel : stride; }
 
@@ -42,6 +44,7 @@ constexpr Verdict pool_rule(const Extents& x, int spatial, const PoolWindows& wi
   constexpr Index most = Index{1} << (4 * sizeof(Index) - 1);  // so that the product of two options fits
   Verdict verdict = image_rule(x, spatial);
   if (verdict.problem != nullptr) return verdict;
+  if (windows.divisor == 0) return {"divisor_override must not be 0", 0, 1, bad};
   for (const Extents& list : {windows.kernel, windows.steps(), windows.padding, windows.dilation}) {
     if (!fits_axes(list, spatial))
       return {"an option needs one value, or one for each spatial axis", list.size(), spatial, bad};
@@ -136,7 +139,7 @@ WEFT_NOINLINE inline PoolPlan make_pool_plan(const char* op, const Extents& inpu
           output,
           joined(without(row_major_order(input.size()), channel), channel),
           {product(input, 0, channel), input[channel], axis(3), axis(2), axis(1),
-           windows == nullptr || windows->counts_padding, windows == nullptr ? 0 : windows->divisor}};
+           windows == nullptr || windows->counts_padding, windows == nullptr ? 0 : windows->divisor.value_or(0)}};
 }
 
 // `fixed` is empty, or the stride and the padding that were template arguments.

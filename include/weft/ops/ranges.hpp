@@ -1,5 +1,5 @@
 // Tensors of evenly spaced numbers, and the identity. As with `zeros`, the device may be left out, and the template
-// arguments are <Shape>, <T> or <Shape, T>.
+// arguments are `<Shape>`, `<T>` or `<Shape, T>`.
 #pragma once
 
 #include "weft/kernels/progression.hpp"

@@ -245,19 +245,21 @@ WEFT_REDUCTION(amin, detail::extreme_any<false>, X)
 WEFT_REDUCTION(argmax, detail::position_of_extreme<true>, X)
 WEFT_REDUCTION(argmin, detail::position_of_extreme<false>, X)
 
-/// Tensors of bool. The forms are those of `sum`.
+/// Whether any element is not 0, and whether all are not, as bool. The forms are those of `sum`.
 WEFT_REDUCTION(any, detail::truth_any<true>, X)
 WEFT_REDUCTION(all, detail::truth_any<false>, X)
 
-/// The forms are those of `sum`. Integers and bool are multiplied as int64.
+/// The product. The forms are those of `sum`. Integers and bool are multiplied as int64.
 WEFT_REDUCTION(prod, detail::prod_any, X)
 
 /// log(sum(exp(x))) with no overflow. The forms are those of `sum`.
 WEFT_REDUCTION(logsumexp, detail::logsumexp_any, X)
 
-/// The forms are those of `sum`, and options may follow: `var<1>(x, {.correction = 0})`, `var(x, {0, 2}, true, {...})`,
-/// or over all axes `var(x, {}, {...})`. `stddev` is PyTorch's `std`, which in C++ names a namespace.
+/// The variance. The forms are those of `sum`, and options may follow: `var<1>(x, {.correction = 0})`,
+/// `var(x, {0, 2}, true, {...})`, or over all axes `var(x, {}, {...})`.
 WEFT_REDUCTION_WITH_OPTIONS(var, detail::var_any, VarianceOptions)
+
+/// The square root of `var`, in the same forms. It is PyTorch's `std`, which in C++ names a namespace.
 WEFT_REDUCTION_WITH_OPTIONS(stddev, detail::stddev_any, VarianceOptions)
 
 /// sum(abs(x)^ord)^(1 / ord). The forms are those of `var`: `vector_norm(x)`, `vector_norm<1>(x, {.ord = 1})`.

@@ -93,6 +93,8 @@ namespace weft::inline WEFT_CONFIG {
 
 /// `softmax<1>(x)` or `softmax(x, 1)`, with the shape of `x`.
 WEFT_ALONG_AXIS(softmax, detail::softmax_any<false>, detail::Native<X>)
+
+/// The logarithm of `softmax`, without its loss of precision.
 WEFT_ALONG_AXIS(log_softmax, detail::softmax_any<true>, detail::Native<X>)
 
 /// `cumsum<1>(x)` or `cumsum(x, 1)`, with the shape of `x`. Integers and bool are summed as int64.

@@ -6,10 +6,12 @@
 
 namespace weft::inline WEFT_CONFIG {
 
-/// `sum<1>(x, keepdim)` leaves the reduced axes in place, with extent 1.
+/// The type of `keepdim`.
 struct KeepDim {
   constexpr operator bool() const { return true; }
 };
+
+/// `sum<1>(x, keepdim)` leaves the reduced axes in place, with extent 1.
 inline constexpr KeepDim keepdim{};
 
 }  // namespace weft::inline WEFT_CONFIG
@@ -181,7 +183,7 @@ namespace weft::inline WEFT_CONFIG {
 /// Integers and bool are summed as int64.
 WEFT_REDUCTION(sum, detail::sum_any, detail::Native<X>)
 
-/// The forms are those of `sum`.
+/// The mean of floating-point elements. The forms and shapes are those of `sum`.
 WEFT_REDUCTION(mean, detail::mean_any, detail::Native<X>)
 
 }  // namespace weft::inline WEFT_CONFIG

@@ -53,38 +53,18 @@ struct AnyGroups {
 
   const Kind& kind;
   DeviceRef device;
-  Shared<Index> references{1};
+  Shared<Index> references{};
+
+  static void drop(AnyGroups& groups) {
+    if (groups.references.decrement() == 0) groups.kind.destroy(groups);
+  }
 
   Index count() const { return kind.count(*this); }
   Dials read(Index group) const { return kind.read(*this, group); }
   bool write(Index group, const Dials& dials) { return kind.write(*this, group, dials); }
 };
 
-class GroupsRef {
- public:
-  GroupsRef() = default;
-  explicit GroupsRef(AnyGroups* adopted) : groups_(adopted) {}
-  GroupsRef(const GroupsRef& other) : groups_(other.groups_) {
-    if (groups_ != nullptr) groups_->references.increment();
-  }
-  GroupsRef(GroupsRef&& other) noexcept : groups_(std::exchange(other.groups_, nullptr)) {}
-
-  GroupsRef& operator=(GroupsRef other) noexcept {
-    std::swap(groups_, other.groups_);
-    return *this;
-  }
-
-  ~GroupsRef() {
-    if (groups_ != nullptr && groups_->references.decrement() == 0) groups_->kind.destroy(*groups_);
-  }
-
-  explicit operator bool() const { return groups_ != nullptr; }
-  AnyGroups* get() const { return groups_; }
-  AnyGroups* operator->() const { return groups_; }
-
- private:
-  AnyGroups* groups_ = nullptr;
-};
+using GroupsRef = Ref<AnyGroups>;
 
 // W is the type of the rule's arithmetic.
 template <class Rule, class W, class D>

@@ -45,6 +45,11 @@ class Optimizer {
     add_group(parameters, options);
   }
 
+  template <detail::IsDescription Description>
+  explicit Optimizer(const Description& /*unbuilt*/, const Options& /*options*/ = {}) {
+    static_assert(detail::IsBuilt<Description>, "an optimizer takes a built model: build(device, description)");
+  }
+
   // For `to`, which fills it in.
   explicit Optimizer(detail::Unfilled /*tag*/) {}
 
@@ -88,16 +93,20 @@ class Optimizer {
     allow_missing_ = allow;
   }
 
+  /// How many groups of parameters there are.
   Index group_count() const { return state_ ? groups().size() : 0; }
 
+  /// A group's options, with the rate that any schedule has given it.
   Options options(Index group = 0) const {
     return detail::check_between_steps(name) && has_group(group) ? groups()[group].options : Options{};
   }
 
+  /// Replaces a group's options, from the next step on.
   void set_options(const Options& options, Index group = 0) {
     if (has_group(group)) groups()[group].set(options);
   }
 
+  /// A group's learning rate.
   double lr(Index group = 0) const { return options(group).lr; }
 
   /// Sets the learning rate of one group.
@@ -204,6 +213,8 @@ class Optimizer {
    public:                                                                   \
     using ::weft::optim::Optimizer<Rule, T, D>::Optimizer;                   \
   };                                                                         \
+  template <::weft::detail::IsDescription Description>                       \
+  Name(const Description&, const Rule::Options& = {}) -> Name<>;             \
   template <::weft::detail::HoldsTensors Holder>                             \
   Name(const Holder&, const Rule::Options& = {})                             \
       ->Name<::weft::detail::ElementOf<::weft::detail::FirstHolder<Holder>>, \

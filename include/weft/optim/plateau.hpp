@@ -5,7 +5,10 @@
 
 namespace weft::optim::inline WEFT_CONFIG {
 
+/// Whether a lower or a higher metric is the better.
 enum class PlateauMode { min, max };
+
+/// Whether `threshold` is a share of the best metric so far, or a difference from it.
 enum class ThresholdMode { rel, abs };
 
 struct ReduceLROnPlateauOptions {
@@ -19,6 +22,7 @@ struct ReduceLROnPlateauOptions {
   double eps = 1e-8;  ///< a smaller change of rate is not made
 };
 
+/// Where a `ReduceLROnPlateau` stands.
 struct PlateauState {
   std::int64_t last_epoch = 0;
   double best = 0;
@@ -61,6 +65,7 @@ class ReduceLROnPlateau {
 
   PlateauMode mode() const { return options_.mode; }
 
+  /// Where it stands.
   PlateauState state() const { return progress_; }
 
   /// Changes no rate: restore the optimizer's options too.

@@ -134,11 +134,19 @@ struct AdagradRule {
 
 namespace weft::optim::inline WEFT_CONFIG {
 
-/// `optim::SGD optimizer(model, {.lr = 0.1, .momentum = 0.9})`. See `Optimizer` for the members.
+/// Gradient descent, with `SGDOptions`: `optim::SGD optimizer(model, {.lr = 0.1, .momentum = 0.9})`.
 WEFT_OPTIMIZER(SGD, detail::SgdRule);
+
+/// Steps by the mean gradient over its root mean square, with `AdamOptions`. Weight decay is added to the gradient.
 WEFT_OPTIMIZER(Adam, detail::AdamRule<false>);
+
+/// `Adam` whose weight decay shrinks the parameters directly, with `AdamWOptions`.
 WEFT_OPTIMIZER(AdamW, detail::AdamRule<true>);
+
+/// Divides the gradient by its running root mean square, with `RMSpropOptions`.
 WEFT_OPTIMIZER(RMSprop, detail::RmspropRule);
+
+/// Divides the gradient by the root of the sum of all its squares so far, with `AdagradOptions`.
 WEFT_OPTIMIZER(Adagrad, detail::AdagradRule);
 
 WEFT_PRECOMPILE_CLASS(Optimizer, detail::SgdRule)

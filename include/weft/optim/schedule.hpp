@@ -1,4 +1,4 @@
-// What all learning-rate schedules share, and the two that are not a formula with options.
+// What all learning-rate schedules share.
 #pragma once
 
 #include "weft/optim/optimizer.hpp"
@@ -8,10 +8,6 @@ namespace weft::optim::inline WEFT_CONFIG {
 /// Where a schedule stands. As in PyTorch, the rates themselves are part of the optimizer's options.
 struct ScheduleState {
   std::int64_t last_epoch = 0;  ///< how many times `step` has been called
-};
-
-struct SequentialLROptions {
-  Index milestone = 1;  ///< the step at which the second schedule starts
 };
 
 }  // namespace weft::optim::inline WEFT_CONFIG
@@ -64,6 +60,7 @@ class Schedule {
     if (change_dials(Formula::name, state_, [](Dials& dials, Index) { dials.lr = dials.initial_lr; })) move_to(0);
   }
 
+  /// Where it stands.
   optim::ScheduleState state() const { return {last_epoch_}; }
 
   /// Changes no rate: restore the optimizer's options too.
@@ -90,92 +87,4 @@ class Schedule {
   std::int64_t last_epoch_ = 0;
 };
 
-template <class Function>
-struct LambdaFormula {
-  using Options = Function;
-  static constexpr const char* name = "LambdaLR";
-  Function factor;
-
-  static bool check(const AnyGroups& /*groups*/) { return true; }
-
-  void turn(Dials& dials, std::int64_t epoch, [[maybe_unused]] Index group) {
-    if constexpr (std::is_invocable_v<Function&, std::int64_t>) {
-      dials.lr = dials.initial_lr * factor(epoch);
-    } else {
-      dials.lr = dials.initial_lr * factor(epoch, group);
-    }
-  }
-};
-
 }  // namespace weft::detail::inline WEFT_CONFIG
-
-namespace weft::optim::inline WEFT_CONFIG {
-
-/// Each group's first rate times `factor(step)` or `factor(step, group)`:
-/// `LambdaLR schedule(optimizer, [](std::int64_t step) { return 1.0 / (1 + step); })`.
-template <class Function>
-class LambdaLR : public detail::Schedule<detail::LambdaFormula<Function>> {
- public:
-  template <class Rule, class T, class D>
-  LambdaLR(Optimizer<Rule, T, D>& optimizer, Function factor)
-      : detail::Schedule<detail::LambdaFormula<Function>>(optimizer, factor) {}
-};
-
-/// One schedule, then another from its own start. Either may itself be a SequentialLR.
-///
-///     SequentialLR schedule(LinearLR(optimizer, {.start_factor = 0.01, .total_iters = 100}),
-///                           CosineAnnealingLR(optimizer, {.T_max = 900}), {.milestone = 100});
-template <class First, class Second>
-class SequentialLR {
- public:
-  SequentialLR(First first, Second second, const SequentialLROptions& options)
-      : first_(std::move(first)), second_(std::move(second)), milestone_(options.milestone) {
-    if (detail::Access::state(first_).get() != detail::Access::state(second_).get()) {
-      detail::fail(ErrorCode::invalid_argument, name, ": the two schedules must have the same optimizer");
-    } else if (detail::check_step_count(name, "milestone", milestone_)) {
-      state_ = detail::Access::state(first_);
-      restart();
-    }
-  }
-
-  void step() {
-    if (!usable()) return;
-    const detail::ErrorWatch errors;
-    if (last_epoch_ + 1 < milestone_) {
-      first_.step();
-    } else if (last_epoch_ + 1 == milestone_) {
-      second_.restart();
-    } else {
-      second_.step();
-    }
-    if (!errors.failed()) ++last_epoch_;
-  }
-
-  void restart() {
-    if (!usable()) return;
-    first_.restart();
-    last_epoch_ = 0;
-  }
-
-  ScheduleState state() const { return {last_epoch_}; }
-
-  void set_state(const ScheduleState& saved) {
-    if (!detail::check_step_count(name, "last_epoch", saved.last_epoch, 0) || !usable()) return;
-    last_epoch_ = saved.last_epoch;
-    last_epoch_ < milestone_ ? first_.set_state(saved) : second_.set_state({last_epoch_ - milestone_});
-  }
-
- private:
-  friend struct detail::Access;
-  static constexpr const char* name = "SequentialLR";
-
-  bool usable() const { return detail::check_bound(name, state_); }
-
-  detail::GroupsRef state_;
-  First first_;
-  Second second_;
-  std::int64_t milestone_;
-  std::int64_t last_epoch_ = 0;
-};
-
-}  // namespace weft::optim::inline WEFT_CONFIG

@@ -31,6 +31,7 @@ struct CosineAnnealingLROptions {
   double eta_min = 0;
 };
 
+/// The curve that each phase of `OneCycleLR` follows.
 enum class AnnealStrategy { cos, linear };
 
 struct OneCycleLROptions {
@@ -197,6 +198,23 @@ struct OneCycleFormula {
   }
 };
 
+template <class Function>
+struct LambdaFormula {
+  using Options = Function;
+  static constexpr const char* name = "LambdaLR";
+  Function factor;
+
+  static bool check(const AnyGroups& /*groups*/) { return true; }
+
+  void turn(Dials& dials, std::int64_t epoch, [[maybe_unused]] Index group) {
+    if constexpr (std::is_invocable_v<Function&, std::int64_t>) {
+      dials.lr = dials.initial_lr * factor(epoch);
+    } else {
+      dials.lr = dials.initial_lr * factor(epoch, group);
+    }
+  }
+};
+
 }  // namespace weft::detail::inline WEFT_CONFIG
 
 #define WEFT_SCHEDULE(Name, Formula)                      \
@@ -226,6 +244,16 @@ WEFT_SCHEDULE(CosineAnnealingLR, CosineFormula);
 /// Takes the rate up to `max_lr` and far down again, and the option `momentum` or `betas[0]` the other way.
 /// Stepping more than `total_steps` times is an error.
 WEFT_SCHEDULE(OneCycleLR, OneCycleFormula);
+
+/// Each group's first rate times `factor(step)` or `factor(step, group)`:
+/// `LambdaLR schedule(optimizer, [](std::int64_t step) { return 1.0 / (1 + step); })`.
+template <class Function>
+class LambdaLR : public detail::Schedule<detail::LambdaFormula<Function>> {
+ public:
+  template <class Rule, class T, class D>
+  LambdaLR(Optimizer<Rule, T, D>& optimizer, Function factor)
+      : detail::Schedule<detail::LambdaFormula<Function>>(optimizer, factor) {}
+};
 
 }  // namespace weft::optim::inline WEFT_CONFIG
 

@@ -11,8 +11,10 @@
 
 namespace weft::inline WEFT_RELEASE {
 
+/// What each row of a `Profiler`'s table stands for.
 enum class ProfileBy { kernel, op, module };
 
+/// The totals of one kernel, op or module.
 struct ProfileRow {
   std::string name;
   Index calls = 0;
@@ -173,6 +175,7 @@ class Profiler {
   Profiler& operator=(const Profiler&) = delete;
   ~Profiler() = default;
 
+  /// Ends the timing. The rows stay.
   void stop() { observing_ = {}; }
 
   /// A `std::vector<ProfileRow>`, the slowest first. A module's row leaves out the modules inside it.
@@ -190,7 +193,7 @@ class Profiler {
   /// Writes the first 1,048,576 launches as JSON that Perfetto opens. `to` is a path, or what else `io::save` takes.
   Status save_trace(const io::Destination& to) const {
     const auto put = [&](detail::files::Output& output) { detail::profiling::put_trace(output, samples_, names_); };
-    return detail::files::guarded(to.path, [&] {
+    return detail::files::guarded(to.weft_path, [&] {
       detail::files::Output counter;
       put(counter);
       if (!detail::files::failing()) detail::files::deliver(to, counter.size, put);

@@ -1,5 +1,5 @@
 // New tensors. Each function takes a device first, or none for the default device, and the template arguments
-// <Shape>, <T> or <Shape, T>:
+// `<Shape>`, `<T>` or `<Shape, T>`:
 //
 //   zeros<Shape<4, 3>>(dev)      zeros(dev, {n, 3})          zeros<Shape<dyn, 3>, double>(dev, {n, 3})
 //   zeros(dev, x.shape())        zeros<double>({n, 3})
@@ -178,11 +178,13 @@ auto tensor_from(const D& device, const Values& values, const Extents& extents) 
 
 namespace weft::inline WEFT_CONFIG {
 
-/// Elements whose values are not set.
+/// Elements whose values are not set. The forms are those of `zeros`.
 WEFT_CREATION(empty, float, (detail::allocate_on<T>("empty", device, extents)), (), ())
 
+/// Zeros: `zeros<Shape<4, 3>>(dev)`, `zeros(dev, {n, 3})` or `zeros<double>(dev, x.shape())`.
 WEFT_CREATION(zeros, float, (detail::full_any<T>("zeros", device, extents, 0)), (), ())
 
+/// Ones. The forms are those of `zeros`.
 WEFT_CREATION(ones, float, (detail::full_any<T>("ones", device, extents, 1)), (), ())
 
 /// `full(dev, {n, 3}, 0.5)`. The elements are float unless the caller says otherwise, whatever the value's type.
@@ -200,11 +202,13 @@ X full_like(const X& x, Value value) {
       detail::filled<T>("full_like", x, x.shape(), detail::convert<T>(value), order));
 }
 
+/// `full_like(x, 0)`.
 template <detail::IsTensor X>
 X zeros_like(const X& x) {
   return full_like(x, 0);
 }
 
+/// `full_like(x, 1)`.
 template <detail::IsTensor X>
 X ones_like(const X& x) {
   return full_like(x, 1);

@@ -118,7 +118,7 @@ class Handle {
       loan.give_back(loan.lender);
     }
     device.host.release(node, sizeof(Node) + node->trailing_bytes);
-    DeviceRef::drop(device);
+    DeviceState::drop(device);
   }
 
   std::uintptr_t address_ = 0;

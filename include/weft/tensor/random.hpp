@@ -76,6 +76,7 @@ X rand_like(const X& x) {
   return rand<detail::ShapeOf<X>, detail::ElementOf<X>>(x.device(), x.shape());
 }
 
+/// `randn` with the shape, element type and device of `x`.
 template <detail::IsTensor X>
 X randn_like(const X& x) {
   if (!detail::usable("randn_like", x)) return {};

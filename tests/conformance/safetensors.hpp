@@ -1,5 +1,4 @@
-// A whole safetensors file as names and raw bytes, for programs that do not know its types, such as the conformance
-// runner.
+// A whole safetensors file as names and raw bytes, for programs that do not know its types.
 #pragma once
 
 #include "weft/io/saving.hpp"
