@@ -10,6 +10,7 @@ option(WEFT_INSTALL "Install the library and its CMake package" ${PROJECT_IS_TOP
 option(WEFT_USE_TBB "Run weft::weft on oneTBB's threads, if it is found" ON)
 option(WEFT_USE_OPENBLAS "Let a program that chooses OpenBLAS load it at run time" ${UNIX})
 option(WEFT_USE_CUDA "Build weft::cuda, if the CUDA toolkit and cuDNN are found" ON)
+option(WEFT_USE_MPI "Build weft::distributed, if MPI is found" ON)
 option(WEFT_SANITIZE "Build Weft's own targets with AddressSanitizer and UBSan" OFF)
 
 include(GNUInstallDirs)
@@ -27,6 +28,13 @@ target_include_directories(weft_headers INTERFACE
 # With no operating system there are only the headers.
 if(CMAKE_SYSTEM_NAME STREQUAL Generic)
   return()
+endif()
+
+if(WEFT_USE_MPI AND NOT CMAKE_CROSSCOMPILING)
+  find_package(MPI 3 QUIET COMPONENTS CXX)
+  if(NOT MPI_CXX_FOUND)
+    message(STATUS "MPI (Debian: libopenmpi-dev) was not found, so there is no weft::distributed")
+  endif()
 endif()
 
 # In another project, weft::weft is built only if something links it.

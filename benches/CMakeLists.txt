@@ -40,3 +40,8 @@ if(TARGET gpt2_files)
   target_link_libraries(weft_published PRIVATE gpt2_files)
   weft_build_quickly(weft_published)
 endif()
+
+if(TARGET weft::distributed)
+  weft_benchmark_program(weft_bench_distributed distributed)
+  target_link_libraries(weft_bench_distributed PRIVATE weft::distributed)
+endif()

@@ -17,6 +17,11 @@ if(NOT WeftCudnn_FOUND)
   return()
 endif()
 
+find_package(WeftNccl QUIET)
+if(NOT WeftNccl_FOUND)
+  message(STATUS "NCCL was not found, so weft::distributed cannot exchange a GPU's tensors. NCCL_ROOT names its folder")
+endif()
+
 if(NOT DEFINED ENV{CUDACXX})
   set(ENV{CUDACXX} ${CUDAToolkit_NVCC_EXECUTABLE})
 endif()

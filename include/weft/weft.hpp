@@ -1,4 +1,4 @@
-// All of Weft's core: tensors, autodiff, ops, layers and optimizers.
+// All of Weft that the configuration has, but for the bridges to Eigen and DLPack.
 #pragma once
 
 // First, so that a diagnostic in one of these has a short chain of includes.
@@ -81,6 +81,12 @@
 #include "weft/datasets/loader.hpp"
 #include "weft/datasets/text.hpp"
 #include "weft/datasets/transforms.hpp"
+#endif
+
+#ifdef WEFT_HAS_DISTRIBUTED
+#include "weft/distributed/collectives.hpp"
+#include "weft/distributed/data_parallel.hpp"
+#include "weft/training/parallel.hpp"
 #endif
 
 #ifdef WEFT_PRECOMPILED

@@ -21,3 +21,8 @@ target_compile_options(weft_cuda PRIVATE
 # As on the CPU, Weft's own kernels spell out each fused multiply-add.
 list(FILTER cuda_sources INCLUDE REGEX "/kernels/[a-z_]+\\.cu$")
 set_source_files_properties(${cuda_sources} PROPERTIES COMPILE_OPTIONS --fmad=false)
+
+if(WeftNccl_FOUND)
+  target_link_libraries(weft_cuda PRIVATE WeftNccl::nccl)
+  set_property(SOURCE collective.cpp PROPERTY COMPILE_DEFINITIONS WEFT_HAS_NCCL)
+endif()

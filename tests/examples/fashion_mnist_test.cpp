@@ -62,6 +62,15 @@ TEST_F(FashionMnist, LearnsAndPrintsPlainLines) {
                                                    Not(HasSubstr("\r")), EndsWith("\ntest accuracy 100.0%\n")));
 }
 
+#ifdef WEFT_MPIRUN
+TEST_F(FashionMnist, LearnsOnTwoRanksOfWhichOnePrints) {
+  const std::string output = run_command(
+      WEFT_MPIRUN " '" WEFT_EXAMPLES "/fashion_mnist/fashion_mnist_distributed' --device cpu --data . --epochs 8");
+  EXPECT_THAT(output, AllOf(HasSubstr("2 ranks"), EndsWith("\ntest accuracy 100.0%\n")));
+  EXPECT_EQ(output.find("epoch 8/8"), output.rfind("epoch 8/8"));
+}
+#endif
+
 TEST_F(FashionMnist, RefusesBadOptions) {
   for (const char* options : {"--epochs", "--epochs 0", "--epochs 2x", "--seed -1", "--rate 1"}) {
     EXPECT_THAT(run(options, 2), HasSubstr("usage: "));

@@ -16,9 +16,12 @@ class Example : public testing::Test {
  protected:
   // What the program prints.
   std::string run(const std::string& name, const std::string& arguments, int wanted_status = 0) const {
-    const std::string program = "'" WEFT_EXAMPLES "/" + name + "/" + name + "' ";
-    const int status = std::system(("cd '" + folder_.path() + "' && " + program + arguments + " >output 2>&1").c_str());
-    EXPECT_TRUE(WIFEXITED(status) && WEXITSTATUS(status) == wanted_status) << arguments << ": " << read("output");
+    return run_command("'" WEFT_EXAMPLES "/" + name + "/" + name + "' " + arguments, wanted_status);
+  }
+
+  std::string run_command(const std::string& command, int wanted_status = 0) const {
+    const int status = std::system(("cd '" + folder_.path() + "' && " + command + " >output 2>&1").c_str());
+    EXPECT_TRUE(WIFEXITED(status) && WEXITSTATUS(status) == wanted_status) << command << ": " << read("output");
     return read("output");
   }
 

@@ -116,6 +116,6 @@ foreach(way ${ways} fetched)
   add_test(NAME package.${way} COMMAND ${here}/check_package ${way} ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}
     -G ${CMAKE_GENERATOR} -DCMAKE_BUILD_TYPE=$<CONFIG> -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}
     -DCMAKE_CXX_COMPILER_LAUNCHER=$<$<BOOL:${WEFT_CCACHE}>:${WEFT_CCACHE}> -DWARNINGS=${warnings}
-    -DCUDNN_ROOT=${CUDNN_ROOT})
+    -DCUDNN_ROOT=${CUDNN_ROOT} -DNCCL_ROOT=${NCCL_ROOT})
   set_tests_properties(package.${way} PROPERTIES COST 100)
 endforeach()

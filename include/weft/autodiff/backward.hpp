@@ -77,6 +77,11 @@ class BackwardPass {
       if (!run_entry(*entry)) return false;
       entry = entry->previous;
       if (!keep_) tape_.drop_last();
+#ifndef WEFT_FREESTANDING
+      if (tape_.observer != nullptr && entry != nullptr) {
+        tape_.observer->reached(tape_, entry->first_result + entry->result_count);
+      }
+#endif
     }
     return collect(op, table);
   }

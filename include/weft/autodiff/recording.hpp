@@ -99,6 +99,18 @@ struct Slot {
   bool needed = false;        // the running pass must bring a gradient to it
 };
 
+class Recording;
+
+// Follows a backward pass, to use gradients before it is over.
+class PassObserver {
+ public:
+  // The slots from `first_final` on were made after all the entries that remain, so their gradients are whole.
+  virtual void reached(const Recording& tape, Index first_final) = 0;
+
+ protected:
+  ~PassObserver() = default;
+};
+
 class Recording : public Listener {
  public:
   Recording() {
@@ -193,6 +205,9 @@ class Recording : public Listener {
   Index hollow_from = -1;  // inside a block that will be run again, the block's first slot
   bool stopped = false;
   bool broken = false;
+#ifndef WEFT_FREESTANDING
+  PassObserver* observer = nullptr;
+#endif
 
  private:
   // A parameter keeps its slot when it is frozen, but what is done with it from then on gives it no gradient.

@@ -31,6 +31,7 @@ class Program {
         calls_.push_back({launch.run, start, plan.scratch[at], once ? 0 : launch.scratch_bytes, launch.type, launch.op,
                           launch.device != nullptr ? launch.device : graph.device, launch.module});
         large_launches_ += may_split(this->launch(calls_.count() - 1), launch.arguments.data()) ? 1 : 0;
+        stays_on_caller_ = stays_on_caller_ || launch.type->stays_on_caller;
       }
     }
   }
@@ -70,7 +71,7 @@ class Program {
     ProfileHooks* const profiler = is_observed() ? thread_observers.profiler : nullptr;
     // A profile belongs to this thread, and OpenBLAS needs the cores for threads of its own.
     const bool keeps_threads = large_launches_ > 1 && context.threads > 1 && context.threads <= Crew::most_threads &&
-                               profiler == nullptr && context.blas == nullptr;
+                               profiler == nullptr && context.blas == nullptr && !stays_on_caller_;
     if (!keeps_threads) return succeeded(run(context, block, profiler), context);
     Index stopped_at = -1;
     Crew::lead(context, [&] { stopped_at = run(context, block); });
@@ -125,6 +126,7 @@ class Program {
   }
 
   Index large_launches_ = 0;
+  bool stays_on_caller_ = false;
   Row<std::byte> image_;
   Row<Call> calls_;
   Row<std::size_t> ports_;

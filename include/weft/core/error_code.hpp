@@ -12,12 +12,13 @@ enum class ErrorCode : int {
   out_of_range,      ///< an axis or an index
   invalid_argument,  ///< an option's value, or a tensor that holds nothing
   out_of_memory,
-  autodiff,     ///< a gradient that is missing or would be wrong
-  io,           ///< a file that cannot be opened, read or written
-  bad_format,   ///< a file whose contents are wrong
-  unsupported,  ///< something that this build or device cannot do
-  device,       ///< a GPU that is missing, or a call to CUDA, cuBLAS or cuDNN that failed
-  not_finite,   ///< a loss or a parameter that is NaN or infinite
+  autodiff,       ///< a gradient that is missing or would be wrong
+  io,             ///< a file that cannot be opened, read or written
+  bad_format,     ///< a file whose contents are wrong
+  unsupported,    ///< something that this build or device cannot do
+  device,         ///< a GPU that is missing, or a call to CUDA, cuBLAS or cuDNN that failed
+  not_finite,     ///< a loss or a parameter that is NaN or infinite
+  communication,  ///< ranks that make different calls, or one that has left
 };
 
 }  // namespace weft::inline WEFT_RELEASE

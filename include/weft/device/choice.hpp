@@ -17,6 +17,7 @@ struct DeviceOptions {
   int threads = 0;
   bool tf32 = false;
   bool deterministic = false;
+  int index = 0;  ///< the GPU, unless the name has one
 };
 
 }  // namespace weft::inline WEFT_CONFIG
@@ -47,7 +48,8 @@ decltype(auto) with_device(std::string_view name, Function&& function, const Dev
   const int index = detail::gpu_named(name);
 #ifdef WEFT_HAS_CUDA
   if (index >= 0 || (name == "auto" && Cuda::device_count() > 0)) {
-    const Cuda gpu({options.seed, detail::larger(index, 0), options.tf32, options.deterministic});
+    const bool has_number = name.starts_with("cuda:");
+    const Cuda gpu({options.seed, has_number ? index : options.index, options.tf32, options.deterministic});
     return function(gpu);
   }
 #endif

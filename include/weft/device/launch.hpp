@@ -17,7 +17,8 @@ WEFT_COLD inline bool report_fault(const char* op, DeviceState& device, const ke
 
 // For a kernel that lists its reasons for refusing a value.
 inline bool report_fault(const char* op, DeviceState& device, const kernels::Fault& fault, const char* const* reasons) {
-  if (fault.code != ErrorCode::invalid_argument || reasons == nullptr) return report_fault(op, device, fault);
+  const bool has_reason = fault.code == ErrorCode::invalid_argument || fault.code == ErrorCode::communication;
+  if (!has_reason || reasons == nullptr) return report_fault(op, device, fault);
   return fail(fault.code, op, ": ", reasons[fault.bound], fault.value);
 }
 

@@ -36,6 +36,7 @@ struct KernelType {
   const char* const* faults;  // null if it lists none
   void (*buffers)(const void* kernel, kernels::BufferVisitor& visit);
   Index (*operations)(const void* kernel);
+  bool stays_on_caller = false;  // a replay must not run it on another thread
 };
 
 template <class Family>
@@ -54,6 +55,7 @@ constexpr KernelType describe_kernel() {
   if constexpr (requires { typename Kernel::Family; }) type.family = &family_tag<typename Kernel::Family>;
   if constexpr (requires { Kernel::checks; }) type.checks = Kernel::checks;
   if constexpr (requires { Kernel::faults; }) type.faults = Kernel::faults;
+  if constexpr (requires { Kernel::stays_on_caller; }) type.stays_on_caller = Kernel::stays_on_caller;
   return type;
 }
 

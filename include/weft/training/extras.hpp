@@ -3,7 +3,7 @@
 
 #include <tuple>
 
-#include "weft/autodiff/gradients.hpp"
+#include "weft/autodiff/tape.hpp"
 #include "weft/io/checkpoint.hpp"
 #include "weft/optim/plateau.hpp"
 #include "weft/training/loop.hpp"
@@ -35,6 +35,27 @@ struct Extra<Validation<Loader>> {
   }
   static void notify(Validation<Loader>& /*part*/, const Notice& /*notice*/) {}
 };
+
+// How a run in one process does what parallel.hpp does on many.
+struct OneRank {
+  static constexpr Loop::Ranks ranks() { return {0, 1}; }
+  static void sum(const char* /*topic*/, std::span<double> /*values*/) {}
+  static void share_buffers() {}
+  static Gradients backward(Tape& tape, const auto& loss, Index /*samples*/) { return tape.backward(loss); }
+  static Status save(const std::string& path, auto&... parts) { return io::save_checkpoint(path, parts...); }
+  static Status load(const std::string& path, auto&... parts) { return io::load_checkpoint(path, parts...); }
+};
+
+inline OneRank find_team() { return {}; }
+
+template <class First, class... Rest>
+auto find_team(First& first, Rest&... rest) {
+  if constexpr (requires { Extra<First>::team(first); }) {
+    return Extra<First>::team(first);
+  } else {
+    return find_team(rest...);
+  }
+}
 
 inline std::nullptr_t find_scaler() { return nullptr; }
 

@@ -96,31 +96,31 @@ class Unread {
   std::vector<std::pair<Tensors, Index>> batches_;
 };
 
-template <class Model, class Optimizer, class Objective, class Scaler>
+template <class Model, class Optimizer, class Objective, class Scaler, class Team>
 struct TrainingStep {
-  auto operator()(const auto&... batch) const {
+  auto operator()(const auto& first, const auto&... rest) const {
     Tape tape;
-    auto figures = measure(objective, names, batch...);
+    auto figures = measure(objective, names, first, rest...);
     const auto& loss = std::get<0>(figures);
     // Where reading the loss costs nothing, a bad one leaves the parameters as they were.
     if (std::is_same_v<DeviceOf<std::remove_cvref_t<decltype(loss)>>, Cpu> && !options.capture &&
-        !is_finite(read_figure(loss))) {
+        team.ranks().size == 1 && !is_finite(read_figure(loss))) {
       return figures;
     }
-    Gradients gradients = differentiate(tape, loss);
+    Gradients gradients = differentiate(tape, loss, first.size(0));
     if (options.max_grad_norm > 0) optim::clip_grad_norm(model, gradients, options.max_grad_norm);
     optimizer.step(gradients);
     if constexpr (scales) scaler->update();
     return figures;
   }
 
-  Gradients differentiate(Tape& tape, const auto& loss) const {
+  Gradients differentiate(Tape& tape, const auto& loss, Index samples) const {
     if constexpr (scales) {
-      Gradients gradients = tape.backward(scaler->scale(loss));
+      Gradients gradients = team.backward(tape, scaler->scale(loss), samples);
       scaler->unscale(gradients);
       return gradients;
     } else {
-      return tape.backward(loss);
+      return team.backward(tape, loss, samples);
     }
   }
 
@@ -132,18 +132,20 @@ struct TrainingStep {
   const training::FitOptions& options;
   std::vector<std::string>& names;
   Scaler scaler;
+  Team team;
 };
 
 template <class Model, class Optimizer, class Loader, class Objective, class... Extras>
 class Fit final : Loop {
-  using Step = TrainingStep<Model, Optimizer, Objective, decltype(find_scaler(std::declval<Extras&>()...))>;
+  using Step = TrainingStep<Model, Optimizer, Objective, decltype(find_scaler(std::declval<Extras&>()...)),
+                            decltype(find_team(std::declval<Extras&>()...))>;
   static_assert((0 + ... + is_validation<Extras>) <= 1, "fit: there can be only one validate_on");
 
  public:
   Fit(Model& model, Optimizer& optimizer, Loader& loader, Objective& objective, const training::FitOptions& options,
       Extras&... extras)
-      : Loop(options, epoch_of(loader)),
-        step_{model, optimizer, objective, options, names_, find_scaler(extras...)},
+      : Loop(options, epoch_of(loader), find_team(extras...).ranks()),
+        step_{model, optimizer, objective, options, names_, find_scaler(extras...), find_team(extras...)},
         loader_(loader),
         extras_(extras...) {}
 
@@ -151,6 +153,7 @@ class Fit final : Loop {
     std::optional<ModeScope<Model>> training_mode;
     if (!step_.model.training()) training_mode.emplace(step_.model, true);
     start_epoch(loader_);
+    check_shard("loader", loader_.options().rank, loader_.options().world_size);
     return Loop::run();
   }
 
@@ -179,6 +182,9 @@ class Fit final : Loop {
   void validate_with(Candidate& validation, [[maybe_unused]] Figures& figures) {
     if constexpr (is_validation<Candidate>) {
       if (validation.loader.size() == 0) return static_cast<void>(refuse("the validation loader has no batches"));
+      if (!check_shard("validation loader", validation.loader.options().rank, validation.loader.options().world_size))
+        return;
+      step_.team.share_buffers();
       const ModeScope<Model> eval_mode(step_.model, false);
       const auto evaluate = [&](const auto&... batch) { return measure(step_.objective, names_, batch...); };
       const auto add = [&](std::span<const double> values, Index samples) {
@@ -190,12 +196,15 @@ class Fit final : Loop {
         if (unread.add(std::apply(evaluate, batch), std::get<0>(batch).size(0))) unread.drain(add);
       }
       unread.drain(add);
+      if (holds()) sum_over_ranks("validation", figures.sums(names_.size()));
     }
   }
 
   void notify([[maybe_unused]] const Notice& notice) override {
     std::apply([&](Extras&... extra) { (Extra<Extras>::notify(extra, notice), ...); }, extras_);
   }
+
+  void sum_over_ranks(const char* topic, std::span<double> values) override { step_.team.sum(topic, values); }
 
   double rate() const override { return step_.optimizer.lr(); }
 
@@ -219,14 +228,15 @@ class Fit final : Loop {
   }
 
   Status save(const std::string& path) override {
-    return with_parts([&](auto&... parts) { return io::save_checkpoint(path, parts...); });
+    return with_parts([&](auto&... parts) { return step_.team.save(path, parts...); });
   }
 
   Status load(const std::string& path) override {
-    return with_parts([&](auto&... parts) { return io::load_checkpoint(path, parts...); });
+    return with_parts([&](auto&... parts) { return step_.team.load(path, parts...); });
   }
 
   Status keep_best(const std::string& path) override {
+    step_.team.share_buffers();
     if (best_) {
       nn::copy_state(*best_, step_.model);
     } else {
@@ -251,7 +261,7 @@ namespace weft::training::inline WEFT_CONFIG {
 
 /// Trains a built model on a loader's batches. `objective` takes a batch's tensors, and gives the batch's mean loss
 /// or a tuple of that and `Metric`s. `extras` are any of `validate_on`, `each_step`, `each_epoch`, `each_validation`,
-/// a `GradScaler`, and further parts for the checkpoints.
+/// a `GradScaler`, a `distributed::DataParallel`, and further parts for the checkpoints.
 ///
 ///     fit(model, optimizer, loader, [&](const auto& x, const auto& y) { return cross_entropy(model(x), y); },
 ///         {.epochs = 5, .folder = "run"}, validate_on(test_loader), each_step(schedule)).value();

@@ -23,6 +23,12 @@ class Figures {
     sums_.back() += weight;
   }
 
+  // Those of `count` figures, and then the weight.
+  std::span<double> sums(std::size_t count) {
+    sums_.resize(count + 1);
+    return sums_;
+  }
+
   std::size_t size() const { return sums_.empty() ? 0 : sums_.size() - 1; }
   double operator[](std::size_t figure) const { return sums_[figure] / sums_.back(); }
 
@@ -55,14 +61,21 @@ class Loop {
     Index steps, batch_size, samples;
   };
 
-  Loop(const training::FitOptions& options, const Epoch& epoch)
-      : options_(options), epoch_(epoch), stopping_({options.patience, options.min_delta, !options.maximize.empty()}) {}
+  struct Ranks {
+    int own, size;
+  };
+
+  Loop(const training::FitOptions& options, const Epoch& epoch, const Ranks& ranks)
+      : options_(options),
+        epoch_(epoch),
+        ranks_(ranks),
+        stopping_({options.patience, options.min_delta, !options.maximize.empty()}) {}
   Loop(const Loop&) = delete;
   Loop& operator=(const Loop&) = delete;
   virtual ~Loop() = default;
 
   WEFT_NOINLINE Result<training::Run> run() {
-    if (check_options() && open_folder()) {
+    if (holds() && check_options() && open_folder()) {
       if (options_.stop_on_interrupt) interrupt_.emplace();
       while (run_.step < last_step() && !run_.stopped && !run_.interrupted && advance()) continue;
       if (options_.restore_best && run_.best_step > 0 && !run_.interrupted && holds()) restore_best();
@@ -91,6 +104,7 @@ class Loop {
   // Leaves `figures` empty where there is no validation data.
   virtual void validate(Figures& figures) = 0;
   virtual void notify(const Notice& notice) = 0;
+  virtual void sum_over_ranks(const char* topic, std::span<double> values) = 0;
   virtual double rate() const = 0;
   virtual bool model_is_finite() const = 0;
 
@@ -104,10 +118,25 @@ class Loop {
   // The figures of the earliest step that has not been counted.
   void count(std::span<const double> values, Index samples) {
     ++counted_;
-    if (!is_finite(values[0])) refuse_loss("loss", values[0], counted_);
     if (!failure_.ok()) return;
-    since_log_.add(values, static_cast<double>(samples));
-    since_validation_.add(values, static_cast<double>(samples));
+    auto weight = static_cast<double>(samples);
+    if (ranks_.size > 1) {
+      Figures whole;
+      whole.add(values, weight);
+      const std::span<double> sums = whole.sums(values.size());
+      sum_over_ranks("figures", sums);
+      weight = sums.back();
+      for (double& sum : sums) sum /= weight;
+      return count_whole(sums.first(values.size()), weight);
+    }
+    count_whole(values, weight);
+  }
+
+  // A loader may also be whole, where each rank has data of its own.
+  bool check_shard(const char* loader, int rank, int size) {
+    if (size == 1 || (size == ranks_.size && rank == ranks_.own)) return true;
+    return refuse("the ", loader, " gives slice ", rank, " of ", size, ", and this is rank ", ranks_.own, " of ",
+                  ranks_.size, ": pass fit a DataParallel, and make the loader with its group's shard(options)");
   }
 
   // False once anything has failed. Without exceptions, that takes an op's error.
@@ -125,6 +154,13 @@ class Loop {
 
  private:
   static constexpr std::time_t seconds_between_logs = 5;
+
+  void count_whole(std::span<const double> values, double weight) {
+    if (!is_finite(values[0])) refuse_loss("loss", values[0], counted_);
+    if (!failure_.ok()) return;
+    since_log_.add(values, weight);
+    since_validation_.add(values, weight);
+  }
 
   void refuse_loss(const char* what, double value, std::int64_t step) {
     const double shown = value != value ? __builtin_nan("") : value;  // no sign on a NaN
@@ -150,9 +186,12 @@ class Loop {
 
   bool open_folder() {
     if (options_.folder.empty()) return true;
-    if (!holds(make_folder(options_.folder))) return false;
-    // A file that is there and cannot be opened is for `load` to report.
-    if (files::OpenFile(std::fopen(file("latest").c_str(), "rb")).get() != nullptr || errno != ENOENT) {
+    if (ranks_.own == 0 && !holds(make_folder(options_.folder))) return false;
+    // A file that is there and cannot be opened, or that only some ranks see, is for `load` to report.
+    const bool is_there = files::OpenFile(std::fopen(file("latest").c_str(), "rb")).get() != nullptr || errno != ENOENT;
+    double seen_by[] = {is_there ? 1.0 : 0.0};
+    sum_over_ranks("folder", seen_by);
+    if (seen_by[0] > 0) {
       if (!options_.resume) return refuse(file("latest"), " holds a run: set resume, or choose another folder");
       if (!holds(load(file("latest")))) return false;
       if (options_.restore_best && run_.best_step > 0 && !holds(keep_best(file("best")))) return false;
@@ -161,13 +200,13 @@ class Loop {
       run_.best = stopping_.best();
       run_.stopped = stopped_by_callback_ || stopping_.should_stop();
     }
-    log_.emplace(options_.folder, run_.history);
+    if (ranks_.own == 0) log_.emplace(options_.folder, run_.history);
     return write_log();
   }
 
   bool write_log() {
     logged_at_ = std::time(nullptr);
-    return holds(log_->write());
+    return holds(log_ ? log_->write() : Status());
   }
 
   std::int64_t last_step() const {
@@ -189,16 +228,16 @@ class Loop {
     take_step();
     if (!holds()) return false;
     run_.epoch = ++run_.step / epoch_.steps;
-    const bool shows = bar_->advance(samples_before(run_.step) - samples_before(run_.step - 1));
+    shows_ = bar_->advance(samples_before(run_.step) - samples_before(run_.step - 1)) && ranks_.own == 0;
+    if (interrupt_ && interrupt_->requested()) run_.interrupted = true;
     tell(Moment::step);
 
     const bool ends_epoch = is_due(epoch_.steps);
     const bool validates = (options_.validate_every > 0 ? is_due(options_.validate_every) : ends_epoch) ||
                            run_.step == last_step() || run_.stopped;
     const bool logs = validates || is_due(options_.log_every);
-    if (interrupt_ && interrupt_->requested()) run_.interrupted = true;
     const bool saves = validates || is_due(options_.checkpoint_every) || run_.interrupted;
-    if (!shows && !logs && !saves && !ends_epoch && run_.step > 1) return holds();
+    if (!shows_ && !logs && !saves && !ends_epoch && run_.step > 1) return holds();
 
     settle();
     if (!holds() || monitored() < 0) return false;
@@ -214,18 +253,24 @@ class Loop {
     const bool ends_bar = ends_epoch && options_.steps == 0;
     if (validates || ends_bar || run_.interrupted) {
       bar_->finish(run_.interrupted ? note + "  interrupted" : note);
-    } else if (shows) {
+    } else if (shows_) {
       bar_->show(note);
     }
     if (ends_bar) bar_.reset();
-    if (!holds() || !log_) return holds();
+    if (!holds() || options_.folder.empty()) return holds();
     if (saves || run_.stopped || run_.interrupted) return checkpoint();
     return std::time(nullptr) - logged_at_ < seconds_between_logs || write_log();
   }
 
+  // What one rank decides by its callbacks, signals or clock, all must do.
   void tell(Moment moment, double value = 0) {
     const bool stopped = run_.stopped;
     notify({moment, run_, value, !options_.maximize.empty()});
+    double votes[] = {run_.stopped ? 1.0 : 0.0, run_.interrupted ? 1.0 : 0.0, shows_ ? 1.0 : 0.0};
+    if (holds()) sum_over_ranks("decisions", votes);
+    run_.stopped = votes[0] > 0;
+    run_.interrupted = votes[1] > 0;
+    shows_ = votes[2] > 0;
     stopped_by_callback_ = stopped_by_callback_ || (run_.stopped && !stopped);
   }
 
@@ -237,7 +282,7 @@ class Loop {
     if (!whole) append(label = "epoch ", {run_.epoch + 1, "/", larger<Index>(options_.epochs, 1)});
     bar_.emplace(label, whole ? samples_before(last_step()) : epoch_.samples,
                  training::ProgressOptions{options_.unit, samples_before(run_.step - first),
-                                           options_.progress ? stdout : nullptr});
+                                           options_.progress && ranks_.own == 0 ? stdout : nullptr});
   }
 
   // The place of the figure that is minimized or maximized, or -1 after an error.
@@ -307,10 +352,12 @@ class Loop {
 
   const training::FitOptions& options_;
   Epoch epoch_;
+  Ranks ranks_;
   training::Run run_;
   training::EarlyStopping stopping_;
   Figures since_log_, since_validation_;
   bool stopped_by_callback_ = false;  // apart from early stopping, so that a run can resume with more patience
+  bool shows_ = false;                // this step's figures
   std::int64_t counted_ = 0, checked_at_ = 0;
   std::time_t logged_at_ = 0;
   std::optional<training::Log> log_;

@@ -22,4 +22,10 @@ target_link_libraries(weft_cuda_simulated PUBLIC weft::weft)
 target_compile_definitions(weft_cuda_simulated PUBLIC WEFT_HAS_CUDA WEFT_SIMULATED_CUDA)
 target_compile_options(weft_cuda_simulated PRIVATE -O1 -fno-strict-aliasing -ffp-contract=off)
 target_include_directories(weft_cuda_simulated PUBLIC . PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/src/cuda)
-target_include_directories(weft_cuda_simulated SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR})
+target_include_directories(weft_cuda_simulated SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${WEFT_CUDNN_INCLUDE_DIR})
+
+# A test that exchanges tensors brings its own stand-in for NCCL.
+if(WeftNccl_FOUND)
+  target_include_directories(weft_cuda_simulated SYSTEM PUBLIC ${WEFT_NCCL_INCLUDE_DIR})
+  set_property(SOURCE ${PROJECT_SOURCE_DIR}/src/cuda/collective.cpp PROPERTY COMPILE_DEFINITIONS WEFT_HAS_NCCL)
+endif()

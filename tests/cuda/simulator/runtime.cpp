@@ -10,17 +10,20 @@
 struct CUgraph_st {
   std::vector<std::function<void()>> work;
   bool spoiled = false;
+  std::vector<cudaStream_t> forks{};  // streams that have joined the capture, by waiting for one of its events
 };
 
 struct CUgraphExec_st : CUgraph_st {};
 
 struct CUstream_st {
   CUgraph_st* capture = nullptr;
+  bool has_loose_work = false;  // in the capture, which no other stream has waited for
 };
 
 struct CUevent_st {
   long drains = -1;  // how many there had been when it was recorded
   bool asked = false;
+  cudaStream_t captured_on = nullptr;
 };
 
 namespace weft::simulator {
@@ -81,6 +84,7 @@ cudaError_t enqueue(cudaStream_t stream, std::function<void()> work) {
   const auto guard = lock();
   CUgraph_st* const graph = capture_of(stream);
   (graph != nullptr ? graph->work : queue()).push_back(std::move(work));
+  if (graph != nullptr) stream->has_loose_work = true;
   if (queue().size() >= 4096) drain();
   return cudaSuccess;
 }
@@ -189,7 +193,12 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return refuse(cudaErrorStreamCaptureUnsupported);
 }
 
-cudaError_t cudaStreamWaitEvent(cudaStream_t /*stream*/, cudaEvent_t /*event*/, unsigned /*flags*/) {
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
+  const auto guard = lock();
+  CUgraph_st* const graph = capture_of(event->captured_on);
+  if (graph == nullptr) return capture_of(stream) == nullptr ? cudaSuccess : refuse(cudaErrorStreamCaptureIsolation);
+  if (std::exchange(stream->capture, graph) == nullptr) graph->forks.push_back(stream);
+  event->captured_on->has_loose_work = false;
   return cudaSuccess;
 }
 
@@ -209,9 +218,9 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
   return cudaSuccess;
 }
 
-cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t /*stream*/) {
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   const auto guard = lock();
-  *event = {drains, false};
+  *event = {drains, false, capture_of(stream) != nullptr ? stream : nullptr};
   return cudaSuccess;
 }
 
@@ -257,6 +266,10 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
   if (capture_of(stream) == nullptr) return refuse(cudaErrorIllegalState);
   strict_capture = nullptr;
   *graph = std::exchange(stream->capture, nullptr);
+  for (cudaStream_t fork : (*graph)->forks) {
+    fork->capture = nullptr;
+    if (std::exchange(fork->has_loose_work, false)) (*graph)->spoiled = true;
+  }
   if (!(*graph)->spoiled) return cudaSuccess;
   delete std::exchange(*graph, nullptr);
   return refuse(cudaErrorStreamCaptureInvalidated);
