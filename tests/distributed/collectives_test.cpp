@@ -2,6 +2,7 @@
 
 #include "support.hpp"
 #include "weft/autodiff/tape.hpp"
+#include "weft/ops/ranges.hpp"
 
 namespace weft::test {
 namespace {
