@@ -7,6 +7,13 @@
 namespace weft::detail::inline WEFT_CONFIG {
 struct OptimizerMover;
 struct Unfilled {};
+
+// Naming its `Type` gives one short error, at the line that made the optimizer.
+template <class Description>
+struct RefuseUnbuilt {
+  static_assert(!IsDescription<Description>, "an optimizer takes a built model: build(device, description)");
+  using Type = float;
+};
 }  // namespace weft::detail::inline WEFT_CONFIG
 
 namespace weft::detail::files::inline WEFT_CONFIG {
@@ -47,7 +54,7 @@ class Optimizer {
 
   template <detail::IsDescription Description>
   explicit Optimizer(const Description& /*unbuilt*/, const Options& /*options*/ = {}) {
-    static_assert(detail::IsBuilt<Description>, "an optimizer takes a built model: build(device, description)");
+    static_cast<void>(detail::RefuseUnbuilt<Description>{});
   }
 
   // For `to`, which fills it in.
@@ -214,7 +221,8 @@ class Optimizer {
     using ::weft::optim::Optimizer<Rule, T, D>::Optimizer;                   \
   };                                                                         \
   template <::weft::detail::IsDescription Description>                       \
-  Name(const Description&, const Rule::Options& = {}) -> Name<>;             \
+  Name(const Description&, const Rule::Options& = {})                        \
+      -> Name<typename ::weft::detail::RefuseUnbuilt<Description>::Type>;    \
   template <::weft::detail::HoldsTensors Holder>                             \
   Name(const Holder&, const Rule::Options& = {})                             \
       ->Name<::weft::detail::ElementOf<::weft::detail::FirstHolder<Holder>>, \
