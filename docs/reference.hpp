@@ -2,9 +2,6 @@
 #include "weft/interop/dlpack.hpp"
 #include "weft/interop/eigen.hpp"
 #include "weft/weft.hpp"
-#if __has_include("weft/distributed/distributed.hpp")
-#include "weft/distributed/distributed.hpp"
-#endif
 
 /// \mainpage Reference
 ///
@@ -17,8 +14,7 @@
 ///
 /// - all that is in `weft::detail`, and the inline namespaces that name the version;
 /// - members whose names start with `weft_` or `Weft`, and `WEFT_` macros that are not listed here;
-/// - which header declares a name. Include `<weft/weft.hpp>`. Only `interop/` and `distributed/` are included by
-///   their own names.
+/// - which header declares a name. Include `<weft/weft.hpp>`. Only those in `interop/` are included by their own names.
 ///
 /// An options struct may gain fields at its end, and an enum may gain values at its end.
 ///
@@ -49,7 +45,7 @@
 /// | macro | |
 /// |---|---|
 /// | `WEFT_FREESTANDING` | define it to use the headers with no heap, threads, atomics or files |
-/// | `WEFT_HAS_CUDA` | defined by the CMake target `weft::cuda` |
+/// | `WEFT_HAS_CUDA`, `WEFT_HAS_DISTRIBUTED` | defined by the CMake targets `weft::cuda` and `weft::distributed` |
 /// | `WEFT_EXCEPTIONS` | 1 if errors are thrown, and 0 if they are kept for weft::take_error |
 /// | `WEFT_VERSION_MAJOR`, `WEFT_VERSION_MINOR`, `WEFT_VERSION_PATCH` | the release |
 
@@ -73,3 +69,6 @@
 
 /// \namespace weft::training
 /// The training loop, metrics, logs and progress.
+
+/// \namespace weft::distributed
+/// Data parallelism on MPI and NCCL. It needs the CMake target `weft::distributed`.
