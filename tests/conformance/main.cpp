@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <stdexcept>
 
+#include "../read_file.hpp"
 #include "case.hpp"
 #include "safetensors.hpp"
 

@@ -7,6 +7,7 @@
 #include <deque>
 #include <map>
 
+#include "read_file.hpp"
 #include "safetensors.hpp"
 #include "temporary_folder.hpp"
 

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "io/status.hpp"
+#include "read_file.hpp"
 #include "support.hpp"
 #include "temporary_folder.hpp"
 #include "weft/io/weights.hpp"

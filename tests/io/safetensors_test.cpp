@@ -6,6 +6,7 @@
 #include <locale>
 #include <thread>
 
+#include "read_file.hpp"
 #include "temporary_folder.hpp"
 
 namespace weft::detail {

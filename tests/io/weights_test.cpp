@@ -8,6 +8,7 @@
 
 #include "io/numpy_samples.hpp"
 #include "io/status.hpp"
+#include "read_file.hpp"
 #include "support.hpp"
 #include "temporary_folder.hpp"
 #include "weft/nn/containers.hpp"
@@ -16,9 +17,10 @@
 #include "weft/nn/recurrent.hpp"
 #include "weft/nn/state.hpp"
 
-#define NEEDS(library)                                                                                   \
-  if (std::string_view(WEFT_LIBRARIES).find(library) == std::string_view::npos) GTEST_SKIP() << "built " \
-                                                                                                "without " library
+#define NEEDS(library)                                                          \
+  if (std::string_view(WEFT_LIBRARIES).find(library) == std::string_view::npos) \
+  GTEST_SKIP() << "built "                                                      \
+                  "without " library
 
 namespace weft {
 namespace {

@@ -6,6 +6,7 @@
 #include <functional>
 #include <random>
 
+#include "read_file.hpp"
 #include "support.hpp"
 #include "temporary_folder.hpp"
 #include "weft/weft.hpp"

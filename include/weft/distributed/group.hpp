@@ -92,7 +92,7 @@ class ProcessGroup {
     return new detail::GroupState(joined);
   }
 
-  detail::loading::Ref<detail::GroupState> state_;
+  detail::Ref<detail::GroupState> state_;
 };
 
 }  // namespace weft::distributed::inline WEFT_CONFIG

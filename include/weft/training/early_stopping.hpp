@@ -27,6 +27,7 @@ class EarlyStopping {
     return improved;
   }
 
+  /// Whether the patience has run out.
   bool should_stop() const { return options_.patience > 0 && waited_ >= options_.patience; }
 
   /// Infinite until there is one.

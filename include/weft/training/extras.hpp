@@ -122,13 +122,13 @@ detail::Hook<detail::Moment::step, Action> each_step(Action&& action) {
   return {std::forward<Action>(action)};
 }
 
-/// Likewise after each epoch and its validation.
+/// As `each_step`, after each epoch and its validation.
 template <class Action>
 detail::Hook<detail::Moment::epoch, Action> each_epoch(Action&& action) {
   return {std::forward<Action>(action)};
 }
 
-/// Likewise after each validation. `ReduceLROnPlateau` gets the figure that is minimized or maximized.
+/// As `each_step`, after each validation. `ReduceLROnPlateau` gets the figure that is minimized or maximized.
 template <class Action>
 detail::Hook<detail::Moment::validation, Action> each_validation(Action&& action) {
   return {std::forward<Action>(action)};

@@ -14,6 +14,7 @@ class Interrupt {
   Interrupt& operator=(const Interrupt&) = delete;
   ~Interrupt();
 
+  /// Whether Ctrl-C has been pressed.
   bool requested() const;
 };
 

@@ -22,6 +22,8 @@ class Mean {
 
   /// NaN until something is added.
   double value() const { return total_ / weight_; }
+
+  /// The sum of the weights so far.
   double weight() const { return weight_; }
 
   template <class Visitor>

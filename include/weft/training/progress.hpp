@@ -31,6 +31,7 @@ class Progress {
   /// Adds to the count. True when it is time to call `show`, so that a note is made only when it will be seen.
   [[nodiscard]] bool advance(std::int64_t count = 1);
 
+  /// Draws the bar, with a note after it.
   void show(std::string_view note = {});
 
   /// Prints a line that stays. The bar may go on below it.
