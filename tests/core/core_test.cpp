@@ -6,6 +6,7 @@
 
 #include "weft/core/layout.hpp"
 #include "weft/core/philox.hpp"
+#include "weft/core/plain_struct.hpp"
 #include "weft/core/shape.hpp"
 
 namespace {
@@ -99,6 +100,27 @@ TEST(Status, CarriesItsMessageIntoAnError) {
   EXPECT_THROW(status.check(), Error);
   EXPECT_THROW(Result<int>(status).value(), Error);
   EXPECT_EQ(Result<int>(3).value(), 3);
+}
+
+TEST(PlainStruct, CountsAnArrayOrAStructAsOneField) {
+  struct Inner {
+    int a, b;
+  };
+  struct Outer {
+    double betas[2];
+    Inner inner;
+    std::vector<int> list;
+  };
+  struct Derived : Inner {};
+  struct Thirteen {
+    int a, b, c, d, e, f, g, h, i, j, k, l, m;
+  };
+  static_assert(!PlainStruct<Derived> && !PlainStruct<Thirteen> && !PlainStruct<std::vector<int>>);
+
+  const Outer outer{{1, 2}, {3, 4}, {5}};
+  double total = 0;
+  with_fields(outer, [&](auto& betas, auto& inner, auto& list) { total = betas[1] + inner.b + list[0]; });
+  EXPECT_EQ(total, 11);
 }
 
 }  // namespace
