@@ -124,6 +124,24 @@ TEST(Views, SliceAsPythonDoes) {
   EXPECT_EQ(squeeze(reshape(x, {1, 5, 1})).shape(), Extents(5));
 }
 
+TEST(Views, ChunksOfAStaticCountUnpack) {
+  const Cpu dev;
+  const Tensor<Shape<dyn, 4>> x = tensor<Shape<2, 4>>(dev, {0, 1, 2, 3, 4, 5, 6, 7});
+  const auto [left, right] = chunk<-1, 2>(x);
+  static_assert(std::is_same_v<decltype(left), const Tensor<Shape<dyn, 2>>>);
+  EXPECT_THAT(values(left), ElementsAre(0, 1, 4, 5));
+  EXPECT_THAT(values(right), ElementsAre(2, 3, 6, 7));
+  EXPECT_THAT(values(chunk<0, 2>(Floats(x))[1]), ElementsAre(4, 5, 6, 7));
+  EXPECT_EQ((chunk<0, 3>(zeros(dev, {0, 4}))[2].shape()), (Extents{0, 4}));
+  EXPECT_FAILS("chunk: [2, 4] in 3 along axis 0: the count must divide the axis", chunk<0, 3>(x));
+  EXPECT_FAILS("there is no such axis", chunk<2, 2>(Floats(x)));
+  const auto product = [](const auto& whole) {
+    const auto [a, b] = chunk<1, 2>(whole);
+    return a * b;
+  };
+  EXPECT_GRADIENTS(2, product, cast<double>(x));
+}
+
 TEST(Views, NameTheOpAndTheValuesInAnError) {
   const Floats x = zeros(Cpu(), {2, 3});
   EXPECT_FAILS("reshape: [2, 3] with [4, -1]", reshape(x, {4, -1}));

@@ -111,6 +111,16 @@ constexpr Verdict resize_axis_rule(const Extents& x, const Extents& axis_and_ext
   return at < 0 ? no_such_axis(axis_and_extent[0], x.size()) : replaced(x, at, axis_and_extent[1]);
 }
 
+// One of some equal parts: `axis_and_count` holds both.
+constexpr Verdict equal_part_rule(const Extents& x, const Extents& axis_and_count) {
+  const int at = wrap_axis(axis_and_count[0], x.size());
+  if (at < 0) return no_such_axis(axis_and_count[0], x.size());
+  const Index count = axis_and_count[1];
+  if (x[at] == dyn) return x;
+  if (x[at] % count != 0) return {"the count must divide the axis", x[at], count};
+  return replaced(x, at, x[at] / count);
+}
+
 // Views along one axis, made when they are asked for. They are `each` long, but for a shorter last one.
 template <class S, class T, class D>
 class Pieces {
@@ -160,6 +170,14 @@ Pieces<S, T, D> split_any(const char* op, const Any<T, D>& x, Index size, Index 
   if (extent == 0) return Pieces<S, T, D>({op, x, {at, 0, 0}, counts_pieces ? size : 1});
   const Index each = counts_pieces ? (extent - 1) / size + 1 : smaller(size, extent);
   return Pieces<S, T, D>({op, x, {at, 0, each}, divide_up(extent, each)});
+}
+
+template <class T, class D>
+Pieces<AnyShape, T, D> equal_parts_any(const Any<T, D>& x, Index axis, Index count) {
+  if (!usable("chunk", x)) return {};
+  const Verdict verdict = equal_part_rule(x.shape(), {axis, count});
+  if (verdict.problem != nullptr) return refuse("chunk", verdict, x.shape(), " in ", count, " along axis ", axis);
+  return split_any<AnyShape>("chunk", x, count, axis, true);
 }
 
 template <class S, Index Axis>
@@ -267,6 +285,17 @@ auto chunk(const Tensor<S, T, D>& x, Index chunks) {
 template <class S, class T, class D>
 auto chunk(const Tensor<S, T, D>& x, Index chunks, Index axis) {
   return detail::split_any<AnyShape>("chunk", detail::erased(x), chunks, axis, true);
+}
+
+/// An array of `Count` equal views: `auto [u, v] = chunk<1, 2>(x)` takes [a, 2 * b] to [a, b] twice.
+template <Index Axis, Index Count, class S, class T, class D>
+requires(Count > 0) auto chunk(const Tensor<S, T, D>& x) {
+  using Rule = detail::ShapeRule<detail::equal_part_rule, S, detail::Integers<Axis, Count>>;
+  static_assert(detail::same_extent<Rule::got, Rule::want>, "chunk: the axis must exist, and the count must divide it");
+  const auto pieces = detail::equal_parts_any(detail::erased(x), Axis, Count);
+  std::array<Tensor<typename Rule::Result, T, D>, Count> parts;
+  for (Index i = 0; i < pieces.size(); ++i) parts[i] = pieces[i];
+  return parts;
 }
 
 }  // namespace weft::inline WEFT_CONFIG
