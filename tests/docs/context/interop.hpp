@@ -1,0 +1,9 @@
+#pragma once
+
+#include <dlpack/dlpack.h>
+
+namespace manual::interop_page {
+
+extern DLManagedTensor* theirs;
+
+}  // namespace manual::interop_page
