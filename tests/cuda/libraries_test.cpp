@@ -268,7 +268,7 @@ class Libraries : public testing::Test {
     });
     SCOPED_TRACE(testing::Message() << dtype_name<T>() << ": cell " << static_cast<int>(sequence.kind));
     EXPECT_TRUE(states.agrees());
-    EXPECT_TRUE(memory.agrees());
+    EXPECT_TRUE((is_gru && !keeps) || memory.agrees());
     if (!keeps) return;
 
     const Mirror<T> given = maybe(!one_in(4), sequence.steps * slot), for_state = numbers<T>(slot);

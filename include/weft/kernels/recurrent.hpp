@@ -41,7 +41,7 @@ struct Recurrence {
   T* gates;         // [steps, batch, width]: the input projection, which the gates replace
   T* states;        // [steps + 1, batch, hidden], with the first slot set
   T* memory;        // an LSTM's cell states, with the first slot set, or the hidden share of a GRU's new gate
-  bool keeps;       // whether a backward pass follows; if not, `memory` has one slot, and `gates` is left undefined
+  bool keeps;       // for a backward pass; if not, `memory` has one slot, and a GRU's and `gates` end undefined
 
   constexpr Index operations() const { return 2 * sequence.gates() * sequence.hidden; }
 
