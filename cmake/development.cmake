@@ -10,7 +10,9 @@ if(PROJECT_IS_TOP_LEVEL)
   find_program(WEFT_CCACHE ccache)
   if(WEFT_CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
     # With a base folder, copies of the checkout share the cache. The package tests build one.
-    set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${WEFT_CCACHE})
+    # The sloppiness is what ccache asks of a build with a precompiled header.
+    set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
+      CCACHE_SLOPPINESS=pch_defines,time_macros ${WEFT_CCACHE})
   endif()
 
   # Dozens of test programs are linked, and the default linker is the slowest.
@@ -45,4 +47,21 @@ endmacro()
 # For a program whose arithmetic is all in the precompiled kernels: optimizing it would only lengthen the build.
 function(weft_build_quickly target)
   target_compile_options(${target} PRIVATE -O0)
+endfunction()
+
+# Makes `target` depend on all that a plain build makes in `folder` and below it, except in benches/.
+function(weft_add_all_but_benchmarks target folder)
+  get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
+  foreach(each IN LISTS targets)
+    get_target_property(type ${each} TYPE)
+    get_target_property(is_excluded ${each} EXCLUDE_FROM_ALL)
+    if(NOT type MATCHES "UTILITY|INTERFACE" AND NOT is_excluded)
+      add_dependencies(${target} ${each})
+    endif()
+  endforeach()
+  get_directory_property(folders DIRECTORY ${folder} SUBDIRECTORIES)
+  list(REMOVE_ITEM folders ${PROJECT_SOURCE_DIR}/benches)
+  foreach(each IN LISTS folders)
+    weft_add_all_but_benchmarks(${target} ${each})
+  endforeach()
 endfunction()

@@ -1,3 +1,6 @@
+# Their arithmetic is in the precompiled kernels, so more optimization would only double the time to build them.
+add_compile_options($<$<CONFIG:Release>:-O1>)
+
 add_subdirectory(embedded/prepare)
 foreach(example fashion_mnist csv_regression char_gpt denoiser cart_pole fine_tune audio_effect)
   add_subdirectory(${example})

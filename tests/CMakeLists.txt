@@ -10,6 +10,14 @@ function(weft_test_program name)
   weft_build_quickly(${name})
 endfunction()
 
+# Reading these headers is a third of the time that a test takes to compile.
+file(CONFIGURE OUTPUT nothing.cpp CONTENT "")
+add_library(test_headers OBJECT ${CMAKE_CURRENT_BINARY_DIR}/nothing.cpp)
+target_link_libraries(test_headers PRIVATE weft::weft GTest::gmock)
+target_precompile_headers(test_headers PRIVATE support.hpp <weft/weft.hpp>)
+set_target_properties(test_headers PROPERTIES EXCLUDE_FROM_ALL ON)
+weft_build_quickly(test_headers)
+
 # FOLDER/NAME_test.cpp becomes the target and the test FOLDER_NAME_test.
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
 list(FILTER test_sources EXCLUDE REGEX "^(cuda|distributed)/")
@@ -24,6 +32,8 @@ foreach(source IN LISTS test_sources)
   add_test(NAME ${name} COMMAND ${name})
   if(source MATCHES "large_test")
     target_compile_options(${name} PRIVATE -O1)
+  elseif(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    target_precompile_headers(${name} REUSE_FROM test_headers)
   endif()
 
   # The plain run takes the widest instruction set that the processor has, and WEFT_ISA lowers it.
