@@ -11,7 +11,7 @@ option(WEFT_USE_TBB "Run weft::weft on oneTBB's threads, if it is found" ON)
 option(WEFT_USE_OPENBLAS "Let a program that chooses OpenBLAS load it at run time" ${UNIX})
 option(WEFT_USE_CUDA "Build weft::cuda, if the CUDA toolkit and cuDNN are found" ON)
 option(WEFT_USE_MPI "Build weft::distributed, if MPI is found" ON)
-option(WEFT_SANITIZE "Build Weft's own targets with AddressSanitizer and UBSan" OFF)
+set(WEFT_SANITIZE OFF CACHE STRING "For Weft's own targets: ON for AddressSanitizer and UBSan, or thread")
 
 include(GNUInstallDirs)
 include(cmake/development.cmake)

@@ -105,3 +105,13 @@ add_subdirectory(embedded)
 add_subdirectory(capture)
 add_subdirectory(project)
 add_subdirectory(docs)
+
+# What ThreadSanitizer runs: split kernels, shared models, replays, published weights, the loader's workers.
+set(threaded kernels_split_test training_threads_test device_cpu_test autodiff_tape_test capture_capture_test
+  capture_prepare_test datasets_loader_test)
+add_custom_target(threaded_tests)
+add_dependencies(threaded_tests ${threaded} capture_publishing)
+set_tests_properties(${threaded} PROPERTIES LABELS threaded)
+if(TARGET distributed_ranks_test)
+  add_dependencies(threaded_tests distributed_ranks_test)
+endif()

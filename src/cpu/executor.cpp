@@ -11,6 +11,10 @@
 #include <mutex>
 #include <new>
 
+#ifdef WEFT_TELLS_THREAD_SANITIZER
+#include <sanitizer/tsan_interface.h>
+#endif
+
 namespace weft::detail::inline WEFT_RELEASE {
 namespace {
 
@@ -26,6 +30,18 @@ void allow_threads(int threads) {
   limit = std::make_unique<tbb::global_control>(tbb::global_control::max_allowed_parallelism, threads);
 }
 
+// ThreadSanitizer cannot see into oneTBB, so it is told what a fork and a join put in order.
+class Milestone {
+ public:
+#ifdef WEFT_TELLS_THREAD_SANITIZER
+  void reach() { __tsan_release(this); }
+  void follow() { __tsan_acquire(this); }
+#else
+  void reach() {}
+  void follow() {}
+#endif
+};
+
 class TbbExecutor final : public Executor {
  public:
   explicit TbbExecutor(int threads) : threads_(threads), arena_(threads) { allow_threads(threads); }
@@ -33,14 +49,22 @@ class TbbExecutor final : public Executor {
   int threads() const override { return threads_; }
 
   void run(int count, Task task) override {
+    Milestone fork, join;
+    const auto body = [&](int number) {
+      fork.follow();
+      task(number);
+      join.reach();
+    };
+    fork.reach();
     // While it waits, the caller must not pick up one of the application's tasks: that would start under this
     // thread's tape. Nor may the application's cancellation reach a kernel, and leave it half done.
     arena_.execute([&] {
       tbb::this_task_arena::isolate([&] {
         tbb::task_group_context context(tbb::task_group_context::isolated);
-        tbb::parallel_for(0, count, task, tbb::simple_partitioner{}, context);
+        tbb::parallel_for(0, count, body, tbb::simple_partitioner{}, context);
       });
     });
+    join.follow();
   }
 
  private:

@@ -1,5 +1,6 @@
 weft_test_program(capture_publishing publishing.cpp)
 add_test(NAME capture.publishing COMMAND capture_publishing)
+set_tests_properties(capture.publishing PROPERTIES LABELS threaded)
 
 # The host replaces glibc's allocator, as the sanitizers do.
 include(CheckCXXSymbolExists)

@@ -1,5 +1,5 @@
 // A learner publishes while a reader runs, and other threads capture on the same model. The reader must see each set
-// of weights whole, and in order. check_threads runs this under ThreadSanitizer.
+// of weights whole, and in order.
 #include <atomic>
 #include <cstdio>
 #include <thread>

@@ -18,6 +18,7 @@ target_link_libraries(distributed_ranks_test PRIVATE weft::distributed GTest::gm
 foreach(ranks 1 2 3)
   weft_job_test(distributed.${ranks}_ranks ${ranks} distributed_ranks_test --gtest_filter=-Doomed.*)
 endforeach()
+set_tests_properties(distributed.2_ranks PROPERTIES LABELS threaded)
 weft_job_test(distributed.own_mpi 2 distributed_ranks_test --gtest_filter=-Doomed.* --start-mpi)
 
 # It starts jobs that fail.
