@@ -41,7 +41,7 @@ Progress::Progress(std::string_view label, std::int64_t total, const ProgressOpt
       options_(options),
       done_(options.done),
       started_(now()),
-      terminal_(options.stream != nullptr && isatty(fileno(options.stream)) != 0) {}
+      terminal_(options.redraw && options.stream != nullptr && isatty(fileno(options.stream)) != 0) {}
 
 Progress::~Progress() {
   if (line_open_) std::fputc('\n', options_.stream);

@@ -66,7 +66,7 @@ TEST_F(FashionMnist, LearnsAndPrintsPlainLines) {
 TEST_F(FashionMnist, LearnsOnTwoRanksOfWhichOnePrints) {
   const std::string output = run_command(
       WEFT_MPIRUN " '" WEFT_EXAMPLES "/fashion_mnist/fashion_mnist_distributed' --device cpu --data . --epochs 8");
-  EXPECT_THAT(output, AllOf(HasSubstr("2 ranks"), EndsWith("\ntest accuracy 100.0%\n")));
+  EXPECT_THAT(output, AllOf(HasSubstr("2 ranks"), Not(HasSubstr("\r")), EndsWith("\ntest accuracy 100.0%\n")));
   EXPECT_EQ(output.find("epoch 8/8"), output.rfind("epoch 8/8"));
 }
 #endif

@@ -280,9 +280,12 @@ class Loop {
     const std::int64_t first = whole ? 0 : run_.epoch * epoch_.steps;
     Text label = "training";
     if (!whole) append(label = "epoch ", {run_.epoch + 1, "/", larger<Index>(options_.epochs, 1)});
+    // mpirun hands each rank a terminal, even when its own output goes to a file.
     bar_.emplace(label, whole ? samples_before(last_step()) : epoch_.samples,
-                 training::ProgressOptions{options_.unit, samples_before(run_.step - first),
-                                           options_.progress && ranks_.own == 0 ? stdout : nullptr});
+                 training::ProgressOptions{.unit = options_.unit,
+                                           .done = samples_before(run_.step - first),
+                                           .stream = options_.progress && ranks_.own == 0 ? stdout : nullptr,
+                                           .redraw = ranks_.size == 1});
   }
 
   // The place of the figure that is minimized or maximized, or -1 after an error.

@@ -14,6 +14,7 @@ struct ProgressOptions {
   std::int64_t done = 0;         ///< counted before this bar was made, and so left out of the rate
   std::FILE* stream = stdout;    ///< null prints nothing
   double line_seconds = 10;      ///< the time between plain lines
+  bool redraw = true;            ///< false prints plain lines on a terminal too
 };
 
 /// Shows a count, its rate and the time left. On a terminal it redraws one line, and elsewhere it prints plain lines.
