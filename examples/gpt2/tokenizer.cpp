@@ -74,7 +74,7 @@ Tokenizer::Tokenizer(std::string_view vocabulary, std::string_view merges, const
   bytes_.resize(ids.size());
   for (const auto& [token, id] : ids) {
     if (id < 0 || id >= size() || token.empty() || !bytes_[id].empty()) {
-      throw refuse("the token \"" + token + "\" is empty, or its id is taken or not below the count of tokens");
+      throw refuse("the token \"" + token + "\" is empty, or its id is not a free integer below the count of tokens");
     }
     for (std::size_t at = 0; at < token.size();) {
       const auto found = spelled.find(token.substr(at, static_cast<unsigned char>(token[at]) < 128 ? 1 : 2));
