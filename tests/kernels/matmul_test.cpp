@@ -89,6 +89,14 @@ TEST(MatmulKernel, MatchesAPlainLoopOnLongRows) {
   for (int i = 0; i < 6; ++i) expect_plain_loop<double>(draws, 4, 256 + draws.below(50), 300);
 }
 
+TEST(MatmulKernel, MatchesAPlainLoopOnFewColumnsOrLittleDepth) {
+  Draws draws(7);
+  for (int i = 0; i < 100; ++i) {
+    expect_plain_loop<float>(draws, 8 + draws.below(50), 1 + draws.below(5), 1 + draws.below(40));
+    expect_plain_loop<float>(draws, 1 + draws.below(20), 1 + draws.below(150), 1 + draws.below(5));
+  }
+}
+
 TEST(MatmulKernel, MatchesAPlainLoopWhereTasksSharePackedWeights) {
   Draws draws(6);
   for (int i = 0; i < 16; ++i)
@@ -99,7 +107,8 @@ TEST(MatmulKernel, MatchesAPlainLoopWhereTasksSharePackedWeights) {
 
 TEST(MatmulKernel, GivesTheSameBitsHoweverItIsSplit) {
   Draws draws(4);
-  const Index shapes[][3] = {{301, 147, 330}, {50, 600, 512}, {2, 150, 700}, {9, 20, 5000}, {200, 1, 90}};
+  const Index shapes[][3] = {{301, 147, 330}, {50, 600, 512}, {2, 150, 700}, {9, 20, 5000},
+                             {200, 1, 90},    {70, 3, 37},    {150, 75, 3}};
   for (const auto& shape : shapes) {
     const Index m = shape[0];
     const Index n = shape[1];

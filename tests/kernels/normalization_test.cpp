@@ -146,6 +146,8 @@ TEST(NormalizationKernels, ChannelsMatchPlainLoops) {
     (round % 4 == 0 ? check_channels<double> : check_channels<float>)(draw, shape, 0, 1);
   }
   check_channels<float>(draw, {1, 9, 530, 1, true});
+  // Long enough for vectors to run on from one row into the next.
+  for (const Index channels : {1, 3, 7, 19, 37}) check_channels<float>(draw, {1, 83, channels, 1, channels != 3});
 }
 
 // A float near 1000 is a multiple of 6e-5, and so is its mean. The mean of the squares would be off by 6e-2.

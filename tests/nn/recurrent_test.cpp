@@ -110,6 +110,27 @@ TEST(Recurrent, AgreesWithPlainStepsAndKeepsItsBitsWhenSplit) {
   compare_with_plain_steps<nn::LSTM<>>(CellKind::lstm, nn::LSTMOptions{});
 }
 
+// In float, the kernel for few rows has its own exponential, and lays the gates out by the hidden size.
+TEST(Recurrent, FloatAgreesWithDoubleOnFewRowsAtEveryHiddenSize) {
+  const Cpu cpu({.seed = 5});
+  const auto output_and_gradient = [](const auto& model, const auto& x) {
+    Tape tape;
+    tape.watch(x);
+    const auto output = model(x).output;
+    return values(cast<double>(cat({flatten(output), flatten(tape.backward(sum(output))[x])})));
+  };
+  const auto compare = [&](const auto& description) {
+    const auto model = build(cpu, description);
+    const Doubles x = normal(cpu, {4, 2, 3});
+    EXPECT_THAT(output_and_gradient(model, cast<float>(x)), near(output_and_gradient(cast<double>(model), x)));
+  };
+  for (Index hidden = 1; hidden <= 65; ++hidden) {
+    SCOPED_TRACE(hidden);
+    compare(nn::GRU(3, hidden, {.bidirectional = true}));
+    compare(nn::LSTM(3, hidden));
+  }
+}
+
 TEST(Recurrent, AgreesWithFiniteDifferencesAndRefusesSecondDerivatives) {
   const Cpu cpu({.seed = 2});
   const auto model = build<double>(cpu, nn::LSTM(2, 3, {.num_layers = 2, .batch_first = true}));

@@ -168,15 +168,54 @@ void for_each_set(Context& context, const NormChannels& shape, Index blocks, con
   });
 }
 
+// Where a row would end in the middle of a vector, vectors run on from one row into the next. Each coefficient then has
+// a copy that repeats its first channels after its last.
+template <class T>
+class Cycles {
+ public:
+  Cycles(Context& context, const NormChannels& shape)
+      : channels_(shape.channels),
+        wraps_(!freestanding && shape.sets == 1 && channels_ % lanes<T> != 0 && channels_ < 4 * lanes<T> &&
+               shape.rows >= 64),
+        room_(context, wraps_ ? most_coefficients * (channels_ + lanes<T>) : 0) {}
+
+  explicit operator bool() const { return static_cast<bool>(room_); }
+  bool wraps() const { return wraps_; }
+
+  const T* of(const T* values) {
+    if (!wraps_ || values == nullptr) return values;
+    T* const copy = room_.data() + used_++ * (channels_ + lanes<T>);
+    for (Index i = 0; i < channels_ + lanes<T>; ++i) copy[i] = i < channels_ ? values[i] : copy[i - channels_];
+    return copy;
+  }
+
+ private:
+  static constexpr Index most_coefficients = 5;
+
+  Index channels_;
+  bool wraps_;
+  Scratch<T> room_;
+  Index used_ = 0;
+};
+
 // Writes every element. `maker(first, at, count)` gives the function from an offset to the vector that belongs
 // there, for channel `at` of the set whose coefficients start at `first`.
 template <class T, class Maker>
-void map_rows(Context& context, const NormChannels& shape, T* output, const Maker& maker) {
+void map_rows(Context& context, const NormChannels& shape, const Cycles<T>& cycles, T* output, const Maker& maker) {
   const auto write = [&](Index begin, Index end) {
     // Copies stay in registers, while a store of a vector may change anything that is reached by reference.
     const Maker own_maker = maker;
     const Index channels = shape.channels;
     T* const target = output;
+    if (lanes<T> != 1 && !freestanding && cycles.wraps()) {
+      const Index advance = lanes<T> % channels;
+      Index at = 0;
+      return for_each_vector<T>((end - begin) * channels, [&](Index done, auto count) WEFT_INLINE_LAMBDA {
+        const Index offset = begin * channels + done;
+        store(target + offset, own_maker(0, at, count)(offset), count);
+        at += at + advance < channels ? advance : advance - channels;
+      });
+    }
     for (Index set = begin / shape.rows; begin < end; ++set) {
       const Index stop = smaller(end, (set + 1) * shape.rows);
       for_each_strip<4>(begin, stop, [&]<int Rows>(Index row, Strip<Rows>) WEFT_INLINE_LAMBDA {
@@ -194,15 +233,16 @@ void map_rows(Context& context, const NormChannels& shape, T* output, const Make
   };
   const Finisher finisher(context);
   for_each_range(
-      context, team_of(context, shape), Cap::normalization_rows, shape.sets * shape.rows, 4,
+      context, team_of(context, shape), Cap::normalization_rows, shape.sets * shape.rows, cycles.wraps() ? lanes<T> : 4,
       [&](Index begin, Index end, int /*worker*/) { finisher.in_blocks(begin, end, shape.channels, write); });
 }
 
 // output = (input - mean) * scale * weight + bias. Folding the mean into the bias would cancel.
 template <class T>
-void rescale(Context& context, const NormChannels& shape, const T* input, const T* means, const T* scales,
-             const T* weight, const T* bias, T* output) {
-  map_rows(context, shape, output, [=](Index first, Index at, auto count) WEFT_INLINE_LAMBDA {
+void rescale(Context& context, const NormChannels& shape, Cycles<T>& cycles, const T* input, const T* means,
+             const T* scales, const T* weight, const T* bias, T* output) {
+  means = cycles.of(means), scales = cycles.of(scales), weight = cycles.of(weight), bias = cycles.of(bias);
+  map_rows(context, shape, cycles, output, [=](Index first, Index at, auto count) WEFT_INLINE_LAMBDA {
     const Pack<T> mean = load_or<T>(means, first + at, count, 0);
     const Pack<T> scale = load(scales + first + at, count) * load_or<T>(weight, at, count, 1);
     const Pack<T> shift = load_or<T>(bias, at, count, 0);
@@ -236,7 +276,8 @@ void run(const ChannelNorm<T>& kernel, Context& context) {
   const NormChannels& shape = kernel.shape;
   const Index count = shape.sets * shape.channels;
   const norm::Blocks<T> blocks(context, shape, shape.measured ? 3 : 0);
-  if (!blocks.sums) return;
+  norm::Cycles<T> cycles(context, shape);
+  if (!blocks.sums || !cycles) return;
   if (shape.measured && kernel.batches != nullptr) ++*kernel.batches;
   if (count == 0 || shape.rows == 0) return;
 
@@ -259,7 +300,7 @@ void run(const ChannelNorm<T>& kernel, Context& context) {
     }
   }
   for (Index at = 0; at < count; ++at) scales[at] = norm::inverse_deviation<T>(scales[at], kernel.eps);
-  norm::rescale<T>(context, shape, kernel.input, means, scales, kernel.weight, kernel.bias, kernel.output);
+  norm::rescale<T>(context, shape, cycles, kernel.input, means, scales, kernel.weight, kernel.bias, kernel.output);
 }
 
 template <class T>
@@ -271,7 +312,8 @@ void run(const ChannelNormBackward<T>& kernel, Context& context) {
   const norm::Blocks<T> blocks(context, shape, sums ? 2 : 0);
   const Scratch<T> totals(context, 2 * sets * blocks.pitch);
   const Scratch<T> coefficients(context, 2 * count);
-  if (!blocks.sums || !totals || !coefficients || shape.channels == 0) return;
+  norm::Cycles<T> cycles(context, shape);
+  if (!blocks.sums || !totals || !coefficients || !cycles || shape.channels == 0) return;
 
   const T* const gradient = kernel.gradient;
   const T* const input = kernel.input;
@@ -306,16 +348,20 @@ void run(const ChannelNormBackward<T>& kernel, Context& context) {
 
   if (kernel.input_gradient == nullptr) return;
   if (!shape.measured)
-    return norm::rescale<T>(context, shape, gradient, nullptr, scales, weight, nullptr, kernel.input_gradient);
-  norm::map_rows(context, shape, kernel.input_gradient, [=](Index first, Index at, auto size) WEFT_INLINE_LAMBDA {
-    const Pack<T> mean = load(means + first + at, size);
-    const Pack<T> scale = load(scales + first + at, size) * norm::load_or<T>(weight, at, size, 1);
-    const Pack<T> slope = load(slopes + first + at, size);
-    const Pack<T> shift = load(shifts + first + at, size);
-    return [=](Index offset) WEFT_INLINE_LAMBDA {
-      return fma(load(gradient + offset, size), scale, fma(load(input + offset, size) - mean, slope, shift));
-    };
-  });
+    return norm::rescale<T>(context, shape, cycles, gradient, nullptr, scales, weight, nullptr, kernel.input_gradient);
+  const struct {
+    const T *means, *scales, *weight, *slopes, *shifts;
+  } each{cycles.of(means), cycles.of(scales), cycles.of(weight), cycles.of(slopes), cycles.of(shifts)};
+  norm::map_rows(
+      context, shape, cycles, kernel.input_gradient, [=](Index first, Index at, auto size) WEFT_INLINE_LAMBDA {
+        const Pack<T> mean = load(each.means + first + at, size);
+        const Pack<T> scale = load(each.scales + first + at, size) * norm::load_or<T>(each.weight, at, size, 1);
+        const Pack<T> slope = load(each.slopes + first + at, size);
+        const Pack<T> shift = load(each.shifts + first + at, size);
+        return [=](Index offset) WEFT_INLINE_LAMBDA {
+          return fma(load(gradient + offset, size), scale, fma(load(input + offset, size) - mean, slope, shift));
+        };
+      });
 }
 
 }  // namespace weft::detail::kernels::inline WEFT_ISA

@@ -131,6 +131,12 @@ void run(const Matmul<T>& kernel, Context& context) {
   if (only_packs(context)) return;
 
   const Finisher finisher(context);
+  if (is_small && packs && team.workers == 1 && !team.forced && shape.a.column == 1) {
+    Product<T> whole = shape;
+    whole.b = packed_panels<T>(packed.data(), shape.k, shape.n);
+    multiply(whole);
+    return finisher({0, outputs});
+  }
   const bool splits_freely = count * parts == 1 && shape.a.column == 1 && shape.b.first.row == 1 && shape.m > 12;
   TaskShape task = packs && parts == 1 ? packed_task<T>(context, team, shape.m, shape.n, shape.k)
                                        : product_task<T>(context, team, count * parts, shape.m, shape.n, splits_freely);

@@ -155,9 +155,99 @@ WEFT_NOINLINE void multiply_by_strips(const Product<T>& product, T* workspace) {
   }
 }
 
+// Up to this many columns, it pays to turn A's rows into lanes.
+template <class T>
+inline constexpr int narrow_columns = lanes<T> / 4;
+
+template <class T>
+WEFT_INLINE bool is_narrow(const Product<T>& product) {
+  return product.n > 0 && product.n <= narrow_columns<T> && product.m >= lanes<T> && product.a.column == 1 &&
+         product.k >= piece_lanes<T> && product.k <= most_depth && !product.accumulate;
+}
+
+// `multiply` with a lane for each row, where few columns would leave most of the tile's lanes idle.
+template <class T, int Columns>
+WEFT_NOINLINE void multiply_narrow(const Product<T>& product) {
+  constexpr int piece = piece_lanes<T>;
+  const Index m = product.m, n = product.n, k = product.k, b_row = product.b.first.row, c_row = product.c_row;
+  const T* b[Columns];
+  WEFT_UNROLL
+  for (int j = 0; j < Columns; ++j) b[j] = product.b.first.from(0, smaller<Index>(j, n - 1)).data;
+  for (Index next = 0; next < m; next += lanes<T>) {
+    const Index first = smaller(next, m - lanes<T>);
+    const T* lines[lanes<T>];
+    WEFT_UNROLL
+    for (int i = 0; i < lanes<T>; ++i) lines[i] = product.a.from(first + i, 0).data;
+    Pack<T> sums[Columns];
+    WEFT_UNROLL
+    for (Pack<T>& sum : sums) sum = T{0};
+    const auto add = [&](Index d, Index skipped) WEFT_INLINE_LAMBDA {
+      Pack<T> left[piece];
+      load_transposed(lines, d, left);
+      WEFT_UNROLL
+      for (int i = 0; i < piece; ++i) {
+        if (i < skipped) continue;
+        WEFT_UNROLL
+        for (int j = 0; j < Columns; ++j) sums[j] = fma(left[i], Pack<T>(b[j][(d + i) * b_row]), sums[j]);
+      }
+    };
+    for (Index d = 0; d + piece <= k; d += piece) add(d, 0);
+    if (k % piece != 0) add(k - piece, piece - k % piece);
+    WEFT_UNROLL
+    for (int j = 0; j < Columns; ++j) {
+      if (j >= n) continue;
+      const Pack<T> sum = product.bias != nullptr ? sums[j] + product.bias[j] : sums[j];
+      T* const c = product.c + first * c_row + j;
+      if (c_row == 1) {
+        sum.store(c);
+      } else {
+        T values[lanes<T>];
+        sum.store(values);
+        WEFT_UNROLL
+        for (int i = 0; i < lanes<T>; ++i) c[i * c_row] = values[i];
+      }
+    }
+  }
+}
+
+inline constexpr int shallow_depth = 4;
+
+// `multiply` for a depth at which a tile would take longer to start than to sum. B's rows are contiguous.
+template <class T, int Depth = shallow_depth>
+WEFT_NOINLINE void multiply_shallow(const Product<T>& shared) {
+  if constexpr (Depth > 1) {
+    if (shared.k < Depth) return multiply_shallow<T, Depth - 1>(shared);
+  }
+  const Index m = shared.m, a_row = shared.a.row, a_column = shared.a.column, c_row = shared.c_row;
+  const bool has_bias = shared.bias != nullptr;
+  for_each_vector<T>(shared.n, [&](Index j, auto count) WEFT_INLINE_LAMBDA {
+    const T* const b = shared.b.from(0, j).first.data + j % panel_width<T>;
+    Pack<T> right[Depth];
+    WEFT_UNROLL
+    for (int d = 0; d < Depth; ++d) right[d] = load(b + d * shared.b.first.row, count);
+    const Pack<T> start = has_bias ? load(shared.bias + j, count) : T{0};
+    const T* a = shared.a.data;
+    T* c = shared.c + j;
+    for (Index i = 0; i < m; ++i, a += a_row, c += c_row) {
+      Pack<T> sum = T{0};
+      WEFT_UNROLL
+      for (int d = 0; d < Depth; ++d) sum = fma(Pack<T>(a[d * a_column]), right[d], sum);
+      store(c, has_bias ? sum + start : sum, count);
+    }
+  });
+}
+
 // `workspace` may be null where b is packed, or has contiguous rows of whole vectors within one panel.
 template <class T>
 WEFT_NOINLINE void multiply(const Product<T>& product, T* workspace = nullptr) {
+  if constexpr (narrow_columns < T >> 1 && !freestanding) {
+    if (is_narrow(product))
+      return product.n == 1 ? multiply_narrow<T, 1>(product) : multiply_narrow<T, narrow_columns<T>>(product);
+    // It passes over C once for each vector of columns, so C must stay in the first cache.
+    if (product.k > 0 && product.k <= shallow_depth && product.b.first.column == 1 && !product.accumulate &&
+        product.m * product.c_row <= 32 * 1024 / Index{sizeof(T)})
+      return multiply_shallow(product);
+  }
   const Index row_step = even_block(product.m, most_rows<T>, 24);
   const Index depth_step = depth_block(product.k);
   const bool packs = workspace != nullptr && packs_left(product, depth_step);

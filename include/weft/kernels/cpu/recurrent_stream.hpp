@@ -95,9 +95,9 @@ WEFT_INLINE Pack<T, N> prompt_tanh(Pack<T, N> x) {
   }
 }
 
-// Adds state x weights to `sums`. The weights are [depth, Columns] vectors. Few columns are summed in several parts, so
-// that enough multiply-adds are in flight.
-template <class T, int Columns>
+// Adds state x weights to `sums`. The weights are [depth, Columns] vectors, in rows of `Pitch`. Few columns are summed
+// in several parts, so that enough multiply-adds are in flight.
+template <class T, int Columns, int Pitch = Columns>
 WEFT_INLINE void add_product(const T* state, const T* weights, Index depth, Pack<T>* sums) {
   constexpr int parts = Columns > 7 ? 1 : Columns > 3 ? 2 : 4;
   Pack<T> own[parts][Columns];
@@ -107,9 +107,9 @@ WEFT_INLINE void add_product(const T* state, const T* weights, Index depth, Pack
     const Pack<T> value = state[part];
     WEFT_UNROLL
     for (int v = 0; v < Columns; ++v)
-      own[part][v] = fma(value, Pack<T>::load(weights + (part * Columns + v) * lanes<T>), own[part][v]);
+      own[part][v] = fma(value, Pack<T>::load(weights + (part * Pitch + v) * lanes<T>), own[part][v]);
   };
-  for (; depth >= parts; depth -= parts, state += parts, weights += parts * Columns * lanes<T>) {
+  for (; depth >= parts; depth -= parts, state += parts, weights += parts * Pitch * lanes<T>) {
     WEFT_UNROLL
     for (int part = 0; part < parts; ++part) step(part);
   }
@@ -142,38 +142,64 @@ WEFT_INLINE auto product_of_width(Index columns) {
   };
 }
 
+// The longest state whose gates stay in registers.
+template <class T>
+inline constexpr int most_held_vectors = sizeof(T) != 4           ? 0
+                                         : vector_registers == 32 ? 3
+                                                                  : 2;
+
+// A half of `a`, and then the same half of `b`.
+template <int Half, class T, int N, int... Lane>
+WEFT_INLINE Pack<T, N> halves(Pack<T, N> a, Pack<T, N> b, std::integer_sequence<int, Lane...>) {
+  return Pack<T, N>::from(
+      __builtin_shufflevector(a.raw, b.raw, (Lane / (N / 2) * N + Half * N / 2 + Lane % (N / 2))...));
+}
+
 // The packed weight: each gate is padded to whole vectors, and those columns lie in tiles of [hidden, tile] vectors.
+// Where a GRU's last vectors would be half empty, the update gate's `shares` the reset gate's, and its others come
+// last.
 template <class T>
 struct Tiling {
-  Index hidden, vectors, columns, tile;
+  Index hidden, vectors;
+  bool shares;
+  Index columns, tile;
 
   WEFT_INLINE explicit Tiling(const Sequence& sequence)
       : hidden(sequence.hidden),
         vectors(divide_up(hidden, lanes<T>)),
-        columns(gate_count(sequence.kind) * vectors),
+        shares(sequence.kind == CellKind::gru && vectors <= most_held_vectors<T> &&
+               (hidden - 1) % lanes<T> < lanes<T> / 2),
+        columns(gate_count(sequence.kind) * vectors - (shares ? 1 : 0)),
         tile(even_block(columns, most_columns<T>)) {}
 
   WEFT_INLINE Index start_of(Index column) const { return column * hidden * lanes<T>; }
 
+  WEFT_INLINE static constexpr Index place_of(Index gate, bool shared) { return shared && gate > 0 ? 3 - gate : gate; }
+
   void pack(const T* weight, T* to) const {
+    const auto copy = [&](Index gate, Index vector, T* target, Index width, bool padded) {
+      const Index unit = vector * lanes<T>;
+      copy_matrix<T>({weight + (gate * hidden + unit) * hidden, 1, hidden}, hidden,
+                     smaller<Index>(lanes<T>, hidden - unit), target, width * lanes<T>, padded);
+    };
     for (Index first = 0; first < columns; first += tile) {
       const Index width = smaller(tile, columns - first);
       for (Index i = 0; i < width; ++i) {
-        const Index unit = (first + i) % vectors * lanes<T>;
-        copy_matrix<T>({weight + ((first + i) / vectors * hidden + unit) * hidden, 1, hidden}, hidden,
-                       smaller<Index>(lanes<T>, hidden - unit), to + start_of(first) + i * lanes<T>, width * lanes<T>,
-                       true);
+        copy(place_of((first + i) / vectors, shares), (first + i) % vectors, to + start_of(first) + i * lanes<T>, width,
+             true);
       }
     }
+    if (shares) copy(1, vectors - 1, to + vectors * lanes<T> - lanes<T> / 2, columns, false);
   }
 };
 
 // Takes one row through all the steps. With a known number of `Vectors` in its state, the gates stay in registers.
 // With 0, each function has a loop of its own, whose short turns the processor overlaps.
-template <class T, int Gates, int Vectors>
+template <class T, int Gates, int Vectors, bool Shares = false>
 WEFT_NOINLINE void run_row(const Recurrence<T>& kernel, const Tiling<T>& tiling, const T* weights, Index row) {
   using V = Pack<T>;
   constexpr Index room = Vectors > 0 ? Vectors : most_hidden / lanes<T>;
+  [[maybe_unused]] constexpr std::make_integer_sequence<int, lanes<T>> all_lanes;
   const Sequence sequence = kernel.sequence;
   const bool keeps = kernel.keeps;
   const Index hidden = sequence.hidden;
@@ -188,7 +214,8 @@ WEFT_NOINLINE void run_row(const Recurrence<T>& kernel, const Tiling<T>& tiling,
     }
   };
   const auto read = [&](const T* from, Index v) WEFT_INLINE_LAMBDA {
-    return v + 1 < vectors || rest == lanes<T> ? V::load(from + v * lanes<T>) : V::load(from + v * lanes<T>, rest);
+    const bool is_whole = v + 1 < vectors || (vector_bytes != 64 && rest == lanes<T>);
+    return is_whole ? V::load(from + v * lanes<T>) : V::load(from + v * lanes<T>, rest);
   };
   const auto write = [&](T* to, Index v, V value) WEFT_INLINE_LAMBDA {
     v + 1 < vectors ? value.store(to + v * lanes<T>) : value.store(to + v * lanes<T>, rest);
@@ -204,13 +231,20 @@ WEFT_NOINLINE void run_row(const Recurrence<T>& kernel, const Tiling<T>& tiling,
       bias[g][v] = kernel.bias != nullptr ? read(kernel.bias + g * hidden, v) : T{0};
   });
 
-  for (Index turn = 0; turn < sequence.steps; ++turn) {
-    const Index step = sequence.step_at(turn);
-    const Index after = slot(sequence.slot_after(step));
-    T* const gates = kernel.gates + Gates * slot(step);
-    T* const output = kernel.states + after;
+  const Index advance = (sequence.reverse ? -1 : 1) * sequence.batch * hidden;
+  const Index lag = sequence.reverse ? 0 : advance;
+  T* const projections = kernel.gates;
+  T* const states = kernel.states;
+  for (Index left = sequence.steps, at = slot(sequence.step_at(0)); left > 0; --left, at += advance) {
+    const Index after = at + lag;
+    T* const gates = projections + Gates * at;
+    T* const output = states + after;
     V sums[Gates * room];
-    const auto gate = [&](int number, Index v) WEFT_INLINE_LAMBDA -> V& { return sums[number * vectors + v]; };
+    const auto gate = [&](int number, Index v)
+                          WEFT_INLINE_LAMBDA -> V& { return sums[Tiling<T>::place_of(number, Shares) * vectors + v]; };
+    const auto open = [&](int number) WEFT_INLINE_LAMBDA {
+      each([&](Index v) WEFT_INLINE_LAMBDA { gate(number, v) = prompt_sigmoid(gate(number, v)); });
+    };
     const auto finish = [&](Index v, V value) WEFT_INLINE_LAMBDA {
       value.store(state + v * lanes<T>);
       write(output, v, value);
@@ -227,7 +261,14 @@ WEFT_NOINLINE void run_row(const Recurrence<T>& kernel, const Tiling<T>& tiling,
         }
       }
     });
-    if constexpr (Vectors > 0) {
+    if constexpr (Shares) gate(0, Vectors - 1) = halves<0>(gate(0, Vectors - 1), gate(1, Vectors - 1), all_lanes);
+    if constexpr (Vectors > 0 && Gates == 3) {
+      // The longest chain runs through the reset gate, so the other products wait until its sigmoid has begun.
+      constexpr int columns = 3 * Vectors - (Shares ? 1 : 0);
+      add_product<T, Vectors, columns>(state, weights, hidden, sums);
+      open(0);
+      add_product<T, columns - Vectors, columns>(state, weights + Vectors * lanes<T>, hidden, sums + Vectors);
+    } else if constexpr (Vectors > 0) {
       add_product<T, Gates * Vectors>(state, weights, hidden, sums);
     } else {
       for (Index first = 0; first < tiling.columns; first += tiling.tile) {
@@ -236,15 +277,13 @@ WEFT_NOINLINE void run_row(const Recurrence<T>& kernel, const Tiling<T>& tiling,
       }
     }
 
-    const auto open = [&](int number) WEFT_INLINE_LAMBDA {
-      each([&](Index v) WEFT_INLINE_LAMBDA { gate(number, v) = prompt_sigmoid(gate(number, v)); });
-    };
     if constexpr (Gates == 1) {
       const bool is_relu = sequence.kind == CellKind::relu;
       each([&](Index v) WEFT_INLINE_LAMBDA { finish(v, is_relu ? at_least(sums[v], 0) : prompt_tanh(sums[v])); });
     } else if constexpr (Gates == 3) {
-      open(0);
+      if constexpr (Vectors == 0) open(0);
       open(1);
+      if constexpr (Shares) gate(1, Vectors - 1) = halves<1>(gate(0, Vectors - 1), gate(0, Vectors - 1), all_lanes);
       each([&](Index v) WEFT_INLINE_LAMBDA {
         if (keeps) write(kernel.memory + after, v, gate(2, v));
         gate(2, v) = prompt_tanh(fma(gate(0, v), gate(2, v), read(gates + 2 * hidden, v)));
@@ -272,12 +311,13 @@ WEFT_NOINLINE void run_row(const Recurrence<T>& kernel, const Tiling<T>& tiling,
   }
 }
 
-template <class T, int Gates>
-WEFT_INLINE auto row_runner(Index vectors) {
-  if constexpr (sizeof(T) == 4 && Gates > 1) {
-    if (vectors <= 2) return vectors == 1 ? run_row<T, Gates, 1> : run_row<T, Gates, 2>;
+template <class T, int Gates, int Vectors = (Gates > 1 ? most_held_vectors<T> : 0)>
+WEFT_INLINE auto row_runner(const Tiling<T>& tiling) {
+  if constexpr (Vectors > 0) {
+    if (tiling.vectors != Vectors) return row_runner<T, Gates, Vectors - 1>(tiling);
+    if (tiling.shares) return run_row<T, Gates, Vectors, Gates == 3>;
   }
-  return run_row<T, Gates, 0>;
+  return run_row<T, Gates, Vectors>;
 }
 
 template <class T>
@@ -290,9 +330,9 @@ void run(const Recurrence<T>& kernel, Context& context) {
   if (packed.needs_filling()) tiling.pack(kernel.weight, packed.data());
   if (only_packs(context)) return;
 
-  const auto runner = sequence.kind == CellKind::gru    ? row_runner<T, 3>(tiling.vectors)
-                      : sequence.kind == CellKind::lstm ? row_runner<T, 4>(tiling.vectors)
-                                                        : row_runner<T, 1>(tiling.vectors);
+  const auto runner = sequence.kind == CellKind::gru    ? row_runner<T, 3>(tiling)
+                      : sequence.kind == CellKind::lstm ? row_runner<T, 4>(tiling)
+                                                        : row_runner<T, 1>(tiling);
   const Team team = team_for(context, Gate::recurrent, sequence.gates() * sequence.hidden);
   for_each_task(context, team, sequence.batch, [&](Index row, int /*worker*/) {
     const SubnormalsOff flushing;

@@ -32,7 +32,7 @@ struct RegularBlock {
 };
 
 // Rows [first, last) of the panel at `panel`, whose sums go to `c`.
-template <class T, Index Step, int Rows, int Vectors>
+template <class T, Index Step, int Rows, int Vectors, bool Half = false>
 WEFT_NOINLINE void run_regular_tiles(const RegularBlock<T>& block, const T* panel, T* c, Index first, Index last) {
   const Index* const depths = block.a_depths;
   const Index* const end = depths + block.depth;
@@ -53,7 +53,7 @@ WEFT_NOINLINE void run_regular_tiles(const RegularBlock<T>& block, const T* pane
     for (const Index* depth = depths; depth != end; ++depth, b += b_row) {
       // Intel's cores split a multiply-add in two where its address has an index.
       const T* const column = vector_bytes == 64 ? opaque(a + *depth) : a + *depth;
-      multiply_step<T>(sums, b, [=](int i) WEFT_INLINE_LAMBDA { return column[i * Step]; });
+      multiply_step<T, Half>(sums, b, [=](int i) WEFT_INLINE_LAMBDA { return column + i * Step; });
     }
     const auto write = [&](bool adds) WEFT_INLINE_LAMBDA {
       WEFT_UNROLL
@@ -77,7 +77,11 @@ WEFT_INLINE void run_regular_panel(const RegularBlock<T>& block, const T* panel,
   constexpr int tall = Vectors == panel_vectors<T> ? 6 : Vectors > 1 ? 8 : vector_registers == 32 ? 16 : 12;
   constexpr int low = Vectors > 1 ? 4 : 8;
   const Index split = tall_rows(block.rows, tall, low);
-  if (split > 0) run_regular_tiles<T, Step, tall, Vectors>(block, panel, c, 0, split);
+  if (ends_in_half<T>(columns, Vectors)) {
+    run_regular_tiles<T, Step, tall, Vectors, has_half_tiles<T>>(block, panel, c, 0, split);
+  } else if (split > 0) {
+    run_regular_tiles<T, Step, tall, Vectors>(block, panel, c, 0, split);
+  }
   if (split < block.rows) run_regular_tiles<T, Step, low, Vectors>(block, panel, c, split, block.rows);
 }
 

@@ -163,25 +163,54 @@ WEFT_NOINLINE void store_edge(const Block<T>& block, Index first, Index rows, co
   });
 }
 
-// One step along the depth: sums(i, j) += left(i) * b[j].
-template <class T, int Rows, int Vectors, class Left>
+// Whether a tile has a form whose last vector is half as wide. Zen 4 takes a whole vector in two turns.
+#if WEFT_VECTOR_BYTES == 64 && defined(__AVX512VL__)
+template <class T>
+inline constexpr bool has_half_tiles = std::is_same_v<T, float>;
+
+// sum += a * b in the lower lanes, and 0 in the upper. With intrinsics GCC 12 copies the registers at each step.
+template <int Vectors>
+WEFT_INLINE void add_lower_half(Pack<float>& sum, const float& a, Pack<float> b) {
+  if constexpr (Vectors == 1) {
+    asm("vfmadd231ps {%2%{1to8%}, %t1, %t0|%t0, %t1, %2%{1to8%}}" : "+v"(sum.raw) : "v"(b.raw), "m"(a));
+  } else {
+    asm("vfmadd231ps {%t2, %t1, %t0|%t0, %t1, %t2}" : "+v"(sum.raw) : "v"(b.raw), "v"(Pack<float>(a).raw));
+  }
+}
+#else
+template <class T>
+inline constexpr bool has_half_tiles = false;
+
+template <int Vectors, class T>
+void add_lower_half(Pack<T>& sum, const T& a, Pack<T> b);
+#endif
+
+template <class T>
+WEFT_INLINE constexpr bool ends_in_half(Index columns, int vectors) {
+  return has_half_tiles<T> && columns <= vectors * lanes<T> - lanes<T> / 2;
+}
+
+// One step along the depth: sums(i, j) += *left(i) * b[j].
+template <class T, bool Half, int Rows, int Vectors, class Left>
 WEFT_INLINE void multiply_step(Pack<T> (&sums)[Rows][Vectors], const T* b, Left left) {
   Pack<T> right[Vectors];
   WEFT_UNROLL
   for (int v = 0; v < Vectors; ++v) right[v] = Pack<T>::load(b + v * lanes<T>);
   WEFT_UNROLL
   for (int i = 0; i < Rows; ++i) {
-    const Pack<T> value = left(i);
+    const Pack<T> value = *left(i);
     WEFT_UNROLL
-    for (int v = 0; v < Vectors; ++v) sums[i][v] = fma(value, right[v], sums[i][v]);
+    for (int v = 0; v < Vectors - Half; ++v) sums[i][v] = fma(value, right[v], sums[i][v]);
+    if constexpr (Half) add_lower_half<Vectors>(sums[i][Vectors - 1], *left(i), right[Vectors - 1]);
   }
 }
 
 // Rows [first, last) of a block that is one panel of `Vectors` whole vectors. With a known spacing, B's rows have no
 // gaps, and every tile is whole.
-template <class T, int Rows, int Vectors, Spacing Known = Spacing::any>
+template <class T, int Rows, int Vectors, Spacing Known = Spacing::any, bool Half = false>
 WEFT_NOINLINE void run_tiles(const Block<T>& block, Index first, Index last) {
   constexpr int width = Vectors * lanes<T>;
+  constexpr bool has_masks = vector_bytes == 64 && lanes<T> != 1;  // a part of a vector costs no more than the whole
   for (; first < last; first += Rows) {
     if (!freestanding && block.lookahead != nullptr) block.lookahead->fetch(block.depth * vector_bytes / 512);
     const T* a[Rows];
@@ -212,11 +241,12 @@ WEFT_NOINLINE void run_tiles(const Block<T>& block, Index first, Index last) {
     for (Index d = 0; d < depth; ++d, b += b_row, column += column_step) {
       const Index at = Known == Spacing::any ? depths[d] : d;
       if constexpr (Known == Spacing::columns) column = opaque(column);
-      multiply_step<T>(sums, b,
-                       [&](int i) WEFT_INLINE_LAMBDA { return Known == Spacing::columns ? column[i] : a[i][at]; });
+      multiply_step<T, Half>(
+          sums, b, [&](int i) WEFT_INLINE_LAMBDA { return Known == Spacing::columns ? column + i : a[i] + at; });
     }
 
-    if (block.columns != width || (Known == Spacing::any && last - first < Rows)) {
+    const Index last_lanes = block.columns - (width - lanes<T>);
+    if ((last_lanes != lanes<T> && !has_masks) || (Known == Spacing::any && last - first < Rows)) {
       T edge[Rows * width];
       WEFT_UNROLL
       for (int i = 0; i < Rows * Vectors; ++i) sums[i / Vectors][i % Vectors].store(edge + i * lanes<T>);
@@ -225,19 +255,23 @@ WEFT_NOINLINE void run_tiles(const Block<T>& block, Index first, Index last) {
     }
     T* const c = block.c;
     const Index* const c_rows = block.c_rows + first;
+    std::conditional_t<has_masks, Index, Whole<T>> count{};
+    if constexpr (has_masks) count = last_lanes;
     if (block.accumulate || block.bias != nullptr) {
       WEFT_UNROLL
       for (int i = 0; i < Rows; ++i) {
         const T* const start = block.accumulate ? c + c_rows[i] : block.bias;
         WEFT_UNROLL
-        for (int v = 0; v < Vectors; ++v) sums[i][v] += Pack<T>::load(start + v * lanes<T>);
+        for (int v = 0; v < Vectors - 1; ++v) sums[i][v] += Pack<T>::load(start + v * lanes<T>);
+        sums[i][Vectors - 1] += load(start + width - lanes<T>, count);
       }
     }
     WEFT_UNROLL
     for (int i = 0; i < Rows; ++i) {
       T* const to = c + c_rows[i];
       WEFT_UNROLL
-      for (int v = 0; v < Vectors; ++v) sums[i][v].store(to + v * lanes<T>);
+      for (int v = 0; v < Vectors - 1; ++v) sums[i][v].store(to + v * lanes<T>);
+      store(to + width - lanes<T>, sums[i][Vectors - 1], count);
     }
   }
 }
@@ -257,12 +291,15 @@ WEFT_INLINE void run_panel(const Block<T>& block) {
   constexpr int tall = lanes<T> == 1 || freestanding ? 4 : Vectors == panel_vectors<T> ? 6 : 8;
   const Index split = tall > 4 && Vectors > 1 ? tall_rows(block.rows, tall, 4) : block.rows;
   Index done = 0;
+  if (ends_in_half<T>(block.columns, Vectors))
+    run_tiles<T, tall, Vectors, Spacing::any, has_half_tiles<T>>(block, 0, done = split);
   // A lone vector needs more rows to hide the latency, and only constant offsets leave registers for them.
   if constexpr (tall == 6 || (tall == 8 && Vectors == 1 && vector_registers == 32)) {
     constexpr int column_rows = Vectors == 1 ? 16 : tall;
-    if (block.spacing == Spacing::rows && block.b.first.row == Vectors * lanes<T>) {
+    const bool is_dense = done == 0 && block.b.first.row == Vectors * lanes<T>;
+    if (block.spacing == Spacing::rows && is_dense) {
       run_tiles<T, tall, Vectors, Spacing::rows>(block, 0, done = split / tall * tall);
-    } else if (block.spacing == Spacing::columns && block.b.first.row == Vectors * lanes<T>) {
+    } else if (block.spacing == Spacing::columns && is_dense) {
       run_tiles<T, column_rows, Vectors, Spacing::columns>(block, 0, done = split / column_rows * column_rows);
     }
   }

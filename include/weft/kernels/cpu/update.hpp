@@ -31,12 +31,6 @@ void update_range(const Step step, const UpdateItem<T> item, unsigned present, I
       });
 }
 
-// Through Index, since a 32-bit core converts 64 bits in software.
-template <class T>
-WEFT_INLINE T step_number(std::int64_t steps) {
-  return static_cast<T>(static_cast<Index>(smaller<std::int64_t>(steps, highest<Index>)));
-}
-
 // A task takes the same share of every parameter. The kernels that read a weight and sum its gradient split it in the
 // same way, so each thread finds most of its share in its own cache.
 template <class Rule, class T, int Batch>
