@@ -25,15 +25,9 @@ class Gru {
   [[gnu::flatten]] void operator()(std::span<const float> input, std::span<float> output) {
     for (std::size_t i = 0; i < input.size(); ++i) {
       const Gates outer = weight_ih_ * input[i] + bias_ih_;
-#if FORM == 1
-      Gates inner = bias_hh_;
-      inner.matrix().noalias() += weight_hh_.matrix() * state_.matrix().template head<Hidden>();
-#elif FORM == 2
-      Gates inner = bias_hh_ + weight_hh_.matrix().lazyProduct(state_.matrix().template head<Hidden>()).array();
-#else
+      // Column by column keeps the sums in registers, and beats Eigen's own products at most sizes.
       Gates inner = bias_hh_;
       for (int k = 0; k < Hidden; ++k) inner += weight_hh_.col(k) * state_[k];
-#endif
       const State reset = (gate(outer, 0) + gate(inner, 0)).logistic();
       const State update = (gate(outer, 1) + gate(inner, 1)).logistic();
       const State fresh = (gate(outer, 2) + reset * gate(inner, 2)).tanh();

@@ -24,15 +24,29 @@ Call = Callable[[], object]
 PROMPT_LENGTH = 32
 
 
-def resnet18() -> list[Call]:
-    import timm
+def tiny() -> list[Call]:
+    model, x = workloads.mlp(16, 64, 64, 4).eval(), torch.randn(1, 16)
+    return [lambda: model(x)]
 
+
+def on_image(make_model: Callable[[], torch.nn.Module], channels: int, side: int) -> list[Call]:
     def in_format(form: torch.memory_format) -> Call:
-        model = timm.create_model("resnet18").eval().to(memory_format=form)
-        image = torch.randn(1, 3, 224, 224).contiguous(memory_format=form)
+        model = make_model().eval().to(memory_format=form)
+        image = torch.randn(1, channels, side, side).to(memory_format=form)
         return lambda: model(image)
 
     return [in_format(torch.contiguous_format), in_format(torch.channels_last)]
+
+
+def lstm_step() -> list[Call]:
+    cell, x, state = torch.nn.LSTMCell(32, 128), torch.randn(1, 32), (torch.randn(1, 128), torch.randn(1, 128))
+    return [lambda: cell(x, state)]
+
+
+def resnet18() -> list[Call]:
+    import timm
+
+    return on_image(lambda: timm.create_model("resnet18"), 3, 224)
 
 
 def gpt2(past: int, length: int) -> list[Call]:
@@ -53,6 +67,9 @@ def gpt2(past: int, length: int) -> list[Call]:
 
 # Each name's forms in PyTorch, and its threads, where 0 is all.
 PEERS: dict[str, tuple[Callable[[], list[Call]], int]] = {
+    "tiny": (tiny, 1),
+    "cnn": (lambda: on_image(workloads.cnn, 1, 28), 1),
+    "lstm_step": (lstm_step, 1),
     "resnet18": (resnet18, 0),
     "gpt2_prompt": (lambda: gpt2(0, PROMPT_LENGTH), 0),
     "gpt2_token": (lambda: gpt2(PROMPT_LENGTH, 1), 0),

@@ -31,7 +31,8 @@ struct Network {
   WEFT_MODULE(Network, gru, mix, layers, head);
 
   Network() {
-    for (const Index dilation : dilations) layers.push_back(nn::Conv1d(channels, channels, taps, {.dilation = dilation}));
+    for (const Index dilation : dilations)
+      layers.push_back(nn::Conv1d(channels, channels, taps, {.dilation = dilation}));
   }
 
   // [length, 1] to [length, 1]. The state is written in place, which is how `prepare` knows it from the weights.
