@@ -35,19 +35,22 @@ ProductPlan plan_product(const ProductOperand (&operands)[3], bool on_tensor_cor
   Index n = result[row_axis + 1];
   Index k = operands[0].layout.extents.back();
 
-  ProductPlan plan;
-  const Index squares = count * divide_up(m, plain_side) * divide_up(n, plain_side);
-  const Index rounds = divide_up(k, plain_depth);
-  const bool is_small = rounds <= 4 && squares * rounds <= limits.most_plain_rounds;
-  plan.plain = is_small || larger(m, larger(n, k)) > most_blas_extent;
-  if (plan.plain) return plan;
-
   std::optional<BlasForm> forms[3];
   bool by_rows[3];
+  Index launches = 1;  // the library's, and one for each copy that it needs
   for (int i = 0; i < 3; ++i) {
     forms[i] = blas_form(operands[i].layout);
     by_rows[i] = i == 2 || (forms[i] ? forms[i]->by_rows : operands[i].layout.strides[row_axis] != 1);
+    launches += forms[i] ? 0 : 1;
   }
+
+  ProductPlan plan;
+  const Index squares = count * divide_up(m, plain_side) * divide_up(n, plain_side);
+  const Index rounds = divide_up(k, plain_depth);
+  const bool is_small = rounds <= 4 && squares * rounds <= launches * limits.most_plain_rounds;
+  plan.plain = is_small || larger(m, larger(n, k)) > most_blas_extent;
+  if (plan.plain) return plan;
+
   const bool pads = on_tensor_cores && smaller(m, smaller(n, k)) >= limits.least_padded_side &&
                     static_cast<double>(count * m * n) * static_cast<double>(k) >= limits.least_padded_work;
   if (pads) {
