@@ -122,7 +122,7 @@ class CublasLt {
     WEFT_TRY(set(plan, CUBLASLT_MATMUL_DESC_TRANSB, job.a_form.by_rows ? CUBLAS_OP_N : CUBLAS_OP_T));
     if (job.bias != nullptr) {
       WEFT_TRY(set(plan, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS));
-      WEFT_TRY(set(plan, CUBLASLT_MATMUL_DESC_BIAS_POINTER, job.bias));  // the heuristic reads its alignment
+      WEFT_TRY(set(plan, CUBLASLT_MATMUL_DESC_BIAS_POINTER, job.bias));
     }
     WEFT_TRY(describe_matrix(plan.a, job.type, job.count, job.m, job.k, job.a_form));
     WEFT_TRY(describe_matrix(plan.b, job.type, job.count, job.k, job.n, job.b_form));
@@ -136,7 +136,9 @@ class CublasLt {
     WEFT_TRY(set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignments[1]));
     WEFT_TRY(set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignments[0]));
     WEFT_TRY(set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignments[2]));
-    WEFT_TRY(set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignments[2]));
+    // A kernel may read the bias in vectors as wide as the result's, and no preference is for the bias alone.
+    const auto with_bias = static_cast<std::uint32_t>(alignment_of(job.bias, static_cast<int>(alignments[2])));
+    WEFT_TRY(set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, with_bias));
     // Every scheme joins the parts of a split sum in a fixed order, but the others round each to the result's type.
     if (job.result_type == CUDA_R_16F || job.result_type == CUDA_R_16BF) {
       const std::uint32_t schemes = CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;

@@ -181,10 +181,13 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtM
   *count = 0;
   if (handle == nullptr) return CUBLAS_STATUS_NOT_INITIALIZED;
   if (room < 1) return CUBLAS_STATUS_INVALID_VALUE;
+  const auto& wanted = own<Preference>(preference);
+  if (!is_aligned(own<Operation>(operation).bias, wanted.alignments[3])) {
+    stop("the bias is less aligned than was promised for the result", "cublasLtMatmulAlgoGetHeuristic");
+  }
   const cublasStatus_t status =
       check(own<Operation>(operation), {own<Matrix>(a), own<Matrix>(b), own<Matrix>(c), own<Matrix>(d)});
   if (status != CUBLAS_STATUS_SUCCESS || libraries_decline) return status;
-  const auto& wanted = own<Preference>(preference);
   Algorithm algorithm{
       {}, wanted.workspace >= 1024 ? 1024U : 0U, wanted.schemes != CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE};
   std::memcpy(algorithm.alignments, wanted.alignments, sizeof wanted.alignments);

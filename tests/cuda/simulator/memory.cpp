@@ -125,7 +125,7 @@ void close_memory() {
 
 void require_device_memory(const void* pointer, const char* subject) {
   const auto guard = lock();
-  if (pointer != nullptr && find(pointer) == nullptr) stop("this is not in device memory: ", subject);
+  if (pointer != nullptr && find(pointer) == nullptr) stop("this is not in device memory", subject);
 }
 
 void set_memory_limit(std::size_t bytes) {

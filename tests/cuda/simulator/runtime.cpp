@@ -62,7 +62,7 @@ std::unique_lock<std::recursive_mutex> lock() {
 }
 
 void stop(const char* mistake, const char* subject) {
-  std::fprintf(stderr, "simulated GPU: %s%s\n", mistake, subject);
+  std::fprintf(stderr, "simulated GPU: %s%s%s\n", mistake, *subject != 0 ? ": " : "", subject);
   std::abort();
 }
 
