@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <chrono>
 #include <vector>
+#include <weft/weft.hpp>
 
 // `WEFT_LATENCY("NAME/MODE", function)` adds the entry latency/NAME/MODE.
 #define WEFT_LATENCY(name, function) BENCHMARK(function)->Name("latency/" name)->UseRealTime()
@@ -29,6 +30,18 @@ void time_each_call(benchmark::State& state, const auto& call) {
   std::sort(seconds.begin(), seconds.end());
   state.counters["median"] = seconds[seconds.size() / 2];
   state.counters["tail"] = seconds[seconds.size() * 999 / 1000];
+}
+
+enum class Mode { eager, captured };
+
+template <Mode How>
+void time_step(benchmark::State& state, const auto& step, const auto&... inputs) {
+  if constexpr (How == Mode::captured) {
+    auto captured = capture(step);
+    time_each_call(state, [&] { return captured(inputs...); });
+  } else {
+    time_each_call(state, [&] { return step(inputs...); });
+  }
 }
 
 }  // namespace weft::bench

@@ -19,9 +19,11 @@ const auto& evaluating() {
   return model;
 }
 
+template <Mode How>
 void resnet18(benchmark::State& state) {
-  const auto image = randn<Shape<1, 3, 224, 224>>();
-  time_each_call(state, [&] { return evaluating<resnet::ResNet18>()(image); });
+  const auto& model = evaluating<resnet::ResNet18>();
+  time_step<How>(
+      state, [&](const auto& image) { return model(image); }, randn<Shape<1, 3, 224, 224>>());
 }
 
 // The scores that follow `ids`, when the cache holds `past` tokens.
@@ -39,7 +41,8 @@ void continue_from(benchmark::State& state, Index past, Index length) {
 void gpt2_prompt(benchmark::State& state) { continue_from(state, 0, prompt_length); }
 void gpt2_token(benchmark::State& state) { continue_from(state, prompt_length, 1); }
 
-WEFT_LATENCY("resnet18/eager", resnet18);
+WEFT_LATENCY("resnet18/eager", resnet18<Mode::eager>);
+WEFT_LATENCY("resnet18/captured", resnet18<Mode::captured>);
 WEFT_LATENCY("gpt2_prompt/eager", gpt2_prompt);
 WEFT_LATENCY("gpt2_token/eager", gpt2_token);
 

@@ -5,23 +5,12 @@
 namespace weft::bench {
 namespace {
 
-enum class Mode { eager, captured };
-
-template <Mode How>
-void time_step(benchmark::State& state, const auto& step, const auto&... inputs) {
-  if constexpr (How == Mode::captured) {
-    auto captured = capture(step);
-    time_each_call(state, [&] { return captured(inputs...); });
-  } else {
-    time_each_call(state, [&] { return step(inputs...); });
-  }
-}
-
 template <Mode How, class Description, class Input>
 void infer(benchmark::State& state) {
   auto model = build(default_device(), Description());
   model.eval();
-  time_step<How>(state, [&](const auto& x) { return model(x); }, randn<Input>());
+  time_step<How>(
+      state, [&](const auto& x) { return model(x); }, randn<Input>());
 }
 
 template <Mode How>

@@ -60,7 +60,7 @@ def gpt2(past: int, length: int) -> list[Call]:
 
     def call() -> None:
         model(ids[:, past:], past_key_values=cache)
-        cache.crop(past)
+        cache.crop(-length)
 
     return [call]
 
