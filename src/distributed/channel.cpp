@@ -29,12 +29,31 @@ MPI_Op reduction_of(const Exchange& exchange) {
 
 }  // namespace
 
-MpiChannel::MpiChannel(MPI_Comm communicator) {
+template <class Done>
+void MpiChannel::wait_or_abort(const Done& done) {
+  const auto start = std::chrono::steady_clock::now();
+  wait_until([&] {
+    if (done()) return true;
+    if (std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() > timeout_seconds) {
+      abort({ErrorCode::communication, static_cast<std::int64_t>(timeout_seconds), Collective::timed_out});
+    }
+    return false;
+  });
+}
+
+MpiChannel::MpiChannel(MPI_Comm communicator, double timeout) : timeout_seconds(timeout), communicator_(communicator) {
+  MPI_Comm_rank(communicator, &rank);
+  MPI_Comm_size(communicator, &size);
+  // MPI_Comm_dup would wait for good for a rank that never comes.
+  MPI_Ibarrier(communicator, &request_);
+  wait_or_abort([&] {
+    int is_done = 0;
+    MPI_Test(&request_, &is_done, MPI_STATUS_IGNORE);
+    return is_done != 0;
+  });
   MPI_Comm_dup(communicator, &communicator_);
   // Nothing can be done after MPI itself has failed, and this way it says why.
   MPI_Comm_set_errhandler(communicator_, MPI_ERRORS_ARE_FATAL);
-  MPI_Comm_rank(communicator_, &rank);
-  MPI_Comm_size(communicator_, &size);
   int level = 0;
   MPI_Query_thread(&level);
   has_thread = level == MPI_THREAD_MULTIPLE;
@@ -63,14 +82,7 @@ void MpiChannel::poll() noexcept {
 
 kernels::Fault MpiChannel::finish() noexcept {
   const std::lock_guard lock(mutex_);
-  const auto start = std::chrono::steady_clock::now();
-  wait_until([&] {
-    if (is_leaving_ || advance()) return true;
-    if (std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() > timeout_seconds) {
-      abort({ErrorCode::communication, static_cast<std::int64_t>(timeout_seconds), Collective::timed_out});
-    }
-    return false;
-  });
+  wait_or_abort([&] { return is_leaving_ || advance(); });
   return std::exchange(fault_, {});
 }
 

@@ -33,7 +33,7 @@ void wait_until(const Done& done) {
 class MpiChannel final : public kernels::Channel {
  public:
   // Works on a duplicate, which every rank of `communicator` must make.
-  explicit MpiChannel(MPI_Comm communicator);
+  MpiChannel(MPI_Comm communicator, double timeout);
   MpiChannel(const MpiChannel&) = delete;
   MpiChannel& operator=(const MpiChannel&) = delete;
 
@@ -48,17 +48,20 @@ class MpiChannel final : public kernels::Channel {
   // Moves the farewell on. Once it is over, this frees what MPI holds and returns true.
   bool has_left();
 
-  double timeout_seconds = 0;
+  double timeout_seconds;
 
  private:
   enum class Stage { waiting, comparing, moving };
+
+  template <class Done>
+  void wait_or_abort(const Done& done);
 
   bool advance();
   bool ranks_agree();
   void move_data(const kernels::Exchange& exchange);
   void work();
 
-  MPI_Comm communicator_ = MPI_COMM_NULL;
+  MPI_Comm communicator_;
   std::mutex mutex_;
   std::deque<kernels::Exchange> queue_;
   Stage stage_ = Stage::waiting;  // of the queue's first

@@ -25,7 +25,7 @@ int share_of_cores(int processes) {
 }
 
 struct Group {
-  explicit Group(MPI_Comm communicator) : channel(communicator), for_gpu(communicator) {
+  Group(MPI_Comm communicator, double timeout) : channel(communicator, timeout), for_gpu(communicator, timeout) {
     channel.for_gpu = &for_gpu;
     membership.channel = &channel;
     MPI_Comm machine = MPI_COMM_NULL;
@@ -120,8 +120,10 @@ Membership join_group(const MPI_Comm* communicator, double timeout_seconds) noex
   }
   known.all.remove_if([](Group& group) { return !group.is_held && group.has_left(); });
 
-  if (communicator == nullptr && known.whole_job == nullptr) known.whole_job = &known.all.emplace_back(MPI_COMM_WORLD);
-  Group& group = communicator == nullptr ? *known.whole_job : known.all.emplace_back(*communicator);
+  if (communicator == nullptr && known.whole_job == nullptr) {
+    known.whole_job = &known.all.emplace_back(MPI_COMM_WORLD, timeout_seconds);
+  }
+  Group& group = communicator == nullptr ? *known.whole_job : known.all.emplace_back(*communicator, timeout_seconds);
   group.channel.timeout_seconds = group.for_gpu.timeout_seconds = timeout_seconds;
   return group.membership;
 }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "datasets/scratch.hpp"
+#include "foreign_locale.hpp"
 #include "support.hpp"
 #include "weft/datasets/csv.hpp"
 #include "weft/datasets/idx.hpp"
@@ -42,6 +43,11 @@ class Files : public testing::Test {
 
   test::Scratch scratch;
 };
+
+TEST_F(Files, CsvReadsTheSameInAnyLocale) {
+  const test::ForeignLocale locale;
+  EXPECT_THAT(numbers("a,b\n1.125,1234.5\n"), ElementsAre(1.125, 1234.5));
+}
 
 TEST_F(Files, CsvAsPeopleSaveItReadsAsTheCleanFile) {
   const std::string clean = "size,price\n1.5,1200\n-2,0.25\n";

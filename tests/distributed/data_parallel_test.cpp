@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <filesystem>
 #include <functional>
 
 #include "support.hpp"
@@ -194,6 +195,17 @@ TEST_F(Parallel, AGradientIsMissingOnlyIfNoRankHasIt) {
   EXPECT_FAILS("not making the same call", pass());
 }
 
+TEST_F(Parallel, RefusesGradientsThatAScalerHasJudgedAlone) {
+  Trainer t(group_);
+  optim::GradScaler scaler(t.dev);
+  const auto [x, y] = t.loader.next();
+  Tape tape;
+  Gradients gradients = tape.backward(scaler.scale(t.loss(x, y)));
+  scaler.unscale(gradients);
+  EXPECT_FAILS("before a GradScaler unscales them", t.parallel.average(gradients));
+  EXPECT_FALSE(gradients.valid());
+}
+
 TEST_F(Parallel, DifferentModelsAreAnErrorThatNamesTheTensor) {
   if (group_.size() == 1) GTEST_SKIP();
   EXPECT_FAILS(
@@ -265,6 +277,58 @@ TEST_F(Parallel, EveryRankHearsOfOneRanksBadLossOrFile) {
   EXPECT_TRUE(values(saved.state()) == values(before));
 }
 
+TEST_F(Parallel, ACheckpointLoadsOnEveryRankOrOnNone) {
+  if (group_.size() == 1) GTEST_SKIP();
+  const Cpu dev({.seed = static_cast<std::uint64_t>(group_.rank()), .threads = 1});
+  const Floats weight = ones(dev, {2});
+  DataParallel parallel(group_, weight);
+  const auto load = [&](const char* name, Index own_size) {
+    return parallel.load_checkpoint(folder_ + name, weight, io::named("own", Floats(ones(dev, {own_size}))));
+  };
+  for (const char* name : {"/older", "/newer"}) {
+    parallel.save_checkpoint(folder_ + name, weight, io::named("own", weight)).check();
+    weight += 1;
+  }
+  EXPECT_THAT(load(is_last_ ? "/older" : "/newer", 2).message(), HasSubstr("this is not rank 0's file"));
+  EXPECT_THAT(load("/newer", is_last_ ? 3 : 2).message(), HasSubstr("(on rank "));
+  EXPECT_THAT(values(weight), testing::Each(3));
+  load("/newer", 2).check();
+  EXPECT_THAT(values(weight), testing::Each(2));
+}
+
+TEST_F(Parallel, ANamedDeviceGetsItsOwnRandomStreamBack) {
+  Trainer t(group_);
+  t.parallel.save_checkpoint(folder_ + "/file", io::named("noise", t.dev)).check();
+  const auto drawn = values(rand(t.dev, {4}));
+  t.parallel.load_checkpoint(folder_ + "/file", io::named("noise", t.dev)).check();
+  EXPECT_TRUE(values(rand(t.dev, {4})) == drawn);
+}
+
+TEST_F(Parallel, EveryRanksFitHearsThatRankZeroCannotWrite) {
+  Trainer t(group_);
+  EXPECT_EQ(t.fit({.folder = "/dev/null/run"}).status().code(), ErrorCode::io);
+  t.after_step = [&](training::Run& run) {
+    if (group_.rank() == 0 && run.step == 2) std::filesystem::remove_all(folder_ + "/run");
+  };
+  EXPECT_THAT(t.fit(in("run", {})).status().message(), HasSubstr("log.csv"));
+}
+
+TEST_F(Parallel, FitEndsWithRankZerosBuffersThoughItNeverValidatesOrSaves) {
+  Trainer t(group_, {.is_noisy = true});
+  const auto objective = [&](const Inputs& x, const Labels& y) { return t.loss(x, y); };
+  training::fit(t.model, t.optimizer, t.loader, objective, {.progress = false}, t.parallel).value();
+  expect_same_on_all_ranks(t.state());
+}
+
+TEST_F(Parallel, FitNoticesRanksThatDriftApart) {
+  if (group_.size() == 1) GTEST_SKIP();
+  Trainer t(group_);
+  t.after_step = [&](training::Run& /*run*/) {
+    if (group_.rank() == 0) t.optimizer.set_lr(0.01);
+  };
+  EXPECT_THAT(t.fit({}).status().message(), HasSubstr("\"conv.weight\" has drifted from rank 0's"));
+}
+
 TEST_F(Parallel, FitRefusesTheSliceOfAnotherRank) {
   Trainer t(group_);
   t.loader = Trainer::Loader(t.dev, samples(9, 1), {.batch_size = 4, .rank = 3, .world_size = 4});
@@ -284,6 +348,13 @@ TEST(Doomed, Job) {
   };
   const FitOptions options{.epochs = 2, .folder = std::getenv("FOLDER"), .resume = true, .checkpoint_every = 1};
   EXPECT_EQ(t.fit(options).value().step, 10);
+}
+
+// Likewise, where rank 1 ends the application's MPI before it makes its group.
+TEST(Doomed, Start) {
+  int rank = 0;
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  if (rank != 1) ADD_FAILURE() << "the group has " << ProcessGroup({.timeout_seconds = 1}).size() << " ranks";
 }
 
 }  // namespace

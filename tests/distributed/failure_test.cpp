@@ -50,5 +50,9 @@ TEST_F(FailingRank, ThatExitsAsIfAllWereWellIsNamed) { expect_end("exits", "fail
 
 TEST_F(FailingRank, ThatIsStuckEndsTheJobAtTheTimeout) { expect_end("stuck", "another rank is stuck"); }
 
+TEST_F(FailingRank, ThatNeverJoinsEndsTheJobAtTheTimeout) {
+  expect_end("none", "another rank is stuck", "--gtest_filter=Doomed.Start --start-mpi");
+}
+
 }  // namespace
 }  // namespace weft::test

@@ -3,9 +3,9 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include <locale>
 #include <thread>
 
+#include "foreign_locale.hpp"
 #include "read_file.hpp"
 #include "temporary_folder.hpp"
 
@@ -159,20 +159,14 @@ TEST(Safetensors, RefusesDuplicates) {
   expect_refused(file_of(R"({"a":{"shape":[],"shape":[]}})"), R"(repeated field "shape")");
 }
 
-struct Grouping : std::numpunct<char> {
-  char do_thousands_sep() const override { return '.'; }
-  std::string do_grouping() const override { return "\3"; }
-};
-
 TEST(Safetensors, WritesAlignedDataTheSameInAnyLocale) {
   const TemporaryFolder folder;
   const std::string many(1234, 'x');
   const Safetensors contents{
       {{"b", "U8", {1234}, bytes_of(many)}, {"e", "F32", {0, 2}, {}}, {"s", "F64", {}, bytes_of("01234567")}},
       {{"k\n", "\"é\\"}}};
-  const std::locale before = std::locale::global(std::locale(std::locale(), new Grouping));
+  const test::ForeignLocale locale;
   const Status status = write_safetensors(folder / "file", contents);
-  std::locale::global(before);
   ASSERT_STREQ(status.message(), "");
 
   std::string header = R"({"__metadata__":{"k\u000a":"\"é\\"},)" + entry("b", "U8", "1234", "8,1242") + "," +

@@ -6,6 +6,7 @@
 #include <random>
 #include <tuple>
 
+#include "foreign_locale.hpp"
 #include "io/numpy_samples.hpp"
 #include "io/status.hpp"
 #include "read_file.hpp"
@@ -257,12 +258,14 @@ TEST(Npy, ReadsEachVersionOrderAndEndianness) {
   EXPECT_REFUSED("version 4", read(npy(4, header("'<i2'", "()"), "ab")).status());
 }
 
-TEST(Npy, WritesWhatNumPyWrites) {
+TEST(Npy, WritesWhatNumPyWritesInAnyLocale) {
+  const test::ForeignLocale locale;
   const TemporaryFolder folder;
   EXPECT_OK(io::save(folder / "x.NPY", ones<std::uint8_t>({1000})));
   std::string header = "{'descr': '|u1', 'fortran_order': False, 'shape': (1000,), }";
   header.resize(117, ' ');
   EXPECT_TRUE(detail::read_file(folder / "x.NPY").value() == npy(1, header, std::string(1000, '\1')));
+  EXPECT_EQ(io::load_tensor<std::uint8_t>(Cpu(), folder / "x.NPY").value().numel(), 1000);
   EXPECT_REFUSED("NumPy lacks", io::save(folder / "x.npy", ones<bfloat16>({1})));
   EXPECT_REFUSED("one tensor, not 2", io::save(folder / "x.npy", build(nn::Linear(1, 1))));
 }

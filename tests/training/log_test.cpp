@@ -11,6 +11,7 @@
 #include <set>
 #include <sstream>
 
+#include "foreign_locale.hpp"
 #include "temporary_folder.hpp"
 #include "weft/training/early_stopping.hpp"
 #include "weft/training/progress.hpp"
@@ -71,6 +72,16 @@ TEST_F(LogTest, AppendsWhatIsNew) {
               AllOf(HasSubstr(">loss<"), HasSubstr(">validation<"), HasSubstr(">lr<")));
   ASSERT_EQ(events().size(), 1);
   EXPECT_EQ(events()[0].size(), 6);
+}
+
+TEST_F(LogTest, WritesTheSameInAnyLocale) {
+  history_.add("x", 1000, 1234.5);
+  history_.add("x", 20000, 0.25);
+  training::write_svg(folder_ / "plain.svg", history_).check();
+  const ForeignLocale locale;
+  training::Log(folder_.path(), history_).write().check();
+  EXPECT_EQ(text_of(folder_ / "log.csv"), "step,name,value\n1000,x,1234.5\n20000,x,0.25\n");
+  EXPECT_EQ(text_of(folder_ / "curves.svg"), text_of(folder_ / "plain.svg"));
 }
 
 TEST_F(LogTest, AResumedRunReplacesWhatCameAfterItsCheckpoint) {

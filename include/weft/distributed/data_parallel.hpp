@@ -84,6 +84,31 @@ class Inventory {
   std::string description_;  // a line for each tensor
 };
 
+// Each rank has checked its file against its parts, and has changed nothing yet.
+inline Status agree_to_load(const char* op, const distributed::ProcessGroup& group, const files::Catalog& catalog) {
+  std::uint32_t checksum = 0;
+  const auto read = [&] { catalog.read(*catalog.find(files::checksum_key), 0, files::room_at(&checksum, 4)); };
+  if (Status status = first_failure(op, group, files::guarded({}, read)); !status.ok()) return status;
+  std::uint32_t first[] = {checksum};
+  if (!exchange_values<std::uint32_t>(op, "checksum", group, first, Operation::broadcast)) return take_error();
+  return first_failure(op, group,
+                       first[0] == checksum ? Status() : failure(ErrorCode::io, op, ": this is not rank 0's file"));
+}
+
+// Loads on every rank or on none.
+WEFT_NOINLINE inline Status read_checkpoint_together(const distributed::ProcessGroup& group, const std::string& path,
+                                                     std::span<files::PartName> names,
+                                                     files::Callback<void(files::Loading&)> walk) {
+  const char* op = "load_checkpoint";
+  Status agreed;
+  const Status own = files::read_checkpoint(path, names, [&](files::Loading& pass) {
+    if (pass.is_writing()) agreed = files::guarded({}, [&] { agree_to_load(op, group, pass.catalog).check(); });
+    if (agreed.ok()) walk(pass);
+  });
+  // A rank that did not get as far as writing meets the others' `agree_to_load` here.
+  return agreed.ok() ? first_failure(op, group, own) : agreed;
+}
+
 }  // namespace weft::detail::inline WEFT_CONFIG
 
 namespace weft::distributed::inline WEFT_CONFIG {
@@ -130,7 +155,13 @@ class DataParallel {
 
   /// Likewise for gradients that are already there, such as the sum of several passes that exchanged nothing.
   void average(Gradients& gradients, double weight = 1) {
-    if (begin(gradients, weight)) buckets_.end(detail::Access::state(gradients));
+    detail::GradientTable& table = detail::Access::state(gradients);
+    if (table.overflowed) {  // only the ranks that overflowed would skip the step
+      table.failed = true;
+      detail::fail(ErrorCode::autodiff, op, ": average the gradients before a GradScaler unscales them");
+    } else if (begin(gradients, weight)) {
+      buckets_.end(table);
+    }
   }
 
   /// Gives every rank the buffers of rank 0, such as running statistics, which each rank updates from its own data.
@@ -157,22 +188,22 @@ class DataParallel {
   }
 
   /// `io::load_checkpoint` on every rank, which all must see the file. It may be from any number of ranks, or from a
-  /// program with none; a rank that it has no random stream for keeps its own. If one rank fails, all get its status.
+  /// program with none; a rank that it has no random stream for keeps its own. If one rank fails, all get its
+  /// status, and none has changed.
   template <class... Parts>
   Status load_checkpoint(const std::string& path, Parts&&... parts) {
     const D* device = find_device(parts...);
     detail::RandomStream stream = device != nullptr ? read_stream(state_of(*device)) : detail::RandomStream{};
-    // Nobody loads a file that somebody cannot read.
-    Status status = detail::first_failure("load_checkpoint", group_, io::inspect(path).status());
-    if (!status.ok()) return status;
-    status = io::load_checkpoint(path, parts...);
+    detail::files::PartName names[] = {detail::files::name_of(parts)...};
+    Status status = detail::read_checkpoint_together(
+        group_, path, names, [&](detail::files::Loading& pass) { detail::files::walk_parts(pass, names, parts...); });
     if (status.ok() && device != nullptr && group_.rank() > 0) {
       const auto saved = io::load_tensor<std::uint64_t>(Cpu({.threads = 1}), path, streams_key);
       const auto streams = saved.ok() ? saved.value().to_vector() : std::vector<std::uint64_t>();
       if (own_place() + 1 < streams.size()) stream = {streams[own_place()], streams[own_place() + 1]};
       write_stream(state_of(*device), stream);
     }
-    return detail::first_failure("load_checkpoint", group_, status);
+    return status;
   }
 
  private:
@@ -183,7 +214,9 @@ class DataParallel {
   static const D* find_device(const Parts&... parts) {
     const D* found = nullptr;
     const auto look = [&]<class Part>([[maybe_unused]] const Part& part) {
-      if constexpr (std::is_same_v<Part, D>) found = found != nullptr ? found : &part;
+      if (found != nullptr) return;
+      if constexpr (std::is_same_v<Part, D>) found = &part;
+      if constexpr (detail::files::is_named<Part>) found = find_device(part.part);
     };
     (look(parts), ...);
     return found;

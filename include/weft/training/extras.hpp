@@ -40,6 +40,8 @@ struct Extra<Validation<Loader>> {
 struct OneRank {
   static constexpr Loop::Ranks ranks() { return {0, 1}; }
   static void sum(const char* /*topic*/, std::span<double> /*values*/) {}
+  static Status first_failure(const Status& own) { return own; }
+  static Status compare(const auto& /*model*/) { return {}; }
   static void share_buffers() {}
   static Gradients backward(Tape& tape, const auto& loss, Index /*samples*/) { return tape.backward(loss); }
   static Status save(const std::string& path, auto&... parts) { return io::save_checkpoint(path, parts...); }

@@ -175,6 +175,7 @@ class Fit final : Loop {
   }
 
   void validate(Figures& figures) override {
+    step_.team.share_buffers();
     std::apply([&](auto&... extra) { (validate_with(extra, figures), ...); }, extras_);
   }
 
@@ -184,7 +185,6 @@ class Fit final : Loop {
       if (validation.loader.size() == 0) return static_cast<void>(refuse("the validation loader has no batches"));
       if (!check_shard("validation loader", validation.loader.options().rank, validation.loader.options().world_size))
         return;
-      step_.team.share_buffers();
       const ModeScope<Model> eval_mode(step_.model, false);
       const auto evaluate = [&](const auto&... batch) { return measure(step_.objective, names_, batch...); };
       const auto add = [&](std::span<const double> values, Index samples) {
@@ -205,6 +205,9 @@ class Fit final : Loop {
   }
 
   void sum_over_ranks(const char* topic, std::span<double> values) override { step_.team.sum(topic, values); }
+
+  Status first_failure_of_ranks(const Status& own) override { return step_.team.first_failure(own); }
+  Status compare_with_first_rank() override { return step_.team.compare(step_.model); }
 
   double rate() const override { return step_.optimizer.lr(); }
 
@@ -236,7 +239,6 @@ class Fit final : Loop {
   }
 
   Status keep_best(const std::string& path) override {
-    step_.team.share_buffers();
     if (best_) {
       nn::copy_state(*best_, step_.model);
     } else {

@@ -105,8 +105,12 @@ class Loop {
   virtual void validate(Figures& figures) = 0;
   virtual void notify(const Notice& notice) = 0;
   virtual void sum_over_ranks(const char* topic, std::span<double> values) = 0;
+  virtual Status first_failure_of_ranks(const Status& own) = 0;
   virtual double rate() const = 0;
   virtual bool model_is_finite() const = 0;
+
+  // A failure if this rank's parameters are not those of rank 0.
+  virtual Status compare_with_first_rank() = 0;
 
   virtual Status save(const std::string& path) = 0;
   virtual Status load(const std::string& path) = 0;
@@ -155,6 +159,9 @@ class Loop {
  private:
   static constexpr std::time_t seconds_between_logs = 5;
 
+  // For what can fail on one rank alone, such as a file.
+  bool holds_on_all(const Status& own) { return holds() && holds(first_failure_of_ranks(own)); }
+
   void count_whole(std::span<const double> values, double weight) {
     if (!is_finite(values[0])) refuse_loss("loss", values[0], counted_);
     if (!failure_.ok()) return;
@@ -186,7 +193,7 @@ class Loop {
 
   bool open_folder() {
     if (options_.folder.empty()) return true;
-    if (ranks_.own == 0 && !holds(make_folder(options_.folder))) return false;
+    if (!holds_on_all(ranks_.own == 0 ? make_folder(options_.folder) : Status())) return false;
     // A file that is there and cannot be opened, or that only some ranks see, is for `load` to report.
     const bool is_there = files::OpenFile(std::fopen(file("latest").c_str(), "rb")).get() != nullptr || errno != ENOENT;
     double seen_by[] = {is_there ? 1.0 : 0.0};
@@ -194,7 +201,7 @@ class Loop {
     if (seen_by[0] > 0) {
       if (!options_.resume) return refuse(file("latest"), " holds a run: set resume, or choose another folder");
       if (!holds(load(file("latest")))) return false;
-      if (options_.restore_best && run_.best_step > 0 && !holds(keep_best(file("best")))) return false;
+      if (options_.restore_best && run_.best_step > 0 && !holds_on_all(keep_best(file("best")))) return false;
       counted_ = run_.step;
       run_.epoch = run_.step / epoch_.steps;
       run_.best = stopping_.best();
@@ -206,7 +213,7 @@ class Loop {
 
   bool write_log() {
     logged_at_ = std::time(nullptr);
-    return holds(log_ ? log_->write() : Status());
+    return holds_on_all(log_ ? log_->write() : Status());
   }
 
   std::int64_t last_step() const {
@@ -259,7 +266,8 @@ class Loop {
     if (ends_bar) bar_.reset();
     if (!holds() || options_.folder.empty()) return holds();
     if (saves || run_.stopped || run_.interrupted) return checkpoint();
-    return std::time(nullptr) - logged_at_ < seconds_between_logs || write_log();
+    // The ranks' clocks need not agree, since either way makes the same exchange.
+    return std::time(nullptr) - logged_at_ < seconds_between_logs ? holds_on_all({}) : write_log();
   }
 
   // What one rank decides by its callbacks, signals or clock, all must do.
@@ -340,11 +348,11 @@ class Loop {
 
   // A finite loss can have a gradient that is not, and its update must not replace a good checkpoint.
   bool check_model() {
-    if (checked_at_ == run_.step || model_is_finite()) {
-      checked_at_ = run_.step;
-      return holds();
-    }
-    return holds(failure(ErrorCode::not_finite, "fit: a parameter is not finite after step ", run_.step));
+    if (std::exchange(checked_at_, run_.step) == run_.step) return holds();
+    const Status finite = model_is_finite()
+                              ? Status()
+                              : failure(ErrorCode::not_finite, "fit: a parameter is not finite after step ", run_.step);
+    return holds_on_all(finite) && holds_on_all(compare_with_first_rank());
   }
 
   // The latest checkpoint comes last: a run that is killed before then writes the others again.

@@ -14,6 +14,28 @@ struct ManyRanks {
     exchange_values("fit", topic, parallel.group(), values, Operation::sum);
   }
 
+  Status first_failure(const Status& own) const { return detail::first_failure("fit", parallel.group(), own); }
+
+  // By each parameter's sum of magnitudes, and not by its bits, since the ranks' instruction sets may differ.
+  Status compare(const auto& model) const {
+    constexpr double tolerance = 1e-5;
+    std::vector<std::string> keys;
+    std::vector<double> own;
+    nn::for_each_parameter(model, [&]<class X>(std::string_view key, const X& parameter) {
+      keys.emplace_back(key);
+      own.push_back(weft::sum(abs(cast<Wide<ElementOf<X>>>(erased(parameter)))).item());
+    });
+    std::vector<double> first = own;
+    if (!exchange_values<double>("fit", "parameters", parallel.group(), first, Operation::broadcast))
+      return take_error();
+    for (std::size_t i = 0; i < own.size(); ++i) {
+      if (own[i] == first[i] || __builtin_fabs(own[i] - first[i]) <= tolerance * first[i]) continue;
+      return failure(ErrorCode::communication, "fit: the parameter \"", keys[i], "\" has drifted from rank 0's: ",
+                     "the DataParallel must hold it, and all ranks need the same options and learning rates");
+    }
+    return {};
+  }
+
   void share_buffers() const { parallel.broadcast_buffers(); }
 
   Gradients backward(Tape& tape, const auto& loss, Index samples) const {
