@@ -32,7 +32,7 @@ foreach(source IN LISTS test_sources)
   add_test(NAME ${name} COMMAND ${name})
   if(source MATCHES "large_test")
     target_compile_options(${name} PRIVATE -O1)
-  elseif(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  elseif(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT source MATCHES "own_names") # it must not see weft::test
     target_precompile_headers(${name} REUSE_FROM test_headers)
   endif()
 

@@ -124,6 +124,7 @@ TEST_F(FitTest, ACapturedStepGivesTheSameRun) {
 }
 
 TEST_F(FitTest, ResumesAfterAnInterruptAtAnyStep) {
+  std::signal(SIGINT, SIG_DFL);  // a shell's background job starts with it ignored
   const FitOptions options{.steps = 17, .validate_every = 4, .log_every = 3, .stop_on_interrupt = true};
   Trainer().fit(in("whole", options)).value();
   for (int step = 1; step <= 17; ++step) {

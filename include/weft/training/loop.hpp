@@ -236,7 +236,6 @@ class Loop {
     if (!holds()) return false;
     run_.epoch = ++run_.step / epoch_.steps;
     shows_ = bar_->advance(samples_before(run_.step) - samples_before(run_.step - 1)) && ranks_.own == 0;
-    if (interrupt_ && interrupt_->requested()) run_.interrupted = true;
     tell(Moment::step);
 
     const bool ends_epoch = is_due(epoch_.steps);
@@ -274,6 +273,7 @@ class Loop {
   void tell(Moment moment, double value = 0) {
     const bool stopped = run_.stopped;
     notify({moment, run_, value, !options_.maximize.empty()});
+    if (moment == Moment::step && interrupt_ && interrupt_->requested()) run_.interrupted = true;
     double votes[] = {run_.stopped ? 1.0 : 0.0, run_.interrupted ? 1.0 : 0.0, shows_ ? 1.0 : 0.0};
     if (holds()) sum_over_ranks("decisions", votes);
     run_.stopped = votes[0] > 0;
