@@ -152,7 +152,7 @@ bool MpiChannel::ranks_agree() {
 }
 
 void MpiChannel::move_data(const Exchange& exchange) {
-  const MPI_Datatype type = type_of(exchange);
+  MPI_Datatype type = type_of(exchange);
   if (exchange.operation == Exchange::Operation::broadcast) {
     MPI_Ibcast(exchange.data, exchange.count, type, exchange.root, communicator_, &request_);
   } else if (exchange.operation == Exchange::Operation::gather) {
