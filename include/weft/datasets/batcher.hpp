@@ -72,12 +72,12 @@ class Batcher final : public Counted {
     batches = samples / options.batch_size + (samples % options.batch_size != 0 && !options.drop_last ? 1 : 0);
   }
 
-  ~Batcher() override {
 #ifdef WEFT_PRECOMPILED
+  ~Batcher() override {
     stop();
     destroy_prefetcher(prefetcher_);
-#endif
   }
+#endif
 
   Index samples_in(Index batch) const { return smaller(options.batch_size, samples - batch * options.batch_size); }
 

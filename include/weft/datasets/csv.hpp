@@ -40,11 +40,9 @@ struct Labels {
 namespace weft::detail::loading::inline WEFT_CONFIG {
 
 struct Sheet final : Counted {
-  ~Sheet() override {
 #ifdef WEFT_PRECOMPILED
-    destroy_cells(cells);
+  ~Sheet() override { destroy_cells(cells); }
 #endif
-  }
 
   Cells* cells = nullptr;
   Index rows = 0;

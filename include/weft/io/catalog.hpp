@@ -169,11 +169,11 @@ class Catalog {
   Catalog(const Catalog&) = delete;
   Catalog& operator=(const Catalog&) = delete;
 
-  ~Catalog() {
 #ifdef WEFT_PRECOMPILED
+  ~Catalog() {
     if (archive_ != nullptr) close_archive(archive_);
-#endif
   }
+#endif
 
   // `source` must outlive the catalog. This and the functions for each format are in formats.hpp.
   template <class = void>

@@ -104,7 +104,8 @@ AttentionGraph attention(cudnnDataType_t type, bool causal, int pass, const Exte
   for (int slot = 0; slot <= (graph.backward ? value_gradient : out); ++slot) {
     const bool has_keys = slot == key || slot == value || slot == key_gradient || slot == value_gradient;
     const Index rows = has_keys ? keys : extents[2];
-    const Index pitch = extents[1] * extents[3] * (slot < out ? 3 : 1);
+    const bool is_third = slot <= value;
+    const Index pitch = extents[1] * extents[3] * (is_third ? 3 : 1);
     graph.layouts[slot] = {replaced(extents, 2, rows), {rows * pitch, extents[3], pitch, 1}};
   }
   return graph;
