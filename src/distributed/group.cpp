@@ -65,7 +65,8 @@ Groups& groups() {
   return the;
 }
 
-// MPI_Finalize calls this first.
+// MPI_Finalize calls this first. It waits for the others to answer on both channels, and so keeps this rank from MPI's
+// last barrier while they fail on one. Open MPI 4.1's mpirun can hang if a job fails with a rank at that barrier.
 int leave_all(MPI_Comm /*self*/, int /*key*/, void* /*value*/, void* /*state*/) {
   const std::lock_guard lock(groups().mutex);
   for (Group& group : groups().all) group.leave();

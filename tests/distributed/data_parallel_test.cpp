@@ -350,11 +350,34 @@ TEST(Doomed, Job) {
   EXPECT_EQ(t.fit(options).value().step, 10);
 }
 
-// Likewise, where rank 1 ends the application's MPI before it makes its group.
+// Likewise, where rank 1 is stuck, or ends the application's MPI, before it makes its group.
 TEST(Doomed, Start) {
+  const std::string failure = std::getenv("FAILURE");
   int rank = 0;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   if (rank != 1) ADD_FAILURE() << "the group has " << ProcessGroup({.timeout_seconds = 1}).size() << " ranks";
+  if (failure == "stuck") pause();
+}
+
+// Likewise, where rank 1 ends the application's MPI after it has joined, and the others then exit with an error.
+TEST(Doomed, End) {
+  // MPI_Finalize deletes the newest attribute first, so this one follows the group's farewell.
+  const auto report = [](MPI_Comm, int, void*, void*) {
+    std::fputs("past the farewell\n", stderr);
+    return MPI_SUCCESS;
+  };
+  int key = 0;
+  MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, report, &key, nullptr);
+  MPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr);
+  const ProcessGroup group;
+  if (group.rank() == 1) return;
+  try {
+    barrier(group);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "%s\n", error.what());
+    sleep(1);
+    std::_Exit(1);
+  }
 }
 
 }  // namespace

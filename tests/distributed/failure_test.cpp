@@ -13,7 +13,7 @@ namespace {
 class FailingRank : public testing::Test {
  protected:
   bool succeeds(const std::string& failure, const std::string& run, const std::string& options = "") const {
-    const std::string command = "FAILURE=" + failure + " FOLDER='" + folder_ / run + "' " WEFT_JOB +
+    const std::string command = environment_ + " FAILURE=" + failure + " FOLDER='" + folder_ / run + "' " WEFT_JOB +
                                 " --gtest_filter=Doomed.Job " + options + " >'" + folder_ / "output" + "' 2>&1";
     return std::system(command.c_str()) == 0;
   }
@@ -28,6 +28,7 @@ class FailingRank : public testing::Test {
   }
 
   TemporaryFolder folder_;
+  std::string environment_;
 };
 
 TEST_F(FailingRank, ThatIsKilledEndsTheJobAndLeavesTheCheckpointWhole) {
@@ -51,6 +52,18 @@ TEST_F(FailingRank, ThatExitsAsIfAllWereWellIsNamed) { expect_end("exits", "fail
 TEST_F(FailingRank, ThatIsStuckEndsTheJobAtTheTimeout) { expect_end("stuck", "another rank is stuck"); }
 
 TEST_F(FailingRank, ThatNeverJoinsEndsTheJobAtTheTimeout) {
+  expect_end("stuck", "another rank is stuck", "--gtest_filter=Doomed.Start --start-mpi");
+}
+
+// Open MPI 4.1's mpirun can hang if a job fails while a rank waits at the barrier in MPI_Finalize.
+TEST_F(FailingRank, ThatEndsMpiIsKeptFromItsLastBarrierWhileOthersRun) {
+  expect_end("none", "failed or left the group: rank 1", "--gtest_filter=Doomed.End --start-mpi");
+  EXPECT_THAT(read("output"), testing::Not(testing::HasSubstr("past the farewell")));
+}
+
+// Weft never runs on this rank and cannot keep it back, so the job has the setting that docs/distributed.md gives.
+TEST_F(FailingRank, ThatEndsMpiWithoutJoiningEndsTheJobAtTheTimeout) {
+  environment_ = "OMPI_MCA_async_mpi_finalize=1";
   expect_end("none", "another rank is stuck", "--gtest_filter=Doomed.Start --start-mpi");
 }
 
