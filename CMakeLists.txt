@@ -11,6 +11,8 @@ option(WEFT_USE_TBB "Run weft::weft on oneTBB's threads, if it is found" ON)
 option(WEFT_USE_OPENBLAS "Let a program that chooses OpenBLAS load it at run time" ${UNIX})
 option(WEFT_USE_CUDA "Build weft::cuda, if the CUDA toolkit and cuDNN are found" ON)
 option(WEFT_USE_MPI "Build weft::distributed, if MPI is found" ON)
+option(WEFT_NATIVE "Compile the kernels once, for this machine's processor alone" OFF)
+option(WEFT_QUICK_TESTS "Leave out the tests that need a compiler, an emulator or a package of their own" OFF)
 set(WEFT_SANITIZE OFF CACHE STRING "For Weft's own targets: ON for AddressSanitizer and UBSan, or thread")
 
 include(GNUInstallDirs)

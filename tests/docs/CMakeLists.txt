@@ -5,8 +5,7 @@ file(GLOB pages CONFIGURE_DEPENDS RELATIVE ${top} ${top}/README.md ${top}/docs/*
   ${top}/examples/*/README.md ${top}/benches/*/README.md ${top}/tests/*/README.md)
 add_test(NAME docs.links COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_links ${pages} WORKING_DIRECTORY ${top})
 
-# The samples do not run, so a sanitizer has nothing to see.
-if(WEFT_SANITIZE)
+if(WEFT_QUICK_TESTS)
   return()
 endif()
 

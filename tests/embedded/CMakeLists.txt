@@ -7,8 +7,7 @@ set(example ${PROJECT_SOURCE_DIR}/examples/embedded)
 target_compile_definitions(io_wrap_test PRIVATE WEFT_WEIGHTS_TO_HEADER="$<TARGET_FILE:weft_weights_to_header>")
 add_dependencies(io_wrap_test weft_weights_to_header)
 
-# A sanitizer would see none of the rest.
-if(WEFT_SANITIZE)
+if(WEFT_QUICK_TESTS)
   return()
 endif()
 

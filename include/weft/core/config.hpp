@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #define WEFT_VERSION_MAJOR 0
-#define WEFT_VERSION_MINOR 1
+#define WEFT_VERSION_MINOR 2
 #define WEFT_VERSION_PATCH 0
 
 #if defined(WEFT_FREESTANDING) && defined(WEFT_PRECOMPILED)
@@ -21,17 +21,17 @@
 // Every declaration stands in one of two inline namespaces. WEFT_RELEASE holds what is the same in every
 // configuration, which is all that compiled code may see. WEFT_CONFIG holds the rest, so that translation
 // units that disagree on the configuration share no inline definition.
-#define WEFT_RELEASE v0_1_0
+#define WEFT_RELEASE v0_2_0
 #if defined(WEFT_FREESTANDING)
-#define WEFT_CONFIG v0_1_0f
+#define WEFT_CONFIG v0_2_0f
 #elif defined(WEFT_PRECOMPILED) && WEFT_EXCEPTIONS
-#define WEFT_CONFIG v0_1_0pe
+#define WEFT_CONFIG v0_2_0pe
 #elif defined(WEFT_PRECOMPILED)
-#define WEFT_CONFIG v0_1_0p
+#define WEFT_CONFIG v0_2_0p
 #elif WEFT_EXCEPTIONS
-#define WEFT_CONFIG v0_1_0he
+#define WEFT_CONFIG v0_2_0he
 #else
-#define WEFT_CONFIG v0_1_0h
+#define WEFT_CONFIG v0_2_0h
 #endif
 
 #ifdef __CUDACC__
