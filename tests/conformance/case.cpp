@@ -70,6 +70,7 @@ Tensors solve(const std::string& line, Tensors given, bool strided) {
   if (row == table<T>().end()) throw std::runtime_error("unsupported");
   Case<T> question(line, std::move(given), strided);
   row->second(question);
+  question.check_all_known();
   return std::move(question.answers);
 }
 

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -25,8 +26,14 @@ class Arguments {
 
   const std::string& op() const { return op_; }
   // An argument of None counts as left out.
-  bool has(const std::string& key) const { return values_.contains(key) && !is_none(key); }
-  bool is_none(const std::string& key) const { return values_.contains(key) && values_.at(key) == "None"; }
+  bool has(const std::string& key) const { return !is_none(key) && values_.contains(key); }
+  bool is_none(const std::string& key) const;
+
+  // Throws for a keyword that the row never asked for, since the answer would be that of another call.
+  void check_all_known() const;
+
+  // Whether a word is `yes`. It must otherwise be `no`, or left out.
+  bool is_word(const std::string& key, const std::string& yes, const std::string& no) const;
 
   std::string text(const std::string& key, const std::string& otherwise = "") const;
   double number(const std::string& key, double otherwise = 0) const;
@@ -41,6 +48,7 @@ class Arguments {
  private:
   std::string op_;
   std::map<std::string, std::string> values_;
+  mutable std::set<std::string> asked_;
 };
 
 using Tensors = std::map<std::string, Stored>;

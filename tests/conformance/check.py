@@ -156,7 +156,7 @@ def check(drawn: dict[str, cases.Case], runner: list[str], dtype: torch.dtype = 
     for name, (_, wanted) in solved.items():
         case, error = drawn[name], errors.get(name)
         if wanted is None:
-            faults = [] if error and error != "unsupported" else [error or "was not refused"]
+            faults = [] if error and not error.startswith("unsupported") else [error or "was not refused"]
         elif error:
             faults = [error]
         else:

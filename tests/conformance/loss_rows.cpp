@@ -92,7 +92,7 @@ void schedule_rows(Table<T>& rows) {
   };
   rows["OneCycleLR"] = [](Case<T>& c) {
     OneCycleLROptions options{c.number("max_lr"), c.integer("total_steps"), c.number("pct_start", 0.3)};
-    if (c.text("anneal_strategy") == "linear") options.anneal_strategy = AnnealStrategy::linear;
+    if (c.is_word("anneal_strategy", "linear", "cos")) options.anneal_strategy = AnnealStrategy::linear;
     options.cycle_momentum = c.flag("cycle_momentum", true);
     options.base_momentum = c.number("base_momentum", options.base_momentum);
     options.max_momentum = c.number("max_momentum", options.max_momentum);

@@ -107,7 +107,7 @@ void activation_rows(Table<T>& rows) {
   BINARY(prelu);
   ALONG_AXIS(glu);
   rows["gelu"] = [](Case<T>& c) {
-    c.answer(gelu(c.in(0), c.text("approximate") == "tanh" ? Approximate::tanh : Approximate::none));
+    c.answer(gelu(c.in(0), c.is_word("approximate", "tanh", "none") ? Approximate::tanh : Approximate::none));
   };
   rows["leaky_relu"] = [](Case<T>& c) { c.answer(leaky_relu(c.in(0), c.number("negative_slope", 0.01))); };
   rows["hardshrink"] = [](Case<T>& c) { c.answer(hardshrink(c.in(0), c.number("lambd", 0.5))); };

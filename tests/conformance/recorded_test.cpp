@@ -94,7 +94,7 @@ void judge(const Safetensors& output) {
   for (const auto& [name, slack] : answers.contents.metadata) {
     const MetadataEntry* error = find_named(output.metadata, name);
     if (!wanted.contains(name)) {
-      EXPECT_TRUE(error != nullptr && error->value != "unsupported") << name << " was not refused";
+      EXPECT_TRUE(error != nullptr && !error->value.starts_with("unsupported")) << name << " was not refused";
     } else if (error != nullptr) {
       ADD_FAILURE() << name << ": " << error->value;
     } else {
@@ -119,6 +119,29 @@ void check(const std::string& layout) {
   if (on_cuda != nullptr && WIFEXITED(status) && WEXITSTATUS(status) == 77) GTEST_SKIP() << "there is no GPU";
   ASSERT_EQ(status, 0) << command;
   judge<T>(File(folder / "out").contents);
+}
+
+TEST(Runner, FailsOnAKeywordThatItDoesNotKnow) {
+  const test::TemporaryFolder folder;
+  const std::pair<std::string, std::string> cases[] = {{"sum dim=0 keepdim=1 dtype=None", ""},
+                                                       {"sum dim=0 keep_dim=1", "unsupported: keep_dim=1"},
+                                                       {"relu alpha=2", "unsupported: alpha=2"},
+                                                       {"gelu approximate=fast", "unsupported: approximate=fast"},
+                                                       {"cumsum dim=0,1", "unsupported: dim=0,1"}};
+  const float x[] = {1, 2};
+  Safetensors questions{{}, {{"dtype", "float32"}}};
+  for (const auto& [line, error] : cases) {
+    questions.metadata.push_back({line, line});
+    questions.tensors.push_back({line + "/in0", "F32", {1, 2}, std::as_bytes(std::span(x))});
+  }
+  write_safetensors(folder / "in", questions).check();
+  ASSERT_EQ(std::system(("'" WEFT_CONFORMANCE "' '" + folder / "in" + "' '" + folder / "out" + "'").c_str()), 0);
+  const File output(folder / "out");
+  for (const auto& [line, error] : cases) {
+    const MetadataEntry* got = find_named(output.contents.metadata, line);
+    EXPECT_EQ(got != nullptr ? got->value : "", error);
+    EXPECT_EQ(find_named(output.contents.tensors, line + "/out") != nullptr, error.empty()) << line;
+  }
 }
 
 TEST(Recorded, Float32Contiguous) { check<float>("contiguous"); }

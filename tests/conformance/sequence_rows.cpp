@@ -33,7 +33,7 @@ void cell(Case<T>& c, const Options& options) {
 }
 
 nn::Nonlinearity nonlinearity_of(const Arguments& c) {
-  return c.text("nonlinearity") == "relu" ? nn::Nonlinearity::relu : nn::Nonlinearity::tanh;
+  return c.is_word("nonlinearity", "relu", "tanh") ? nn::Nonlinearity::relu : nn::Nonlinearity::tanh;
 }
 
 template <class T>
@@ -44,7 +44,7 @@ nn::AttentionMask optional_mask(Case<T>& c, int number) {
 
 template <class Layer, class T>
 auto transformer_layer(Case<T>& c) {
-  const bool is_gelu = c.text("activation") == "gelu";
+  const bool is_gelu = c.is_word("activation", "gelu", "relu");
   return c.load(Layer(c.integer("d_model"), c.integer("nhead"),
                       {.dim_feedforward = c.integer("dim_feedforward", 2048),
                        .dropout = c.number("dropout", 0.1),
