@@ -51,8 +51,11 @@ Converted convert(const io::Source& source, bool to_float32) {
     if (entry.name == files::checksum_key) continue;
     const auto* type = to_float32 && entry.type->kind == 'f' ? files::stored_type<float>() : entry.type;
     if (type->kind == '?') {
-      detail::fail(ErrorCode::unsupported, files::in_quotes(entry.name), " is ", type->torch_name,
-                   ", which no tensor is");
+      std::string note;
+      detail::append(note, {printable(entry.name), " is left out, since no tensor can hold ", type->torch_name, "\n"});
+      std::fprintf(stderr, "weft_weights_to_header: %s", note.c_str());
+      converted.contents += "//   " + note;
+      continue;
     }
     Item& item = items.emplace_back(Item{entry.name, files::row_major_slot(type, nullptr, entry.shape), {}});
     item.elements.resize(static_cast<std::size_t>(item.slot.bytes()));
@@ -104,6 +107,6 @@ int main(int count, char** given) {
   std::string text;
   Status status = files::guarded(file, [&] { text = header_text(convert(file, to_float32), name); });
   const detail::Bytes pieces[] = {std::as_bytes(std::span(text))};
-  if (status.ok()) status = detail::write_file(header, pieces);
+  if (status.ok()) status = detail::write_file(header, pieces, &files::source_format);
   return status.ok() ? 0 : refuse(status.message());
 }

@@ -37,6 +37,26 @@ class Literals {
     return std::exchange(rest_, rest_.substr(size + 1)).substr(0, size);
   }
 
+  // Passes over the rest of a list that has been opened, whatever it holds.
+  bool skip_list() {
+    char quote = '\0';
+    for (std::size_t at = 0, depth = 1; at < rest_.size(); ++at) {
+      const char letter = rest_[at];
+      if (quote != '\0') {
+        if (letter == '\\') ++at;
+        if (letter == quote) quote = '\0';
+      } else if (letter == '\'' || letter == '"') {
+        quote = letter;
+      } else if (letter == '[') {
+        ++depth;
+      } else if (letter == ']' && --depth == 0) {
+        rest_.remove_prefix(at + 1);
+        return true;
+      }
+    }
+    return false;
+  }
+
   std::optional<bool> truth() {
     if (accept("True")) return true;
     return accept("False") ? std::optional(false) : std::nullopt;
@@ -71,6 +91,9 @@ Outcome read_type(std::string_view description, NpyHeader& header) {
     header.element_bytes = type[1] - '0';
     return {};
   }
+  header.other_kind = type.empty() || type[0] == '\0' ? '?' : type[0];
+  if (type == "V")
+    return refusal(ErrorCode::unsupported, "the array has named fields: save each as an array of its own");
   return refusal(ErrorCode::unsupported, "a tensor cannot hold the dtype '", description.substr(0, 40), "'",
                  type.starts_with('O') ? ", which is pickled objects" : "", ": save array.astype(\"float32\")");
 }
@@ -84,11 +107,13 @@ Outcome read_dictionary(Literals text, NpyHeader& header) {
     const auto key = text.string();
     good = text.accept(":");
     if (key == "descr" && text.accept("[")) {
-      return refusal(ErrorCode::unsupported, "the array has named fields: save each as an array of its own");
+      good = good && !type && text.skip_list();
+      type = "V";
+    } else {
+      good = good && (key == "descr"           ? !type && (type = text.string())
+                      : key == "fortran_order" ? !column_major && (column_major = text.truth())
+                                               : key == "shape" && !shape && (shape = text.tuple()));
     }
-    good = good && (key == "descr"           ? !type && (type = text.string())
-                    : key == "fortran_order" ? !column_major && (column_major = text.truth())
-                                             : key == "shape" && !shape && (shape = text.tuple()));
     more = good && text.accept(",");
     good = good && (more || text.accept("}"));
   }

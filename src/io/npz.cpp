@@ -5,6 +5,7 @@
 
 #include <zip.h>
 
+#include <cerrno>
 #include <cstring>
 #include <memory>
 #include <vector>
@@ -115,6 +116,53 @@ struct Supply {
   }
 };
 
+// An empty archive that libzip is to write to a file. The caller makes the file last, or removes it.
+struct Sink {
+  std::FILE* file;
+  zip_uint64_t position = 0;
+  zip_uint64_t size = 0;
+  ZipError error{};
+
+  zip_int64_t failed(int code) {
+    zip_error_set(&error, code, errno);
+    return -1;
+  }
+
+  zip_int64_t seek(void* data, zip_uint64_t length) {
+    const zip_int64_t offset = zip_source_seek_compute_offset(position, size, data, length, &error);
+    if (offset < 0) return -1;
+    position = static_cast<zip_uint64_t>(offset);
+#ifdef _WIN32
+    return ::_fseeki64(file, offset, SEEK_SET) == 0 ? 0 : failed(ZIP_ER_WRITE);
+#else
+    return ::fseeko(file, static_cast<off_t>(offset), SEEK_SET) == 0 ? 0 : failed(ZIP_ER_WRITE);
+#endif
+  }
+
+  static zip_int64_t answer(void* self, void* data, zip_uint64_t length, zip_source_cmd_t command) {
+    Sink& sink = *static_cast<Sink*>(self);
+    switch (command) {
+      case ZIP_SOURCE_WRITE:
+        if (std::fwrite(data, 1, static_cast<std::size_t>(length), sink.file) != length)
+          return sink.failed(ZIP_ER_WRITE);
+        sink.position += length;
+        sink.size = larger(sink.size, sink.position);
+        return static_cast<zip_int64_t>(length);
+      case ZIP_SOURCE_SEEK_WRITE: return sink.seek(data, length);
+      case ZIP_SOURCE_TELL_WRITE: return static_cast<zip_int64_t>(sink.position);
+      case ZIP_SOURCE_STAT: {
+        auto& facts = *static_cast<zip_stat_t*>(data);
+        zip_stat_init(&facts);
+        facts.valid = ZIP_STAT_SIZE;
+        return sizeof facts;
+      }
+      case ZIP_SOURCE_ERROR: return zip_error_to_data(&sink.error, data, length);
+      case ZIP_SOURCE_SUPPORTS: return ZIP_SOURCE_SUPPORTS_WRITABLE;
+      default: return 0;  // there is nothing to read, to begin or to undo
+    }
+  }
+};
+
 }  // namespace
 
 inline namespace WEFT_RELEASE {
@@ -160,17 +208,18 @@ Outcome read_member(Archive* archive, Index number, Index offset, std::byte* int
   });
 }
 
-// libzip writes under a temporary name, and renames.
-Outcome write_archive(const char* path, const ArchiveMember* members, Index count, void* state,
+Outcome write_archive(std::FILE* file, const ArchiveMember* members, Index count, void* state,
                       bool (*fill)(void* state, Index number, std::byte* into)) noexcept {
   return without_throwing([&]() -> Outcome {
     std::vector<Supply> supplies;
     for (Index i = 0; i < count; ++i) supplies.push_back({i, members[i].bytes, state, fill});
-    int code = 0;
-    std::unique_ptr<zip_t, decltype(&zip_discard)> zip(zip_open(path, ZIP_CREATE | ZIP_TRUNCATE, &code), zip_discard);
+    Sink sink{file};
+    ZipError error;
+    zip_source_t* whole = zip_source_function_create(Sink::answer, &sink, &error);
+    std::unique_ptr<zip_t, decltype(&zip_discard)> zip(
+        whole != nullptr ? zip_open_from_source(whole, ZIP_CREATE | ZIP_TRUNCATE, &error) : nullptr, zip_discard);
     if (!zip) {
-      ZipError error;
-      zip_error_init_with_code(&error, code);
+      zip_source_free(whole);
       return refusal(ErrorCode::io, "cannot create: ", zip_error_strerror(&error));
     }
     const auto failed = [&] { return refusal(ErrorCode::io, "cannot write: ", zip_strerror(zip.get())); };
@@ -203,7 +252,7 @@ void close_archive(Archive*) noexcept {}
 ArchiveMember archive_member(const Archive*, Index) noexcept { return {}; }
 Outcome read_member(Archive*, Index, Index, std::byte*, Index) noexcept { return no_libzip; }
 
-Outcome write_archive(const char*, const ArchiveMember*, Index, void*, bool (*)(void*, Index, std::byte*)) noexcept {
+Outcome write_archive(std::FILE*, const ArchiveMember*, Index, void*, bool (*)(void*, Index, std::byte*)) noexcept {
   return no_libzip;
 }
 

@@ -14,7 +14,9 @@ using namespace weft;
 std::vector<Input> seeds() {
   return {test::npy(1, "{'descr': '<f4', 'fortran_order': False, 'shape': (2, 1), }   ", "01234567"),
           test::npy(2, R"({"shape": (2L, 1, 3), "fortran_order": True, "descr": ">i2"})", "0123456789ab"),
-          test::npy(3, "{'descr': '|b1', 'fortran_order': False, 'shape': ()}", "\1"), test::compressed_npz(),
+          test::npy(3, "{'descr': '|b1', 'fortran_order': False, 'shape': ()}", "\1"),
+          test::compressed_npz(),
+          test::mixed_npz(),
           test::image_of(R"({"metadata": {"size": [1.5, null, true]}, "weight_map": {"a": "one", "b": "two"}})")};
 }
 

@@ -12,16 +12,12 @@
 #include "read_file.hpp"
 #include "support.hpp"
 #include "temporary_folder.hpp"
+#include "weft/io/checkpoint.hpp"
 #include "weft/nn/containers.hpp"
 #include "weft/nn/linear.hpp"
 #include "weft/nn/normalization.hpp"
 #include "weft/nn/recurrent.hpp"
 #include "weft/nn/state.hpp"
-
-#define NEEDS(library)                                                          \
-  if (std::string_view(WEFT_LIBRARIES).find(library) == std::string_view::npos) \
-  GTEST_SKIP() << "built "                                                      \
-                  "without " library
 
 namespace weft {
 namespace {
@@ -203,7 +199,71 @@ TEST(Weights, RefusesOtherFilesByName) {
   EXPECT_REFUSED("model.bin: not safetensors", load("<!DOCTYPE html>"));
   EXPECT_REFUSED("model.bin: 0 bytes", load(""));
   EXPECT_REFUSED("Is a directory", io::load(folder.path(), Tensors{}));
-  EXPECT_REFUSED("writes no pickles", io::save(folder / "model.pt", Tensors{}));
+  const std::string zip = "PK\3\4" + std::string(22, '\0') + std::string("\10\0\0\0", 4);
+  EXPECT_REFUSED("is TorchScript", load(zip + "a/data/0" + std::string(70000, 'x') + "a/data.pkl a/constants.pkl"));
+  EXPECT_REFUSED("is a Keras model", load(zip + "metadata.json model.weights.h5"));
+  EXPECT_REFUSED("is ONNX", load("\x08\x09\x12\x07pytorch"));
+  EXPECT_REFUSED("is GGUF", load(std::string("GGUF\3\0\0\0{", 9)));
+  EXPECT_REFUSED("is TFLite", load(std::string("\x1C\0\0\0TFL3\x14", 9)));
+  EXPECT_REFUSED("is HDF5", load("\x89HDF\r\n\x1A\n"));
+  EXPECT_REFUSED("is HDF5", load(std::string(512, 'M') + "\x89HDF\r\n\x1A\n"));
+  std::filesystem::rename(folder / "model.bin", folder / "a");
+  std::ofstream(folder / "m.json") << R"({"weight_map": {"x": "a"}})";
+  std::ofstream(folder / "m.ONNX") << "\x3A\x10 a graph before the version";
+  EXPECT_REFUSED("the name says that it is ONNX", io::load(folder / "m.ONNX", Tensors{}));
+  NEEDS("JSON");
+  EXPECT_REFUSED("\"a\": it is HDF5", io::load(folder / "m.json", Tensors{}));
+}
+
+TEST(Weights, AreNeverWrittenUnderAnotherFormatsName) {
+  const TemporaryFolder folder;
+  const Tensors weights{{"a", ones({1})}};
+  for (const char* name : {"m.pt", "m.pth.tar", "m.onnx", "m.GGUF", "m.TfLite", "m.weights.H5", "m.csv", "m.png",
+                           "m.safetensors.gz", "pytorch_model.bin"}) {
+    EXPECT_REFUSED("end the name in .safetensors", io::save(folder / name, weights));
+    EXPECT_REFUSED("end the name in .safetensors", io::save_checkpoint(folder / name, weights));
+  }
+  for (const char* name : {"m.npy", "m.npz", "m.json"}) {
+    EXPECT_REFUSED("writes safetensors", io::save_checkpoint(folder / name, weights));
+  }
+  EXPECT_TRUE(std::filesystem::is_empty(folder.path()));
+  for (const char* name : {"m", "m.bin", "m.ckpt", "m.onnx.SafeTensors", "loss-0.25", "onnx"}) {
+    EXPECT_OK(io::save(folder / name, weights));
+  }
+  std::filesystem::rename(folder / "m", folder / "m.onnx");  // as version 0.1 could name it
+  EXPECT_OK(io::load(folder / "m.onnx", weights));
+}
+
+TEST(Weights, OldNormFilesLoadAsInPyTorch) {
+  auto model = build(nn::Sequential<nn::BatchNorm1d<2>, nn::InstanceNorm1d<2>>{
+      nn::BatchNorm1d<2>{}, nn::InstanceNorm1d<2>{{.track_running_stats = true}}});
+  const auto count = [&] {
+    return io::load_tensor<std::int64_t>(Cpu(), saved(model), "0.num_batches_tracked").value();
+  };
+  Tensors old;
+  for (const char* key : {"0.weight", "0.bias", "0.running_mean", "0.running_var", "1.running_mean", "1.running_var"}) {
+    old[key] = full({2}, 0.5);
+  }
+  const auto with_count = [&](const auto& stored) {
+    return saved(std::tuple(named("", old), named("0.num_batches_tracked", stored)));
+  };
+  EXPECT_OK(io::load(with_count(full<std::int64_t>({1}, 7)), model));
+  EXPECT_TRUE(count().rank() == 0 && count().item() == 7);
+  EXPECT_OK(io::load(with_count(full({1}, 9)), model));
+  EXPECT_REFUSED("out of range for int64", io::load(with_count(full({1}, -1)), model));
+  EXPECT_REFUSED("is [2] in the file", io::load(with_count(full<std::int64_t>({2}, 7)), model));
+  io::LoadReport report;
+  EXPECT_OK(io::load(saved(old), model, {.report = &report}));
+  EXPECT_TRUE(report.missing_keys.empty() && count().item() == 9);
+  EXPECT_EQ(io::load_tensor(Cpu(), saved(model), "1.running_mean").value().at(1), 0.5);
+  old.erase("1.running_var");
+  EXPECT_STREQ(io::load(saved(old), model).message(), "missing keys: \"1.running_var\"");
+
+  Tensor<Shape<>> scalar;
+  for (const float value : {3.0F, 4.0F}) {  // unset, and then set
+    EXPECT_OK(io::load(saved(full({1}, value)), scalar));
+    EXPECT_EQ(scalar.item(), value);
+  }
 }
 
 TEST(Shards, GoBothWaysAndAgreeWithTheirIndex) {
@@ -268,6 +328,23 @@ TEST(Npy, WritesWhatNumPyWritesInAnyLocale) {
   EXPECT_EQ(io::load_tensor<std::uint8_t>(Cpu(), folder / "x.NPY").value().numel(), 1000);
   EXPECT_REFUSED("NumPy lacks", io::save(folder / "x.npy", ones<bfloat16>({1})));
   EXPECT_REFUSED("one tensor, not 2", io::save(folder / "x.npy", build(nn::Linear(1, 1))));
+}
+
+TEST(Npz, ArraysThatAreNoTensorsHideNoOthers) {
+  NEEDS("LIBZIP");
+  const Image image = test::mixed_npz();
+  const io::Contents contents = io::inspect(image).value();
+  std::vector<std::string> types;
+  for (const io::TensorInfo& info : contents.tensors) types.push_back(info.dtype);
+  EXPECT_THAT(types, ElementsAre("str", "float32", "object", "structured", "datetime64", "complex",
+                                 "array of over 8 axes", "unknown"));
+  EXPECT_EQ(contents.tensors[0].shape, Extents({2}));
+  EXPECT_THAT(values(io::load_tensor(Cpu(), image, "x").value()), ElementsAre(1, 2));
+  EXPECT_OK(io::load(image, Tensors{{"x", zeros({2})}}, {.strict = false}));
+  for (const io::TensorInfo& info : contents.tensors) {
+    if (info.key == "x") continue;
+    EXPECT_REFUSED("of type " + info.dtype, io::load_tensor(Cpu(), image, info.key, {.convert_dtype = true}).status());
+  }
 }
 
 TEST(Npz, GoesBothWaysAndNoticesDamage) {

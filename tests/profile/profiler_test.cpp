@@ -88,6 +88,7 @@ TEST(Profiler, WritesATraceInWhichNamesStayText) {
   EXPECT_THAT(trace, testing::ContainsRegex(R"("name":"exp","ts":[0-9]+\.[0-9]{3},"dur":[0-9]+\.[0-9]{3},)"));
   EXPECT_THAT(trace, testing::EndsWith("\"operations\":3,\"bytes\":24}}\n]}\n"));
   EXPECT_EQ(profiler.save_trace("/dev/null/trace.json").code(), ErrorCode::io);
+  EXPECT_EQ(profiler.save_trace("/dev/null/trace.csv").code(), ErrorCode::unsupported);
 }
 
 }  // namespace

@@ -78,6 +78,7 @@ TEST_F(LogTest, WritesTheSameInAnyLocale) {
   history_.add("x", 1000, 1234.5);
   history_.add("x", 20000, 0.25);
   training::write_svg(folder_ / "plain.svg", history_).check();
+  EXPECT_EQ(training::write_svg(folder_ / "plain.PNG", history_).code(), ErrorCode::unsupported);
   const ForeignLocale locale;
   training::Log(folder_.path(), history_).write().check();
   EXPECT_EQ(text_of(folder_ / "log.csv"), "step,name,value\n1000,x,1234.5\n20000,x,0.25\n");

@@ -135,16 +135,6 @@ std::vector<const Item*> sorted_by_name(const char* kind, const std::vector<Item
   return order;
 }
 
-// Whether `path` ends in this extension, in either case.
-inline bool has_extension(std::string_view path, std::string_view extension) {
-  if (path.size() < extension.size()) return false;
-  path.remove_prefix(path.size() - extension.size());
-  for (std::size_t i = 0; i < path.size(); ++i) {
-    if (path[i] != extension[i] && (extension[i] == '.' || path[i] != extension[i] - 'a' + 'A')) return false;
-  }
-  return true;
-}
-
 inline bool accept(const Outcome& outcome) {
   return outcome.code == ErrorCode::ok || fail(outcome.code, static_cast<const char*>(outcome.message));
 }
@@ -226,6 +216,8 @@ class Catalog {
   bool add_npy(Entry entry, Index size);
   template <class = void>
   bool add_npz(const io::Source& source);
+  template <class = void>
+  bool add_index(const std::string& path);
   template <class = void>
   bool add_shards(const std::string& index_path);
 

@@ -1,6 +1,8 @@
 // The formats that `weft::weft` adds. These functions are compiled, so they report by value and never throw.
 #pragma once
 
+#include <cstdio>
+
 #include "weft/core/error_code.hpp"
 #include "weft/core/extents.hpp"
 
@@ -21,12 +23,13 @@ struct NpyHeader {
   bool big_endian;
   bool column_major;
   Extents shape;
+  char other_kind = 0;  // NumPy's letter for elements that no tensor can have
 };
 
 // From a file's first `npy_preamble_bytes`, the offset of its elements.
 Outcome read_npy_preamble(const std::byte* preamble, Index& header_bytes) noexcept;
 
-// From all that stands before the elements.
+// From all that stands before the elements. If no tensor can have them, it fails but sets `shape` and `other_kind`.
 Outcome read_npy_header(const std::byte* bytes, Index size, NpyHeader& header) noexcept;
 
 // Returns how many bytes it wrote.
@@ -47,12 +50,21 @@ ArchiveMember archive_member(const Archive* archive, Index number) noexcept;
 // It is quick from front to back. Reading a member's last byte checks its CRC.
 Outcome read_member(Archive* archive, Index number, Index offset, std::byte* into, Index count) noexcept;
 
-// `fill` sets all the bytes of one member, or returns false. Only one member is in memory at a time.
-Outcome write_archive(const char* path, const ArchiveMember* members, Index count, void* state,
+// Writes to a new file. `fill` sets all the bytes of one member, or returns false. One is in memory at a time.
+Outcome write_archive(std::FILE* file, const ArchiveMember* members, Index count, void* state,
                       bool (*fill)(void* state, Index number, std::byte* into)) noexcept;
 
 // Calls `add` for each key of the index of a sharded file, with the name of its shard.
 Outcome read_shard_index(const std::byte* json, Index size, void* state,
                          void (*add)(void* state, const char* key, Index key_size, const char* shard)) noexcept;
+
+// Calls `add` with each name in a folder.
+Outcome list_folder(const char* path, void* state, void (*add)(void* state, const char* name)) noexcept;
+
+bool is_same_file(const char* path, const char* other) noexcept;
+
+// Makes `to` a hard link to `from`, in place of any plain, writable file there, whose permissions it keeps. False if
+// it cannot, and that file may then be gone.
+bool link_over(const char* from, const char* to) noexcept;
 
 }  // namespace weft::detail::files::inline WEFT_RELEASE

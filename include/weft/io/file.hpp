@@ -24,12 +24,22 @@ extern "C" __declspec(dllimport) int __stdcall MoveFileExA(const char*, const ch
 #include <unistd.h>
 #endif
 
-#include "weft/io/bytes.hpp"
+#include "weft/io/extensions.hpp"
 
 namespace weft::detail::files::inline WEFT_CONFIG {
 
 WEFT_COLD inline bool fail_on_file(const char* action) {
   return fail(ErrorCode::io, "cannot ", action, ": ", static_cast<const char*>(std::strerror(errno)));
+}
+
+// A new name lasts once its folder is synced. Some file systems refuse that, and the file is whole anyway.
+inline void sync_folder_of([[maybe_unused]] const std::string& path) {
+#ifndef _WIN32
+  const int folder = ::open((path.substr(0, path.rfind('/') + 1) + ".").c_str(), O_RDONLY | O_CLOEXEC);
+  if (folder < 0) return;
+  ::fsync(folder);
+  ::close(folder);
+#endif
 }
 
 class OpenFile {
@@ -76,6 +86,18 @@ class InputFile {
     return got == into.size() || (std::ferror(file_.get()) != 0 && fail_on_file("read"));
   }
 
+  // Whether the path that was opened now names another file. Windows replaces no file that is open.
+  bool was_replaced([[maybe_unused]] const std::string& path) const {
+#ifdef _WIN32
+    return false;
+#else
+    struct stat held {};
+    struct stat named {};
+    return ::fstat(::fileno(file_.get()), &held) == 0 && ::stat(path.c_str(), &named) == 0 &&
+           held.st_ino != named.st_ino;
+#endif
+  }
+
  private:
   bool seek(std::size_t offset, int from) const {
 #ifdef _WIN32
@@ -107,6 +129,8 @@ class OutputFile {
     return bytes.empty() || std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) == bytes.size() ||
            fail_on_file("write");
   }
+
+  std::FILE* stream() const { return file_.get(); }
 
   bool flush() const { return std::fflush(file_.get()) == 0 || fail_on_file("write"); }
 
@@ -155,12 +179,7 @@ class OutputFile {
       return fail_on_file("write");
     }
     draft_.clear();
-    // The new name lasts once its folder is synced. Some file systems refuse that, and the file is whole anyway.
-    const int folder = ::open((path_.substr(0, path_.rfind('/') + 1) + ".").c_str(), O_RDONLY | O_CLOEXEC);
-    if (folder >= 0) {
-      ::fsync(folder);
-      ::close(folder);
-    }
+    sync_folder_of(path_);
     return true;
   }
 
@@ -198,9 +217,11 @@ class OutputFile {
 
 namespace weft::detail::inline WEFT_CONFIG {
 
-// Writes the pieces in a row. A failure leaves the file as it was.
-inline Status write_file(const std::string& path, std::span<const Bytes> pieces) {
+// Writes the pieces in a row. A failure leaves the file as it was. Give their `format` if the user chose the path.
+inline Status write_file(const std::string& path, std::span<const Bytes> pieces,
+                         const files::Format* format = nullptr) {
   return files::guarded(path, [&] {
+    if (format != nullptr && !files::check_extension(path, *format)) return;
     files::OutputFile file;
     bool good = file.open(path);
     for (const Bytes piece : pieces) good = good && file(piece);

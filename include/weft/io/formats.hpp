@@ -2,30 +2,9 @@
 #pragma once
 
 #include "weft/io/catalog.hpp"
+#include "weft/io/foreign.hpp"
 
 namespace weft::detail::files::inline WEFT_CONFIG {
-
-template <class = void>
-WEFT_COLD bool fail_on_pickle(const io::Source& source) {
-  std::string path = "\"model.pt\"";
-  if (source.weft_is_file) {
-    path = "\"";
-    for (const char letter : source.weft_path) path.append(letter == '"' || letter == '\\' ? "\\" : "") += letter;
-    path += '"';
-  }
-  return fail(ErrorCode::unsupported, "it is a PyTorch pickle, which can run code, so Weft does not read it. ",
-              "Convert it in Python:\nimport torch, safetensors.torch as s; ",
-              "s.save_file({k: v.clone().contiguous() for k, v in torch.load(", path,
-              ", map_location=\"cpu\", weights_only=True).items()}, \"model.safetensors\")");
-}
-
-// Whether these are the first bytes of a pickle, or of a ZIP archive that starts with one.
-inline bool is_pickle(std::string_view start) {
-  constexpr std::size_t name_offset = 30;
-  if (start.size() > 2 && start[0] == '\x80' && start[1] >= 2 && start[1] <= 5) return true;
-  return start.starts_with("PK\3\4") && start.size() > name_offset &&
-         start.substr(name_offset, static_cast<unsigned char>(start[26])).ends_with(".pkl");
-}
 
 template <class>
 WEFT_COLD bool Catalog::open(const io::Source& source) {
@@ -36,19 +15,17 @@ WEFT_COLD bool Catalog::open(const io::Source& source) {
 template <class>
 WEFT_COLD bool Catalog::add_any(const io::Source& source) {
   const Input& input = inputs_[0];
-  char first[288];
-  const Index count = input.size == Input::unknown ? 10 : smaller(input.size, Index{sizeof first});
-  if (!input.read(0, room_at(first, count))) return false;
-  const std::string_view start(first, static_cast<std::size_t>(count));
-  // The size of a safetensors header can look like any other format's mark.
-  if (count > 8 && start.substr(4, 5) == std::string_view("\0\0\0\0{", 5)) return add_safetensors(source);
-  if (is_pickle(start)) return fail_on_pickle(source);
+  Opening opening;
+  const std::string_view start = opening.read(input);
+  if (failing() || !check_not_foreign(source, input, start)) return false;
+  if (is_safetensors(start)) return add_safetensors(source);
   if (start.starts_with("\x93NUMPY")) return add_npy({.name = std::string(bare_key)}, input.size);
   if (start.starts_with("PK\3\4") || start.starts_with("PK\5\6")) return add_npz(source);
-  if (start.starts_with("version https://git-lfs")) {
-    return fail(ErrorCode::bad_format, "it is a Git LFS pointer, not the file itself: run git lfs pull");
-  }
-  return has_extension(source.weft_path, ".json") ? add_shards(source.weft_path) : add_safetensors(source);
+  if (has_extension(source.weft_path, ".json")) return add_index(source.weft_path);
+  const Format* named = format_named_by(source.weft_path);
+  if (named == nullptr || std::string_view(named->name) == safetensors_format.name) return add_safetensors(source);
+  return fail(ErrorCode::bad_format, "the name says that it is ", named->name,
+              ", and its first bytes are not those of safetensors, .npy or .npz, which are what Weft reads");
 }
 
 // It reads the last of the inputs. The tensors must cover the data exactly, so that nothing overlaps or hides.
@@ -81,6 +58,26 @@ WEFT_COLD bool Catalog::add_safetensors(const io::Source& source) {
 
 #ifdef WEFT_PRECOMPILED
 
+// What an archive may hold beside tensors, named by NumPy's letter for it. The last is a member that is no array.
+inline constexpr StoredType other_types[] = {
+    {"U", '?', 8, "str"},        {"S", '?', 8, "bytes"},      {"O", '?', 8, "object"},
+    {"V", '?', 8, "structured"}, {"M", '?', 8, "datetime64"}, {"m", '?', 8, "timedelta64"},
+    {"c", '?', 8, "complex"},    {"f", '?', 8, "longdouble"}, {"n", '?', 8, "array of over 8 axes"},
+    {"?", '?', 8, "unknown"}};
+
+// It is listed, and refused only when it is asked for. Nothing is to be allocated on the word of its shape.
+inline Entry other_entry(Entry entry, char kind, const Extents& shape, Index size) {
+  for (const StoredType& type : other_types) {
+    entry.type = &type;
+    if (type.name[0] == kind) break;
+  }
+  Index count = 1;
+  bool fits = !shape.overflowed();
+  for (const Index extent : shape) fits = fits && !__builtin_mul_overflow(count, larger<Index>(extent, 1), &count);
+  if (fits && count <= size) entry.shape = shape;
+  return entry;
+}
+
 // `entry` has its name and its file, which has `size` bytes.
 template <class>
 WEFT_COLD bool Catalog::add_npy(Entry entry, Index size) {
@@ -91,10 +88,14 @@ WEFT_COLD bool Catalog::add_npy(Entry entry, Index size) {
   if (header_bytes > size) return fail(ErrorCode::bad_format, "it is cut short inside its header");
   bytes.resize(static_cast<std::size_t>(header_bytes));
   NpyHeader header{};
-  if (!read(entry, npy_preamble_bytes, Room(bytes).subspan(npy_preamble_bytes)) ||
-      !accept(read_npy_header(bytes.data(), header_bytes, header))) {
-    return false;
+  if (!read(entry, npy_preamble_bytes, Room(bytes).subspan(npy_preamble_bytes))) return false;
+  const Outcome outcome = read_npy_header(bytes.data(), header_bytes, header);
+  if (archive_ != nullptr && (header.other_kind != 0 || header.shape.overflowed())) {
+    const char kind = header.other_kind != 0 ? header.other_kind : 'n';
+    entries.push_back(other_entry(std::move(entry), kind, header.shape, size));
+    return true;
   }
+  if (!accept(outcome)) return false;
   entry.type = stored_type(header.kind, static_cast<std::size_t>(header.element_bytes));
   entry.shape = header.shape;
   entry.big_endian = header.big_endian;
@@ -119,17 +120,44 @@ WEFT_COLD bool Catalog::add_npz(const io::Source& source) {
                            count))) {
     return false;
   }
+  bool has_arrays = false;
+  bool has_pickle = false;
   for (Index number = 0; number < count; ++number) {
     const ArchiveMember member = archive_member(archive_, number);
     std::string_view name = member.name;
-    if (name.ends_with(".pkl")) return fail_on_pickle(source);
     // Folders, and what archivers hide in an archive that was packed by hand.
     if (name.ends_with('/') || name.starts_with("__MACOSX/") || name.ends_with(".DS_Store")) continue;
-    if (name.ends_with(".npy")) name.remove_suffix(4);
-    const auto add = [&] { add_npy({.name = std::string(name), .file = number}, member.bytes); };
+    has_pickle = has_pickle || name.ends_with(".pkl");
+    const bool named_as_array = name.ends_with(".npy");
+    if (named_as_array) name.remove_suffix(4);
+    const Entry entry{.name = std::string(name), .file = number};
+    const auto add = [&] {
+      char mark[6]{};
+      if (!named_as_array && !read(entry, 0, room_at(mark, smaller(member.bytes, Index{sizeof mark})))) return;
+      const bool is_array = named_as_array || std::string_view(mark, sizeof mark) == "\x93NUMPY";
+      has_arrays = has_arrays || is_array;
+      if (!is_array) return entries.push_back(other_entry(entry, '?', {}, member.bytes));
+      add_npy(entry, member.bytes);
+    };
     if (!within(in_quotes(member.name), add)) return false;
   }
-  return true;
+  if (has_arrays || entries.empty()) return true;
+  if (has_pickle) return fail_on_pickle(source);
+  return fail(ErrorCode::bad_format, "it is a ZIP archive with no NumPy arrays: unpack it, and load the weights in it");
+}
+
+// A save replaces the index before it touches a shard. So if the index still stands once its shards are open, they
+// all belong to it.
+template <class>
+WEFT_COLD bool Catalog::add_index(const std::string& path) {
+  for (int tries = 0; tries < 100 && !failing(); ++tries) {
+    const Status status = guarded({}, [&] { add_shards(path); });
+    if (!file_.was_replaced(path)) return status.check(), status.ok();
+    entries.clear();
+    shards_.clear();
+    inputs_.assign(1, file_.open(path));
+  }
+  return fail(ErrorCode::io, "it is saved again faster than its shards can be opened");
 }
 
 template <class>
@@ -154,11 +182,10 @@ WEFT_COLD bool Catalog::add_shards(const std::string& index_path) {
     const io::Source shard(folder + item->value);
     const auto open_shard = [&] {
       inputs_.push_back(shards_.emplace_back().open(shard.weft_path));
-      char mark[288];
-      const Index count = smaller(inputs_.back().size, Index{sizeof mark});
-      if (failing() || !inputs_.back().read(0, room_at(mark, count))) return;
-      const bool pickled = count > 8 && mark[8] != '{' && is_pickle({mark, static_cast<std::size_t>(count)});
-      pickled ? fail_on_pickle(shard) : add_safetensors(shard);
+      if (failing()) return;
+      Opening opening;
+      const std::string_view start = opening.read(inputs_.back());
+      if (!failing() && check_not_foreign(shard, inputs_.back(), start)) add_safetensors(shard);
     };
     if (!within(in_quotes(item->value), open_shard)) return false;
   }
@@ -183,7 +210,7 @@ bool Catalog::add_npz(const io::Source& /*source*/) {
   return fail_on_headers_alone(".npz files");
 }
 template <class>
-bool Catalog::add_shards(const std::string& /*index_path*/) {
+bool Catalog::add_index(const std::string& /*path*/) {
   return fail_on_headers_alone("sharded files");
 }
 

@@ -35,7 +35,7 @@ class Loading : public Keys {
     if (!translate()) return false;
     orient(slot.layout);
     const Entry* entry = catalog.find(stored);
-    if (entry == nullptr) return note_missing(slot.node);
+    if (entry == nullptr) return !is_batch_count(slot) && note_missing(slot.node);
     if (phase_ == Phase::list_missing || (is_checking() && !check(*entry, slot))) return false;
     if (slot.node == nullptr) {
       return (is_checking() && !on_copies) ||
@@ -111,6 +111,15 @@ class Loading : public Keys {
     listed_ = 0;
   }
 
+  // Files from before PyTorch 0.4.1 lack a norm's count of batches, and converters store it as any type. As in PyTorch,
+  // such a file loads, and where it has no count the layer keeps its own.
+  bool is_batch_count(const Slot& slot) const {
+    constexpr std::string_view field = ".num_batches_tracked";
+    const std::string_view name = key;
+    return slot.node != nullptr && slot.layout.rank() == 0 && slot.type == stored_type<std::int64_t>() &&
+           !catalog.is_checkpoint() && (name.ends_with(field) || name == std::string_view(field.data() + 1));
+  }
+
   static std::uint64_t address_of(const Node* node) { return reinterpret_cast<std::uintptr_t>(node); }
 
   // A tied weight may stand under a later name, so what is missing is listed in a walk of its own.
@@ -141,14 +150,18 @@ class Loading : public Keys {
     found_keys_ = true;
     const StoredType& from = *entry.type;
     const StoredType& to = *slot.type;
+    if (from.kind == '?') {
+      refuse(ErrorCode::unsupported, {" is of type ", from.torch_name, " in the file, which no tensor can hold"});
+      return false;
+    }
     if (slot.node != nullptr && !check_tie(entry, *slot.node)) return false;
-    if (entry.shape != slot.layout.extents) {
+    if (!fills(entry.shape, slot.layout.extents)) {
       refuse(ErrorCode::shape_mismatch, {" is ", entry.shape, " in the file, and should be ", slot.layout.extents});
       return false;
     }
     // The width of an integer depends on the processor, so only a tensor's type is held to.
     const bool same_family = slot.node == nullptr && (from.kind == 'f') == (to.kind == 'f');
-    if (&from != &to && !(converts(from, to) && (converts_tensors || same_family))) {
+    if (&from != &to && !(converts(from, to) && (converts_tensors || same_family)) && !is_batch_count(slot)) {
       refuse(ErrorCode::bad_format, {" is ", from.torch_name, " in the file, and should be ", to.torch_name,
                                      converts(from, to) && rules ? " unless convert_dtype is set" : ""});
       return false;

@@ -1,7 +1,7 @@
 // Where files are read from and written to. These types are for arguments: they refer to what they are made from.
 #pragma once
 
-#include "weft/io/bytes.hpp"
+#include "weft/io/extensions.hpp"
 
 #ifndef WEFT_FREESTANDING
 #include "weft/io/file.hpp"

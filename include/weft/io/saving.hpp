@@ -56,6 +56,9 @@ class SafetensorsWriter {
 
   template <class = void>
   WEFT_NOINLINE void write(const io::Destination& to) {
+#ifndef WEFT_FREESTANDING
+    if (!check_extension(to.weft_path, safetensors_format)) return;
+#endif
     if (const Index size = measure(); size >= 0) deliver(to, size, [&](Output& output) { put_file(output); });
   }
 

@@ -101,16 +101,21 @@ inline void set_element(std::byte* to, Index size, std::uint64_t word) {
   }
 }
 
+// Whether a file's tensor has the shape that is wanted. As in PyTorch, [1] will do for a scalar.
+inline bool fills(const Extents& stored, const Extents& wanted) {
+  return stored == wanted || (wanted.empty() && stored.size() == 1 && stored[0] == 1);
+}
+
 // Integers and bool convert to each other, and anything to floating point.
 inline bool converts(const StoredType& from, const StoredType& to) {
   return from.kind != '?' && (to.kind == 'f' || from.kind != 'f');
 }
 
-// False for an integer that `to` cannot hold.
+// False for a value that an integer `to` cannot hold. Floating point becomes an integer only as a count, in int64.
 inline bool convert_element(const StoredType& from, const StoredType& to, std::uint64_t& word) {
   const bool negative = from.kind == 'i' && word >> (from.bits - 1) != 0;
   if (negative) word |= ~std::uint64_t{0} << (from.bits - 1);
-  if (to.kind != 'f') {
+  if (to.kind != 'f' && from.kind != 'f') {
     const int bits = to.kind == 'b' ? 1 : to.kind == 'i' ? to.bits - 1 : to.bits;
     return (!negative || to.kind == 'i') && (bits == 64 || (negative ? ~word : word) >> bits == 0);
   }
@@ -123,7 +128,11 @@ inline bool convert_element(const StoredType& from, const StoredType& to, std::u
   } else {
     value = from.bits == 32 ? std::bit_cast<float>(static_cast<std::uint32_t>(word)) : std::bit_cast<double>(word);
   }
-  if (to.bits == 16) {
+  if (to.kind != 'f') {
+    if (std::bit_cast<std::uint64_t>(value) >= std::bit_cast<std::uint64_t>(0x1p63))
+      return false;  // or negative, or NaN
+    word = static_cast<std::uint64_t>(value);
+  } else if (to.bits == 16) {
     word = to.name[0] == 'B' ? bfloat16(value).bits : float16(value).bits;
   } else {
     word =

@@ -178,6 +178,7 @@ class StateVisitor {
     if (entry == nullptr) return weft_pass.visit_nothing();
     Layout layout{entry->shape, entry->shape};
     weft_pass.orient(layout);
+    if (std::is_same_v<S, Shape<>> && fills(layout.extents, {})) layout = {};
     if (!std::is_same_v<S, AnyShape> && same_shape_rule(layout.extents, extents_of<S>).problem != nullptr) {
       weft_pass.catalog.mark(*entry);
       return weft_pass.refuse(ErrorCode::shape_mismatch,

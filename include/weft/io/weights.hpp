@@ -61,7 +61,8 @@ WEFT_PRECOMPILE_FILES(Status load_weights(const io::Source&, const io::LoadOptio
 namespace weft::io::inline WEFT_CONFIG {
 
 /// Saves a model, a tensor, a map from names to those, or a tuple of `named` ones. A path that ends in .npy, .npz or
-/// .index.json names its format, and all else is safetensors. A tied weight is saved under each of its names.
+/// .index.json names its format, that of any other known format is refused, and all else is safetensors. A tied weight
+/// is saved under each of its names.
 template <class X>
 Status save(const Destination& to, const X& weights, const SaveOptions& options = {}) {
   return detail::files::save_weights(to, options, detail::files::IsBare<X>, [&](detail::files::Saving& pass) {
@@ -97,7 +98,7 @@ Result<Tensor<AnyShape, T, D>> load_tensor(const D& device, const Source& from, 
 /// One tensor of a file.
 struct TensorInfo {
   std::string key;
-  std::string dtype;  ///< PyTorch's name: "float32", "int64", "bool"
+  std::string dtype;  ///< PyTorch's name: "float32", "int64", "bool"; or "str", "object" and so on in a .npz
   Extents shape;
 };
 

@@ -81,9 +81,9 @@ WEFT_NOINLINE void place_parameter(Image& image, Keys& keys, const io::LoadOptio
   if (entry != nullptr && entry->type == stored_type<T>()) {
     Layout layout = row_major_slot(entry->type, nullptr, entry->shape).layout;
     keys.orient(layout);
-    if (layout.extents != node.layout.extents) return;
+    if (!fills(layout.extents, node.layout.extents)) return;
     if (void* elements = image.elements_of(*entry)) {
-      node.layout = layout;
+      if (node.layout.rank() > 0) node.layout = layout;
       node.data = elements;
     }
   } else if (entry != nullptr ? options.convert_dtype : !is_wanted || !options.strict) {

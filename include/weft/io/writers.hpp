@@ -1,7 +1,7 @@
 // Writes tensors in the format that a path's extension names.
 #pragma once
 
-#include "weft/io/saving.hpp"
+#include "weft/io/shards.hpp"
 
 namespace weft::detail::files::inline WEFT_CONFIG {
 
@@ -58,7 +58,7 @@ WEFT_COLD void write_npz(const io::Destination& to, Slots slots) {
   });
   sorted_by_name("tensor ", job.kept);
   if (failing()) return;
-  if (job.kept.empty()) {  // libzip would remove the file
+  if (job.kept.empty()) {  // libzip would write nothing
     constexpr std::string_view end_of_archive("PK\5\6\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0", 22);
     return deliver(to, std::ssize(end_of_archive), [&](Output& output) { output.put(end_of_archive); });
   }
@@ -71,68 +71,11 @@ WEFT_COLD void write_npz(const io::Destination& to, Slots slots) {
     if (kept.node) own.status = guarded({}, [&] { put_npy(room, kept.name, kept.slot); });
     return own.status.ok();
   };
-  const Outcome outcome = write_archive(to.weft_path.c_str(), job.members.data(), std::ssize(job.members), &job, fill);
+  OutputFile file;
+  if (!file.open(to.weft_path)) return;
+  const Outcome outcome = write_archive(file.stream(), job.members.data(), std::ssize(job.members), &job, fill);
   job.status.check();
-  accept(outcome);
-}
-
-#endif
-
-#ifndef WEFT_FREESTANDING
-
-// NAME.safetensors.index.json lists NAME-00001-of-00003.safetensors and so on, as Hugging Face's files do.
-template <class = void>
-WEFT_COLD void write_shards(const io::Destination& to, Slots slots, SafetensorsWriter::Metadata metadata,
-                            std::int64_t shard_limit) {
-  if (SafetensorsWriter(slots, metadata, false).measure() < 0) return;
-  std::vector<Index> shard_of;
-  Index total = 0;
-  Index count = 1;
-  slots([&, held = Index{0}](std::string_view, const Slot& slot) mutable {
-    if (held > 0 && held + slot.bytes() > shard_limit) ++count, held = 0;
-    shard_of.push_back(count);
-    held += slot.bytes();
-    total += slot.bytes();
-  });
-  std::string stem = to.weft_path;
-  for (const std::string_view ending : {".json", ".index", ".safetensors"}) {
-    if (has_extension(stem, ending)) stem.resize(stem.size() - ending.size());
-  }
-  const auto path_of = [&](Index shard) {
-    const auto padded = [](Index number) {
-      return std::string(number < 100000 ? 5 - std::to_string(number).size() : 0, '0') + std::to_string(number);
-    };
-    return stem + "-" + padded(shard) + "-of-" + padded(count) + ".safetensors";
-  };
-  // No shard replaces an old one until all are written.
-  std::vector<OutputFile> drafts(static_cast<std::size_t>(count));
-  for (Index shard = 1; OutputFile & draft : drafts) {
-    const auto own = [&](Saving::Take take) {
-      slots([&, at = std::size_t{0}](std::string_view key, const Slot& slot) mutable {
-        if (at < shard_of.size() && shard_of[at++] == shard) take(key, slot);
-      });
-    };
-    if (draft.open(path_of(shard))) SafetensorsWriter(own, metadata, false).write(draft);
-    if (failing() || !draft.flush()) return;
-    ++shard;
-  }
-  OutputFile index;
-  if (!index.open(to.weft_path)) return;
-  Output output{index};
-  output.put("{\n  \"metadata\": {\"total_size\": ");
-  output.put_number(total);
-  output.put("},\n  \"weight_map\": {");
-  slots([&, at = std::size_t{0}](std::string_view key, const Slot&) mutable {
-    const std::string path = path_of(at < shard_of.size() ? shard_of[at] : count);
-    output.put(at++ == 0 ? "\n    " : ",\n    ");
-    put_string(output, key);
-    output.put(": ");
-    put_string(output, path.substr(path.find_last_of("/\\") + 1));
-  });
-  output.put("\n  }\n}\n");
-  bool good = !failing() && index.flush();
-  for (OutputFile& draft : drafts) good = good && draft.finish();
-  if (good) index.finish();
+  if (job.status.ok() && accept(outcome)) file.finish();
 }
 
 #endif
@@ -151,17 +94,18 @@ WEFT_NOINLINE void write_weights(const io::Destination& to, Slots slots, const i
     return static_cast<void>(fail_on_headers_alone(is_npy ? ".npy files" : ".npz files"));
 #endif
   }
-  if (has_extension(to.weft_path, ".pt") || has_extension(to.weft_path, ".pth")) {
-    fail(ErrorCode::unsupported,
-         "Weft writes no pickles: save as .safetensors, which safetensors.torch.load_file reads");
-    return;
-  }
   // Hugging Face's loaders ask for this entry.
   Several<std::pair<Word, Word>> metadata = options.metadata;
   bool has_format = false;
   for (const auto& [name, value] : metadata) has_format = has_format || name == "format";
   if (!has_format) metadata.emplace_back("format", "pt");
-  if (has_extension(to.weft_path, ".json")) return write_shards(to, slots, metadata, options.max_shard_size);
+  if (has_extension(to.weft_path, ".json")) {
+#ifdef WEFT_PRECOMPILED
+    return ShardWriter<>(to.weft_path, slots, metadata).write(options.max_shard_size);
+#else
+    return static_cast<void>(fail_on_headers_alone("sharded files"));
+#endif
+  }
 #endif
   SafetensorsWriter(slots, metadata, false).write(to);
 }

@@ -194,6 +194,7 @@ class Profiler {
   Status save_trace(const io::Destination& to) const {
     const auto put = [&](detail::files::Output& output) { detail::profiling::put_trace(output, samples_, names_); };
     return detail::files::guarded(to.weft_path, [&] {
+      if (!detail::files::check_extension(to.weft_path, detail::files::json_format)) return;
       detail::files::Output counter;
       put(counter);
       if (!detail::files::failing()) detail::files::deliver(to, counter.size, put);

@@ -45,7 +45,9 @@ struct PlotOptions {
 
 /// Plots every curve against its steps.
 inline Status write_svg(const std::string& path, const History& history, const PlotOptions& options = {}) {
-  return detail::write_text(path, detail::curves_as_svg(detail::curves_of(history), options.title));
+  const std::string plot = detail::curves_as_svg(detail::curves_of(history), options.title);
+  const detail::Bytes pieces[] = {std::as_bytes(std::span(plot))};
+  return detail::write_file(path, pieces, &detail::files::svg_format);
 }
 
 /// Keeps `curves.svg`, `log.csv` and an event file for TensorBoard in a folder, which it makes if need be.

@@ -1,0 +1,39 @@
+// What sharded weights ask of their folder.
+#include <filesystem>
+
+#include "io/outcome.hpp"
+
+namespace weft::detail::files::inline WEFT_RELEASE {
+
+namespace fs = std::filesystem;
+
+Outcome list_folder(const char* path, void* state, void (*add)(void* state, const char* name)) noexcept {
+  return without_throwing([&]() -> Outcome {
+    std::error_code error;
+    for (fs::directory_iterator next(path, error); !error && next != fs::directory_iterator(); next.increment(error)) {
+      add(state, next->path().filename().string().c_str());
+    }
+    return error ? refusal(ErrorCode::io, "cannot list its folder: ", error.message()) : Outcome{};
+  });
+}
+
+bool is_same_file(const char* path, const char* other) noexcept try {
+  std::error_code error;
+  return fs::equivalent(path, other, error);
+} catch (const std::bad_alloc&) {
+  return false;
+}
+
+bool link_over(const char* from, const char* to) noexcept try {
+  if (const fs::file_status old = fs::symlink_status(to); fs::exists(old)) {
+    if (!fs::is_regular_file(old) || (old.permissions() & fs::perms::owner_write) == fs::perms::none) return false;
+    fs::permissions(from, old.permissions());
+    fs::remove(to);
+  }
+  fs::create_hard_link(from, to);
+  return true;
+} catch (const std::exception&) {
+  return false;
+}
+
+}  // namespace weft::detail::files::inline WEFT_RELEASE
