@@ -66,12 +66,20 @@ bool names_numbers(const Records& records, std::size_t row) {
   return any || is_number(records.cell(row + 1, 0));
 }
 
+bool is_all_missing(const Records& records, std::size_t row) {
+  for (std::size_t column = 0; column < records[row].used; ++column) {
+    if (!is_missing(records.cell(row, column))) return false;
+  }
+  return true;
+}
+
 // The first record that is no title. A title is narrower than the table, or set apart from a header under it.
 std::size_t find_top(const Records& records, Header header) {
   const std::uint32_t used = usual_width(records, &Record::used, 1).width;
   const std::uint32_t written = usual_width(records, &Record::written, 1).width;
   std::size_t top = 0;
-  while (records[top].used < used && (header != Header::absent || first_number(records, top).empty())) ++top;
+  const auto is_data = [&] { return !first_number(records, top).empty() || is_all_missing(records, top); };
+  while (records[top].used < used && (header != Header::absent || !is_data())) ++top;
   if (header == Header::absent) return top;
   for (std::size_t row = top + 1; row < smaller(records.size(), sample_size); ++row) {
     if (records[row].used < used) continue;
@@ -86,11 +94,15 @@ std::size_t find_top(const Records& records, Header header) {
 }  // namespace
 
 Cells::Cells(const char* file, Records records, char separator, const CsvDialect& dialect)
-    : path(file), allow_missing(dialect.allow_missing), records_(std::move(records)) {
+    : path(file),
+      allow_missing(dialect.allow_missing),
+      separator_(separator),
+      spaced_digits_(dialect.spaced_digits),
+      records_(std::move(records)) {
   if (!records_.problem().empty()) reject_file(path, records_.problem());
   if (records_.size() == 0) reject_file(path, "it is empty");
   name_columns(dialect.header);
-  choose_decimals(separator, dialect.decimal);
+  choose_decimals(dialect.decimal);
 }
 
 void Cells::name_columns(Header header) {
@@ -109,11 +121,13 @@ void Cells::name_columns(Header header) {
   }
   first_row_ = named ? top + 1 : top;
   header_line = named ? records_[top].line : 0;
+  const Record model = records_[top];
+  keep_missing_rows(top, named);
   if (rows() == 0) reject_file(path, "line ", header_line, ": the header has no rows under it");
 
-  std::uint32_t width = records_[top].used;
+  std::uint32_t width = model.used;
   for (std::size_t row = top; row < records_.size() && !named; ++row) {
-    width = larger(width, smaller(records_[row].used, records_[top].written));
+    width = larger(width, smaller(records_[row].used, model.written));
   }
   std::vector<bool> filled(width);
   for (std::size_t row = first_row_; row < records_.size(); ++row) {
@@ -122,7 +136,7 @@ void Cells::name_columns(Header header) {
       const bool wide = record.used > width;
       reject_file(path, "line ", record.line, ": it has ", wide ? record.used : record.written,
                   record.written == 1 ? " cell, and " : " cells, and ",
-                  named ? "the header on line " : "the table from line ", records_[top].line, " has ", width,
+                  named ? "the header on line " : "the table from line ", model.line, " has ", width,
                   wide ? ": a cell that holds the separator needs quotes" : ": mend the row, or set allow_missing");
     }
     for (std::size_t place = 0; place < record.used; ++place) {
@@ -138,7 +152,31 @@ void Cells::name_columns(Header header) {
   }
 }
 
-void Cells::choose_decimals(char separator, char given) {
+// Spreadsheets pad a table with rows of separators, so above or below the data only quotes make a row of empty cells.
+// A blank line has no cells, unless the table has one column.
+void Cells::keep_missing_rows(std::size_t top, bool named) {
+  const std::uint32_t first_line = records_[top].line;
+  const std::uint32_t last_line = records_[records_.size() - 1].line;
+  const bool one_column = records_[top].written == 1;
+  std::vector<Record> kept;
+  for (const Record& row : records_.empty_rows()) {
+    if (row.line < first_line && (named || top > 0)) continue;
+    const bool among_data = row.line > first_line && row.line < last_line && (row.written > 0 || one_column);
+    if (allow_missing ? among_data || row.quoted : one_column && row.quoted) kept.push_back(row);
+  }
+  records_.take_back(kept);
+}
+
+bool Cells::may_be_list(std::string_view cell, const Column& column) const {
+  const std::size_t space = cell.find(' ');
+  if (space == cell.npos || spaced_digits_) return false;
+  if (columns.size() == 1 && separator_ != ';') return true;
+  if (cell.find(',') != cell.npos) return false;
+  const bool begins_short = space - cell.find_first_of("0123456789") < 3;
+  return !begins_short || (cell.find('.') == cell.npos && separator_ != ';' && column.decimal != ',');
+}
+
+void Cells::choose_decimals(char given) {
   std::string plain;
   for (std::size_t row = 0; row < rows() && given == 0; ++row) {
     for (Column& column : columns) {
@@ -164,7 +202,7 @@ void Cells::choose_decimals(char separator, char given) {
     const bool point = alone ? column.point_line != 0 : points;
     const bool comma = alone ? column.comma_line != 0 : commas;
     column.decimal = given != 0 ? given : point == comma ? '\0' : point ? '.' : ',';
-    column.plain_points = !comma && (separator == ',' || separator == ' ');
+    column.plain_points = !comma && (separator_ == ',' || separator_ == ' ');
   }
 }
 

@@ -27,6 +27,9 @@ class Cells {
     return records_.cell(first_row_ + row, column.place);
   }
 
+  // Whether a cell that reads as a number with spaces between its groups of digits may as well be a list of numbers.
+  bool may_be_list(std::string_view cell, const Column& column) const;
+
   const std::string path;
   const bool allow_missing;
   std::uint32_t header_line = 0;  // 0 if there is no header
@@ -34,8 +37,11 @@ class Cells {
 
  private:
   void name_columns(Header header);
-  void choose_decimals(char separator, char given);
+  void keep_missing_rows(std::size_t top, bool named);
+  void choose_decimals(char given);
 
+  char separator_;
+  bool spaced_digits_;
   Records records_;
   std::size_t first_row_ = 0;
 };

@@ -78,11 +78,20 @@ Block numbers_of(const Cells& cells, const Columns& columns) {
   for (std::size_t row = 0; row < cells.rows(); ++row) {
     for (const Column* column : columns) {
       T& value = *next++;
+      const std::string_view cell = cells.at(row, *column);
       if (spell_cell(cells, row, *column, plain)) {
+        if (cells.may_be_list(cell, *column)) {
+          reject_cell(cells, row, *column, "could be several numbers or one: ",
+                      cells.columns.size() == 1 ? "set separator to ' '" : "read the column as strings",
+                      " for several, or set spaced_digits for one");
+        }
         if (parse_number(cells.path, plain, value)) continue;
         reject_cell(cells, row, *column, "is not a value of ", dtype_name<T>());
       }
-      if (!is_missing(cells.at(row, *column))) {
+      if (!is_missing(cell)) {
+        if (cells.columns.size() == 1 && cell.find(' ') != cell.npos && is_number(cell.substr(0, cell.find(' ')))) {
+          reject_cell(cells, row, *column, "is not a number: if spaces part the columns, set separator to ' '");
+        }
         reject_cell(cells, row, *column, "is not a number: leave the column out, or read it as labels",
                     row == 0 ? "; if this line is the header, set skip_lines" : "");
       }
@@ -105,7 +114,7 @@ class Classes {
     std::string plain;
     bool numeric = true;
     for (const auto& [name, row] : first_rows) {
-      if (!is_missing(name)) numeric = numeric && is_number(name);
+      if (!is_missing(name)) numeric = numeric && is_number(name) && !cells.may_be_list(name, column);
     }
     for (const auto& [name, row] : first_rows) {
       if (!numeric || is_missing(name)) continue;

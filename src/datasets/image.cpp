@@ -13,20 +13,20 @@ void check_pixels(const char* path, std::uint64_t rows, std::uint64_t columns) {
   reject_file(path, "it is ", columns, " x ", rows, " pixels, and an image has 1 to ", most);
 }
 
-Picture::Picture(const char* path, std::uint64_t rows, std::uint64_t columns, int depth)
-    : height(static_cast<Index>(rows)), width(static_cast<Index>(columns)), channels(depth) {
+Picture::Picture(const char* path, std::uint64_t rows, std::uint64_t columns, int depth, int bytes)
+    : height(static_cast<Index>(rows)), width(static_cast<Index>(columns)), channels(depth), sample_bytes(bytes) {
   check_pixels(path, rows, columns);
-  pixels.resize(static_cast<std::size_t>(height * width * channels));
+  pixels.resize(static_cast<std::size_t>(height * width * channels * sample_bytes));
 }
 
 namespace {
 
-Picture decode(const char* path) {
+Picture decode(const char* path, Samples samples) {
   const Block bytes = Input(path).read_rest();
   const std::string_view file(bytes.data<char>(), bytes.size());
   if (file.starts_with("\xFF\xD8")) return decode_jpeg(path, file);
-  if (file.starts_with("\x89PNG")) return decode_png(path, file);
-  if (file.starts_with("BM")) return decode_bitmap(path, file);
+  if (file.starts_with("\x89PNG")) return decode_png(path, file, samples);
+  if (file.starts_with("BM")) return decode_bitmap(path, file, samples);
   reject_file(path, file.empty() ? "it is empty" : "its contents are not JPEG, PNG or BMP: convert it to one of them");
 }
 
@@ -62,34 +62,67 @@ void convert_pixel(const unsigned char* from, int stored, unsigned char* to, int
   for (int i = 0; i < channels; ++i) to[i] = static_cast<unsigned char>(colour[i]);
 }
 
-Picture upright(const char* path, Picture stored, int channels, int background) {
-  const int orientation = orientation_of(path, stored.exif);
-  if (orientation == 1 && channels == stored.channels) return stored;
-  const bool swapped = orientation > 4;
-  const bool from_right = orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8;
-  const bool from_bottom = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
-  const unsigned char* corner =
-      stored.row(from_bottom ? stored.height - 1 : 0) + (from_right ? stored.width - 1 : 0) * stored.channels;
-  Index across = (from_right ? -1 : 1) * Index{stored.channels};
-  Index down = (from_bottom ? -1 : 1) * stored.width * stored.channels;
-  if (swapped) std::swap(across, down);
+// A picture as it is meant to be seen.
+struct Upright {
+  Upright(const Picture& stored, int orientation)
+      : swapped(orientation > 4), height(stored.height), width(stored.width) {
+    const bool from_right = orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8;
+    const bool from_bottom = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+    const Index pixel = Index{stored.channels} * stored.sample_bytes;
+    corner = stored.row(from_bottom ? height - 1 : 0) + (from_right ? width - 1 : 0) * pixel;
+    across = from_right ? -pixel : pixel;
+    down = (from_bottom ? -pixel : pixel) * width;
+    if (swapped) std::swap(across, down), std::swap(height, width);
+  }
 
-  Picture result(path, static_cast<std::uint64_t>(swapped ? stored.width : stored.height),
-                 static_cast<std::uint64_t>(swapped ? stored.height : stored.width), channels);
-  const Index strip = swapped ? 64 : result.width;  // keeps the rows that a turn reads in the cache
-  for (Index left = 0; left < result.width; left += strip) {
-    const Index right = smaller(left + strip, result.width);
-    for (Index y = 0; y < result.height; ++y) {
-      unsigned char* row = result.row(y);
-      for (Index x = left; x < right; ++x) {
-        convert_pixel(corner + y * down + x * across, stored.channels, row + x * channels, channels, background);
+  // Calls `use(pixel, place)` for each pixel, with its place among the upright ones, row-major.
+  template <class Use>
+  void for_each(Use use) const {
+    const Index strip = swapped ? 64 : width;  // keeps the rows that a turn reads in the cache
+    for (Index left = 0; left < width; left += strip) {
+      const Index right = smaller(left + strip, width);
+      for (Index y = 0; y < height; ++y) {
+        for (Index x = left; x < right; ++x) use(corner + y * down + x * across, y * width + x);
       }
     }
   }
+
+  bool swapped;
+  Index height;
+  Index width;
+  const unsigned char* corner;
+  Index across;
+  Index down;
+};
+
+Picture converted(const char* path, Picture stored, int channels, int background) {
+  const int orientation = orientation_of(path, stored.exif);
+  if (orientation == 1 && channels == stored.channels) return stored;
+  const Upright upright(stored, orientation);
+  Picture result(path, static_cast<std::uint64_t>(upright.height), static_cast<std::uint64_t>(upright.width), channels);
+  upright.for_each([=, to = result.row(0), depth = stored.channels](const unsigned char* pixel, Index place) {
+    convert_pixel(pixel, depth, to + place * channels, channels, background);
+  });
   return result;
 }
 
 }  // namespace
+
+void read_image_samples(const char* path, Reply& reply) noexcept {
+  answer(reply, [&] {
+    const Picture stored = decode(path, Samples::stored);
+    const Upright upright(stored, orientation_of(path, stored.exif));
+    const Index area = upright.height * upright.width;
+    Block planes(static_cast<std::size_t>(area * stored.channels) * sizeof(std::uint16_t));
+    upright.for_each([&](const unsigned char* sample, Index place) {
+      for (int channel = 0; channel < stored.channels; ++channel, sample += stored.sample_bytes) {
+        const int value = stored.sample_bytes == 2 ? sample[0] << 8 | sample[1] : sample[0];
+        planes.data<std::uint16_t>()[channel * area + place] = static_cast<std::uint16_t>(value);
+      }
+    });
+    give_values(reply, std::move(planes), {stored.channels, upright.height, upright.width});
+  });
+}
 
 void read_image_file(const char* path, int channels, int background, Reply& reply) noexcept {
   answer(reply, [&] {
@@ -97,7 +130,7 @@ void read_image_file(const char* path, int channels, int background, Reply& repl
       reject(ErrorCode::invalid_argument, path, ": channels is ", channels, " and background is ", background,
              ": they must be 1, 3 or 4, and -1 to 255");
     }
-    Picture picture = upright(path, decode(path), channels, background);
+    Picture picture = converted(path, decode(path, Samples::colours), channels, background);
     give_values(reply, std::move(picture.pixels), {channels, picture.height, picture.width}, {1, 2, 0});
   });
 }

@@ -40,7 +40,7 @@ struct PngDecoder {
 
 }  // namespace
 
-Picture decode_png(const char* path, std::string_view file) {
+Picture decode_png(const char* path, std::string_view file, Samples samples) {
   PngDecoder decoder(file);
   png_structp& png = decoder.png;
   png_infop& info = decoder.info;
@@ -57,12 +57,17 @@ Picture decode_png(const char* path, std::string_view file) {
     // Compressed comments and profiles are of no use here, and could unpack to any size.
     png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, reinterpret_cast<png_const_bytep>("zTXt\0iTXt\0iCCP"), 3);
     png_read_info(png, info);
-    png_set_expand(png);
-    png_set_scale_16(png);
+    if (samples == Samples::colours) {
+      png_set_expand(png);
+      png_set_scale_16(png);
+    } else {
+      png_set_packing(png);
+    }
     passes = png_set_interlace_handling(png);
     png_read_update_info(png, info);
   });
-  Picture picture(path, png_get_image_height(png, info), png_get_image_width(png, info), png_get_channels(png, info));
+  Picture picture(path, png_get_image_height(png, info), png_get_image_width(png, info), png_get_channels(png, info),
+                  png_get_bit_depth(png, info) / 8);
   run([&] {
     for (int pass = 0; pass < passes; ++pass) {
       for (Index y = 0; y < picture.height; ++y) png_read_row(png, picture.row(y), nullptr);
@@ -95,12 +100,12 @@ void encode_png(const char* path, const std::uint8_t* pixels, const Extents& ext
 
 #else
 
-Picture decode_png(const char* path, std::string_view /*file*/) {
+Picture decode_png(const char* path, std::string_view /*file*/, Samples /*samples*/) {
   reject_without(path, "a PNG file", "libpng", "libpng-dev");
 }
 
 void encode_png(const char* path, const std::uint8_t* /*pixels*/, const Extents& /*extents*/, Reply& reply) noexcept {
-  answer(reply, [&] { decode_png(path, {}); });
+  answer(reply, [&] { decode_png(path, {}, {}); });
 }
 
 #endif

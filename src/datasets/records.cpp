@@ -1,6 +1,7 @@
 // Splits text into records, by libcsv.
 #include "datasets/records.hpp"
 
+#include <algorithm>
 #include <exception>
 
 #ifdef WEFT_HAS_CSV
@@ -27,6 +28,13 @@ std::string shown(std::string_view text) {
   std::string result = "\"";
   for (const char letter : text.substr(0, length)) result += static_cast<unsigned char>(letter) < ' ' ? ' ' : letter;
   return result += length < text.size() ? "...\"" : "\"";
+}
+
+void Records::take_back(const std::vector<Record>& rows) {
+  const auto first = records_.insert(records_.end(), rows.begin(), rows.end());
+  std::inplace_merge(records_.begin(), first, records_.end(),
+                     [](const Record& a, const Record& b) { return a.line < b.line; });
+  empty_rows_ = {};
 }
 
 #ifdef WEFT_HAS_CSV
@@ -63,7 +71,7 @@ class Splitter {
   }
 
  private:
-  static constexpr unsigned char strict = CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL;
+  static constexpr unsigned char strict = CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL | CSV_EMPTY_IS_NULL;
   static constexpr std::size_t most_cell_bytes = 1 << 24;
   static constexpr std::uint32_t most_columns = 1 << 20;
 
@@ -89,11 +97,14 @@ class Splitter {
   }
 
   void begin_record(std::uint32_t line, bool after_gap) {
-    record_ = {static_cast<std::uint32_t>(out_.bounds_.size() - 1), 0, 0, line, after_gap};
+    record_ = {static_cast<std::uint32_t>(out_.bounds_.size() - 1), 0, 0, line, after_gap, false};
   }
 
-  void add_cell(std::string_view cell) {
-    if (cell.empty() && merges_ && parser_.quoted == 0) return;
+  // The letters are null for a cell with nothing in it, not even quotes.
+  void add_cell(const char* letters, std::size_t size) {
+    if (letters == nullptr && merges_) return;
+    const std::string_view cell = trimmed({letters, size});
+    record_.quoted = record_.quoted || (letters != nullptr && size == 0);
     if (++record_.written > most_columns) return complain("a row has more than 1048576 cells");
     if (cell.size() > most_cell_bytes) return complain("a cell is longer than 16 MiB");
     if (cell.empty()) return;
@@ -105,7 +116,7 @@ class Splitter {
   }
 
   void end_record() {
-    if (record_.used > 0) out_.records_.push_back(record_);
+    (record_.used > 0 ? out_.records_ : out_.empty_rows_).push_back(record_);
     begin_record(line_ + 1, record_.used == 0);
   }
 
@@ -121,7 +132,7 @@ class Splitter {
   }
 
   static void on_cell(void* letters, std::size_t size, void* state) {
-    guarded(state, [&](Splitter& self) { self.add_cell(trimmed({static_cast<const char*>(letters), size})); });
+    guarded(state, [&](Splitter& self) { self.add_cell(static_cast<const char*>(letters), size); });
   }
 
   static void on_record(int /*line_end*/, void* state) {

@@ -19,9 +19,10 @@ class Records {
     std::uint32_t written;  // with the empty ones after it
     std::uint32_t line;
     bool after_gap;  // whether an empty row stands before it
+    bool quoted;     // whether it has an empty cell in quotes
   };
 
-  // Splits `text`, which begins at `first_line`, and leaves out rows of empty cells. It stops at the first problem,
+  // Splits `text`, which begins at `first_line`, and sets rows of empty cells aside. It stops at the first problem,
   // or soon after `most` records.
   Records(const char* path, std::string_view text, std::uint32_t first_line, char separator,
           std::size_t most = highest<std::size_t>);
@@ -36,6 +37,10 @@ class Records {
     return {letters_.data() + bounds[0], bounds[1] - bounds[0]};
   }
 
+  // The rows that were set aside, from which the caller may take some back, in order.
+  const std::vector<Record>& empty_rows() const { return empty_rows_; }
+  void take_back(const std::vector<Record>& rows);
+
   // Empty, or what is wrong and where.
   const std::string& problem() const { return problem_; }
 
@@ -45,6 +50,7 @@ class Records {
   std::string letters_;
   std::vector<std::uint32_t> bounds_{0};  // where each cell begins in `letters_`, and where the last ends
   std::vector<Record> records_;
+  std::vector<Record> empty_rows_;
   std::string problem_;
 };
 

@@ -111,6 +111,8 @@ TEST_F(Images, APngComesBackAsItWasWritten) {
   write_png(scratch / "a.png", tensor<Shape<1, 4>>({-1, 0.5, 1, 7})).check();
   EXPECT_THAT(read_image(scratch / "a.png", {.channels = 1}).value().to_vector(), ElementsAre(0, 128, 255, 255));
   EXPECT_FAILS("[2, 5, 7] is not an image", write_png(scratch / "a.png", noise(2, 5, 7)).check());
+  EXPECT_FAILS("it is JPEG, but this call writes PNG", write_png(scratch / "a.JPG", noise(1, 1, 1)).check());
+  EXPECT_FALSE(std::filesystem::exists(scratch / "a.JPG"));
   EXPECT_EQ(write_png(scratch / "absent/a.png", noise(1, 1, 1)).code(), ErrorCode::io);
 }
 
@@ -133,6 +135,24 @@ TEST_F(Images, EveryKindOfPixelBecomesTheChannelsAskedFor) {
   EXPECT_THAT(test::values(read(jpeg_of({200, 100, 50}, 1, JCS_RGB))), test::near({200, 100, 50}, 1));
   EXPECT_THAT(test::values(read(jpeg_of({255, 100, 0, 51}, 1, JCS_CMYK))), test::near({51, 20, 0}, 1));
   EXPECT_THAT(read(bitmap).to_vector(), ElementsAre(3, 6, 9, 12, 2, 5, 8, 11, 1, 4, 7, 10));
+}
+
+TEST_F(Images, AMaskKeepsItsIds) {
+  const auto ids = [&](const std::string& file) { return read_image_unchanged(scratch.write("mask", file)).value(); };
+  const std::string palette = chunk_of("PLTE", "\7\7\7\7\7\7\4\5\6") + chunk_of("tRNS", "\0"s);
+  EXPECT_THAT(ids(png_of(3, 1, 8, PNG_COLOR_TYPE_PALETTE, "\0\2\0\1"s, palette)).to_vector(), ElementsAre(2, 0, 1));
+  EXPECT_THAT(ids(png_of(3, 1, 2, PNG_COLOR_TYPE_PALETTE, "\0\x84"s, palette)).to_vector(), ElementsAre(2, 0, 1));
+  EXPECT_THAT(ids(png_of(2, 1, 1, PNG_COLOR_TYPE_GRAY, "\0\x80"s)).to_vector(), ElementsAre(1, 0));
+  EXPECT_THAT(ids(png_of(2, 1, 8, PNG_COLOR_TYPE_GRAY_ALPHA, "\0\1\2\3\4"s)).to_vector(), ElementsAre(1, 3, 2, 4));
+  const std::string indexed_bitmap = "BMB\0\0\0\0\0\0\0\x3E\0\0\0\x28\0\0\0\4\0\0\0\1\0\0\0\1\0\x08\0"s +
+                                     std::string(24, '\0') + "abc\0def\0\1\0\0\1"s;
+  EXPECT_THAT(ids(indexed_bitmap).to_vector(), ElementsAre(1, 0, 0, 1));
+  EXPECT_EQ(ids(bitmap).shape(), Extents({3, 1, 4}));
+
+  const auto deep = ids(png_of(2, 1, 16, PNG_COLOR_TYPE_GRAY, "\0\0\3\xFF\xFE"s, chunk_of("eXIf", exif_with(8))));
+  EXPECT_EQ(deep.shape(), Extents({1, 2, 1}));
+  EXPECT_THAT(deep.to_vector(), ElementsAre(65534, 3));
+  EXPECT_FAILS("65534 cannot be read as uint8", read_image_unchanged<std::uint8_t>(scratch / "mask").value());
 }
 
 // The orders are those of Pillow's exif_transpose.

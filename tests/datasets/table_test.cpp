@@ -128,6 +128,40 @@ TEST_F(Files, CsvOptionsSettleWhatIsAmbiguous) {
   EXPECT_FAILS("\"0.5\" is not a value of int64", whole.numbers<std::int64_t>({"c"}).value());
 }
 
+TEST_F(Files, CsvRowsOfMissingCellsAreRows) {
+  const CsvOptions missing{.allow_missing = true};
+  for (const char* text : {"a\n1\n\"\"\n3\n", "a\n1\n\n3\n\n", "\na\r\n1\r\n \r\n3"}) {
+    EXPECT_THAT(numbers(text, missing), test::near({1, NAN, 3})) << text;
+  }
+  for (const char* text : {"a,b\n1,2\n,\n5,6\n", "a\tb\n1\t2\n\t\n5\t6", "a;b\n1;2\n\"\";\"\"\n5;6\n",
+                           "Title,\n,\na,b\n\n1,2\n , \n\n5,6\n,\n,\n", "a,b\n1,2\nNA,\n5,6"}) {
+    EXPECT_THAT(numbers(text, missing), test::near({1, 2, NAN, NAN, 5, 6})) << text;
+  }
+  EXPECT_THAT(numbers("a,b\n,\n1,2\n", missing), test::near({NAN, NAN, 1, 2}));
+  EXPECT_THAT(numbers("a\n\"\"\n1\n\"\"\n", missing), test::near({NAN, 1, NAN}));
+  EXPECT_THAT(numbers("a b c\n1 \"\"  3\n", {.separator = ' ', .allow_missing = true}), test::near({1, NAN, 3}));
+  const CsvOptions bare{.header = false, .allow_missing = true};
+  EXPECT_THAT(numbers("\"\"\n1\n", bare), test::near({NAN, 1}));
+  EXPECT_THAT(numbers("NA,\n1,2\n,\n3,4\n", bare), test::near({NAN, NAN, 1, 2, NAN, NAN, 3, 4}));
+  EXPECT_THAT(table("a,b\nx,1\n,\ny,2", missing).labels("a").value().ids.to_vector(), ElementsAre(0, -1, 1));
+  EXPECT_FAILS("line 3, column \"a\": \"\" is a missing value", numbers("a\n1\n\"\"\n3\n"));
+}
+
+TEST_F(Files, CsvNeverJoinsAListOfNumbers) {
+  for (const char* text : {"r g b\n255 128 100\n", "x y\n1 200\n", "x y\n1 200.5\n", "x y\n1 2\n"}) {
+    EXPECT_FAILS("set separator to ' '", numbers(text));
+  }
+  EXPECT_FAILS("set separator to ' '", numbers("255 128 100\n", {.header = false}));
+  for (const char* text : {"id,rgb\n1,255 128 100\n", "id,rgb\n1,10 128 100\n", "w;rgb\n0,5;255 128 100\n"}) {
+    EXPECT_FAILS("could be several numbers or one", numbers(text));
+  }
+  EXPECT_THAT(table("id,rgb\n1,255 128 100\n2,0 0 0").labels("rgb").value().classes,
+              ElementsAre("0 0 0", "255 128 100"));
+  EXPECT_THAT(numbers("r g b\n255 128 100\n", {.separator = ' '}), ElementsAre(255, 128, 100));
+  EXPECT_THAT(numbers("a;b;c\n1 200;255 128,5;255\u00A0128\n"), ElementsAre(1200, 255128.5, 255128));
+  EXPECT_THAT(numbers("a\n255 128\n", {.spaced_digits = true}), ElementsAre(255128));
+}
+
 TEST_F(Files, CsvTextColumnsAndLabels) {
   const auto pets = table("note,pet,legs,pair\n\"a, \"\"b\"\"\nc\",dog,10,Aa\n5\" tall,None,2,aa\n,dog,2.0,Aa\n");
   EXPECT_THAT(pets.strings("note").value(), ElementsAre("a, \"b\"\nc", "5\" tall", ""));

@@ -86,5 +86,8 @@ void fuzz::run(std::span<const std::byte> input) {
   if (choices % 4 == 0) read_table(path, choices / 4);
   if (choices % 4 == 1) read_words(path);
   if (choices % 4 == 2) good(datasets::read_idx(path), path);
-  if (choices % 4 == 3 && bytes.starts_with("BM")) good(datasets::read_image(path), path);
+  if (choices % 4 == 3 && bytes.starts_with("BM")) {
+    good(datasets::read_image(path), path);
+    good(datasets::read_image_unchanged(path), path);
+  }
 }

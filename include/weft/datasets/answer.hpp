@@ -56,4 +56,24 @@ class Answer : public Reply {
   Status status;
 };
 
+// The answer's row-major values as T. One that an integer type cannot hold is an error.
+template <class T, class Stored>
+Result<Any<T, Cpu>> elements_as(const char* op, const Text& path, Answer& answer) {
+  const auto stored = answer.take_tensor<AnyShape, Stored>(op);
+  if constexpr (std::is_same_v<T, Stored>) {
+    return stored;
+  } else {
+    const auto result = allocate<T>(op, stored, stored.shape());
+    const Stored* from = stored.data();
+    T* to = data_of(result);
+    for (Index i = 0, count = result.numel(); i < count; ++i) {
+      to[i] = convert<T>(from[i]);
+      if (is_floating<T> || convert<double>(to[i]) == convert<double>(from[i])) continue;
+      return failure(ErrorCode::bad_format, path, ": the ", dtype_name<Stored>(), " value ", from[i],
+                     " cannot be read as ", dtype_name<T>());
+    }
+    return result;
+  }
+}
+
 }  // namespace weft::detail::loading::inline WEFT_CONFIG

@@ -42,6 +42,9 @@ void read_text_file(const char* path, const char* encoding, Reply& reply) noexce
 // Gives bytes [channels, height, width].
 void read_image_file(const char* path, int channels, int background, Reply& reply) noexcept;
 
+// Gives uint16 [channels, height, width], row-major: the numbers that the file stores.
+void read_image_samples(const char* path, Reply& reply) noexcept;
+
 // Takes bytes [height, width, channels], and gives those of the file. `path` is for messages.
 void encode_png(const char* path, const std::uint8_t* pixels, const Extents& extents, Reply& reply) noexcept;
 
@@ -66,6 +69,7 @@ struct CsvDialect {
   Index skip_lines;
   bool allow_missing;
   const char* encoding;
+  bool spaced_digits;
 };
 
 enum class NumberType { float32, float64, int64 };

@@ -23,10 +23,14 @@ struct CsvOptions {
   Index skip_lines = 0;
 
   /// Whether a cell may be empty or say NA, which gives NaN as a number and -1 as a label, and a row may end early.
+  /// A row of empty cells among the data is then a row.
   bool allow_missing = false;
 
   /// The encoding of a file with no byte-order mark, by iconv's name for it, such as "windows-1252".
   std::string encoding = "UTF-8";
+
+  /// Whether plain spaces always group a number's digits. If not, `255 128 100` is refused, since it may be a list.
+  bool spaced_digits = false;
 };
 
 /// A column of categories.
@@ -133,7 +137,7 @@ inline Result<Table> read_csv(const std::string& path, const CsvOptions& options
     const Header header = !options.header ? Header::expected : *options.header ? Header::present : Header::absent;
     sheet->cells = read_csv_file(path.c_str(),
                                  {options.separator, options.decimal, header, options.skip_lines, options.allow_missing,
-                                  options.encoding.c_str()},
+                                  options.encoding.c_str(), options.spaced_digits},
                                  reply);
   });
   if (!answer.status.ok()) return answer.status;

@@ -4,29 +4,6 @@
 #include "weft/datasets/answer.hpp"
 #include "weft/datasets/dataset.hpp"
 
-namespace weft::detail::loading::inline WEFT_CONFIG {
-
-template <class T, class Stored>
-Result<Any<T, Cpu>> idx_elements(const Text& path, Answer& answer) {
-  const auto stored = answer.take_tensor<AnyShape, Stored>("read_idx");
-  if constexpr (std::is_same_v<T, Stored>) {
-    return stored;
-  } else {
-    const auto result = allocate<T>("read_idx", stored, stored.shape());
-    const Stored* from = stored.data();
-    T* to = data_of(result);
-    for (Index i = 0, count = result.numel(); i < count; ++i) {
-      to[i] = convert<T>(from[i]);
-      if (is_floating<T> || convert<double>(to[i]) == convert<double>(from[i])) continue;
-      return failure(ErrorCode::bad_format, path, ": the ", dtype_name<Stored>(), " value ", from[i],
-                     " cannot be read as ", dtype_name<T>());
-    }
-    return result;
-  }
-}
-
-}  // namespace weft::detail::loading::inline WEFT_CONFIG
-
 namespace weft::datasets::inline WEFT_CONFIG {
 
 /// The file's tensor, on the default device. A value that an integer type T cannot hold is an error.
@@ -37,12 +14,12 @@ Result<Tensor<AnyShape, T>> read_idx(const std::string& path) {
   Answer answer(path, [&](Reply& reply) { read_idx_file(path.c_str(), type, reply); });
   if (!answer.status.ok()) return answer.status;
   switch (type) {
-    case IdxType::uint8: return idx_elements<T, std::uint8_t>(path, answer);
-    case IdxType::int8: return idx_elements<T, std::int8_t>(path, answer);
-    case IdxType::int16: return idx_elements<T, std::int16_t>(path, answer);
-    case IdxType::int32: return idx_elements<T, std::int32_t>(path, answer);
-    case IdxType::float32: return idx_elements<T, float>(path, answer);
-    default: return idx_elements<T, double>(path, answer);
+    case IdxType::uint8: return elements_as<T, std::uint8_t>("read_idx", path, answer);
+    case IdxType::int8: return elements_as<T, std::int8_t>("read_idx", path, answer);
+    case IdxType::int16: return elements_as<T, std::int16_t>("read_idx", path, answer);
+    case IdxType::int32: return elements_as<T, std::int32_t>("read_idx", path, answer);
+    case IdxType::float32: return elements_as<T, float>("read_idx", path, answer);
+    default: return elements_as<T, double>("read_idx", path, answer);
   }
 }
 

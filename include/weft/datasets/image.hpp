@@ -69,6 +69,21 @@ inline Result<Image> read_image(const std::string& path, const ImageOptions& opt
   return detail::loading::image_on(default_device(), path, options);
 }
 
+/// The numbers that a file stores, as [channels, height, width], for a mask or a depth map: a palette's indices and not
+/// its colours, 16 bits in full, and the file's own channels. It is turned upright as `read_image` turns a photo. A
+/// value that T cannot hold is an error.
+template <class T = std::int64_t>
+Result<Tensor<Shape<dyn, dyn, dyn>, T>> read_image_unchanged(const std::string& path) {
+  using namespace detail::loading;
+  static_assert(std::is_integral_v<T> || detail::is_real<T>,
+                "read_image_unchanged: the type is an integer, float or double");
+  Answer answer(path, [&](Reply& reply) { read_image_samples(path.c_str(), reply); });
+  if (!answer.status.ok()) return answer.status;
+  const auto samples = elements_as<T, std::uint16_t>("read_image_unchanged", path, answer);
+  if (!samples.ok()) return samples.status();
+  return Tensor<Shape<dyn, dyn, dyn>, T>(samples.value());
+}
+
 /// Writes [H, W] or [1, 3 or 4, H, W]. The elements are uint8, or floating-point from 0 to 1, to which they are
 /// clamped. A failure leaves an older file as it was.
 template <class S, class T, class D>
@@ -93,7 +108,7 @@ Status write_png(const std::string& path, const Tensor<S, T, D>& image) {
   });
   if (!file.status.ok()) return file.status;
   const Bytes pieces[] = {{static_cast<const std::byte*>(file.values), static_cast<std::size_t>(file.layout.count())}};
-  return write_file(path, pieces);
+  return write_file(path, pieces, &files::png_format);
 }
 
 /// Images, each read when it is asked for, and their labels.
