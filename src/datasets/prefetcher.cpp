@@ -1,4 +1,9 @@
 // The loader's threads. Jobs are begun in order, and job n has slot n modulo (ahead + 1) to itself.
+#ifndef _WIN32
+#include <pthread.h>
+#endif
+
+#include <atomic>
 #include <cfenv>
 #include <condition_variable>
 #include <memory>
@@ -9,6 +14,19 @@
 #include "weft/datasets/compiled.hpp"
 
 namespace weft::detail::loading::inline WEFT_RELEASE {
+namespace {
+
+std::atomic<std::uint64_t> forks{0};  // between the first process and this one
+std::atomic<Prefetcher*> abandoned{nullptr};
+
+#ifndef _WIN32
+// Before `main`, so that no fork can come while another thread is registering it.
+__attribute__((constructor(101))) void count_forks() {
+  ::pthread_atfork(nullptr, nullptr, [] { ++forks; });
+}
+#endif
+
+}  // namespace
 
 class Prefetcher {
  public:
@@ -50,6 +68,13 @@ class Prefetcher {
     work_done_.wait(lock, [&] { return running_ == 0; });
   }
 
+  bool is_orphaned() const { return forks_ != forks; }
+
+  void abandon(void* remains) {
+    remains_ = remains;
+    next_abandoned_ = abandoned.exchange(this);
+  }
+
  private:
   Index& slot_of(Index number) { return finished_[static_cast<std::size_t>(number) % finished_.size()]; }
 
@@ -84,6 +109,9 @@ class Prefetcher {
   Index last_ = 0;
   int running_ = 0;
   bool closing_ = false;
+  std::uint64_t forks_ = forks;
+  void* remains_ = nullptr;
+  Prefetcher* next_abandoned_ = nullptr;
 };
 
 Prefetcher* make_prefetcher(int threads, Index ahead, Job job, void* state) noexcept try {
@@ -101,5 +129,9 @@ void wait_for_job(Prefetcher& prefetcher, Index number) noexcept { prefetcher.wa
 void stop_jobs(Prefetcher& prefetcher) noexcept { prefetcher.stop(); }
 
 void destroy_prefetcher(Prefetcher* prefetcher) noexcept { delete prefetcher; }
+
+bool is_orphaned(const Prefetcher& prefetcher) noexcept { return prefetcher.is_orphaned(); }
+
+void abandon_prefetcher(Prefetcher& prefetcher, void* remains) noexcept { prefetcher.abandon(remains); }
 
 }  // namespace weft::detail::loading::inline WEFT_RELEASE

@@ -1,10 +1,15 @@
 #include "weft/datasets/loader.hpp"
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <atomic>
 #include <map>
 #include <numeric>
+#include <optional>
 #include <set>
+#include <thread>
 
 #include "support.hpp"
 #include "weft/datasets/text.hpp"
@@ -25,7 +30,7 @@ auto noisy(Index size) {
   });
 }
 
-// For each batch that remains, its random numbers and then its indices.
+// For each batch of a loop, its random numbers and then its indices.
 std::vector<Numbers> rest_of_epoch(auto& loader) {
   std::vector<Numbers> batches;
   for (auto [noise, index] : loader) {
@@ -217,24 +222,159 @@ TEST(DataLoader, ResumesWithExactlyTheBatchesThatRemained) {
   EXPECT_THAT(std::get<1>(sharded.next()).to_vector(), ElementsAre(epochs[1][3][0], epochs[1][3][1]));
 }
 
-TEST(DataLoader, ALoopThatIsLeftRestsTheWorkersAndCanGoOn) {
+TEST(DataLoader, ALoopThatIsLeftRestsTheWorkers) {
   std::atomic<int> calls = 0;
   const auto counted = datasets::map(noisy(40), [&](auto noise, auto index) {
     ++calls;
     return std::tuple{noise, index};
   });
   DataLoader loader(Cpu(), counted, {.batch_size = 2, .num_workers = 3});
-  const auto all = rest_of_epoch(loader);
-  loader.set_epoch(0);
-  calls = 0;
   for ([[maybe_unused]] const auto& batch : loader) {
     if (loader.position() == 3) break;
   }
   EXPECT_LE(calls.exchange(0), 2 * (3 + 3 * 2));
-  EXPECT_EQ(rest_of_epoch(loader), std::vector(all.begin() + 6, all.end()));
-  EXPECT_EQ(calls, 34);
+  EXPECT_EQ(rest_of_epoch(loader).size(), 40);
+  EXPECT_EQ(calls, 40);
   loader.next();  // and it dies with its workers busy
 }
+
+// Three batches, the last of them short.
+auto shuffled(int workers) {
+  return DataLoader(Cpu({.threads = 1}), noisy(10), {.batch_size = 4, .shuffle = true, .num_workers = workers});
+}
+
+std::vector<Numbers> epoch_number(Index epoch) {
+  auto loader = shuffled(0);
+  loader.set_epoch(epoch);
+  return rest_of_epoch(loader);
+}
+
+void leave_after(auto& loader, Index batches) {
+  for ([[maybe_unused]] const auto& batch : loader) {
+    if (--batches == 0) break;
+  }
+}
+
+TEST(DataLoader, EachLoopHasTheNextEpochHoweverTheLastWasLeft) {
+  for (const int workers : {0, 2}) {
+    auto loader = shuffled(workers);
+    for (Index batches = 1; batches <= 3; ++batches) {
+      leave_after(loader, batches);
+      EXPECT_EQ(rest_of_epoch(loader), epoch_number(2 * batches - 1));
+    }
+    loader.set_epoch(0);
+    EXPECT_ANY_THROW(for ([[maybe_unused]] const auto& batch : loader) throw std::runtime_error("in the body"));
+    EXPECT_EQ(rest_of_epoch(loader), epoch_number(1));
+    loader.next();
+    EXPECT_EQ(rest_of_epoch(loader), epoch_number(3));
+
+    auto kept = loader.begin();
+    EXPECT_EQ(rest_of_epoch(loader), epoch_number(5));
+    EXPECT_EQ(std::get<1>(*++kept).to_vector(), epoch_number(4)[3]);
+    EXPECT_EQ(loader.epoch(), 6);
+  }
+}
+
+TEST(DataLoader, OnlyTheFirstLoopAfterALoadGoesOn) {
+  for (Index batches = 1; batches <= 3; ++batches) {
+    auto loader = shuffled(1);
+    leave_after(loader, batches);
+    std::vector<std::byte> saved;
+    io::save_checkpoint(saved, loader).check();
+    io::load_checkpoint(saved, loader).check();
+    EXPECT_EQ(loader.epoch(), batches / 3);  // an epoch that is left in its last batch is over
+    const auto epoch = epoch_number(loader.epoch());
+    EXPECT_EQ(rest_of_epoch(loader), std::vector(epoch.begin() + batches % 3 * 2, epoch.end()));
+
+    io::load_checkpoint(saved, loader).check();
+    leave_after(loader, 1);
+    EXPECT_EQ(rest_of_epoch(loader), epoch_number(batches / 3 + 1));
+  }
+}
+
+TEST(DataLoader, ALoopInsideAnotherLeavesItAlone) {
+  for (const int workers : {0, 2}) {
+    auto loader = shuffled(workers);
+    std::vector<Numbers> outer;
+    std::vector<std::vector<Numbers>> inner;
+    std::vector<std::byte> saved;
+    for (auto [noise, index] : loader) {
+      outer.insert(outer.end(), {noise.to_vector(), index.to_vector()});
+      inner.push_back(rest_of_epoch(loader));
+      leave_after(loader, 1);
+      inner.push_back(rest_of_epoch(loader));
+      EXPECT_EQ(loader.global_batch_size(), index.size(0));
+      if (saved.empty()) io::save_checkpoint(saved, loader).check();
+    }
+    EXPECT_EQ(outer, epoch_number(0));
+    EXPECT_EQ(std::set(inner.begin(), inner.end()).size(), 6);
+    for (const auto& epoch : inner) EXPECT_EQ(epoch.size(), 6);
+    EXPECT_EQ(rest_of_epoch(loader), epoch_number(1));
+
+    io::load_checkpoint(saved, loader).check();
+    Index steps = 0;
+    for ([[maybe_unused]] const auto& batch : loader) {
+      EXPECT_EQ(rest_of_epoch(loader), inner[2 * ++steps]);
+      if (steps < 2) continue;
+      loader.set_epoch(7);
+      EXPECT_EQ(rest_of_epoch(loader), epoch_number(7));
+    }
+    EXPECT_EQ(steps, 2);
+  }
+}
+
+TEST(DataLoader, ASampleDrawsFromItsOwnStreamOrIsRefused) {
+  const auto unnamed = datasets::from_function(10, [](Index i) { return std::pair{randint<Shape<1>>(0, 1 << 30), i}; });
+  for (const int workers : {0, 2}) {
+    DataLoader loader(Cpu(), unnamed, {.batch_size = 4, .shuffle = true, .num_workers = workers});
+    EXPECT_EQ(rest_of_epoch(loader), epoch_number(0));
+  }
+
+  const Cpu shared;
+  const auto draw = [&](Index i) { return rand<Shape<>>(i == 0 ? Cpu({.threads = 1}) : shared); };
+  DataLoader loader(Cpu(), datasets::from_function(2, draw), {.num_workers = 1});
+  EXPECT_EQ(std::get<0>(loader.next()).item(), rand<Shape<>>(Cpu()).item());
+  EXPECT_FAILS("workers cannot share a device's random stream", loader.next());
+}
+
+// ThreadSanitizer cannot follow a thread that starts after a fork.
+#ifndef __SANITIZE_THREAD__
+TEST(DataLoader, WorksInAForkedChild) {
+  const auto in_child = [](const auto& body) {
+    const pid_t child = fork();
+    if (child == 0) {
+      alarm(60);
+      _exit(body() ? 0 : 1);
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    EXPECT_EQ(status, 0);
+  };
+  // The parent's workers are stuck inside a sample at each fork.
+  const pid_t parent = getpid();
+  std::atomic<int> stuck = 0;
+  std::atomic<bool> released = false;
+  const auto slow = datasets::map(noisy(10), [&](auto noise, auto index) {
+    if (index.item() >= 4 && getpid() == parent && !released) {
+      ++stuck;
+      while (!released) std::this_thread::yield();
+    }
+    return std::tuple{noise, index};
+  });
+  DataLoader reference(Cpu(), noisy(10), {.batch_size = 4});
+  const std::vector epochs{rest_of_epoch(reference), rest_of_epoch(reference)};
+
+  std::optional loader = DataLoader(Cpu(), slow, {.batch_size = 4, .num_workers = 2});
+  loader->next();
+  while (stuck < 2) std::this_thread::yield();
+  in_child([&] { return std::get<0>(loader->next()).to_vector() == epochs[0][2]; });
+  in_child([&] { return rest_of_epoch(*loader) == epochs[1]; });
+  in_child([&] { return loader.reset(), true; });
+  released = true;
+  EXPECT_EQ(rest_of_epoch(*loader), epochs[1]);
+  in_child([&] { return rest_of_epoch(*loader).size() == 6 && (loader.reset(), true); });
+}
+#endif
 
 TEST(DataLoader, AFailureReachesTheCallerAtItsBatch) {
   for (const int workers : {0, 3}) {
@@ -247,7 +387,8 @@ TEST(DataLoader, AFailureReachesTheCallerAtItsBatch) {
     EXPECT_THAT([&] { rest_of_epoch(loader); }, testing::ThrowsMessage<std::runtime_error>("sample 7"));
     EXPECT_EQ(loader.position(), 3);
     broken = false;
-    EXPECT_THAT(rest_of_epoch(loader).front(), ElementsAre(6, 7));
+    EXPECT_THAT(std::get<0>(loader.next()).to_vector(), ElementsAre(6, 7));
+    EXPECT_EQ(rest_of_epoch(loader).size(), 12);
 
     const auto ragged = datasets::from_function(4, [](Index i, const Cpu& device) { return zeros(device, {i / 3}); });
     EXPECT_FAILS("is [0] in sample 0 and [1] in sample 3",

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 
 #include "weft/autodiff/no_grad.hpp"
 #include "weft/datasets/compiled.hpp"
@@ -58,7 +59,16 @@ inline bool check_options(const datasets::DataLoaderOptions& options) {
          within("rank", options.rank, 0, options.world_size - 1);
 }
 
-// A batch is a pure function of the seed, the epoch and its number, so workers need no order among themselves, and
+// Where a pass over the samples stands.
+struct Place {
+  Index epoch = 0;
+  Index position = 0;
+  std::uint64_t branch = 0;  // changes the seed, for a loop inside another
+
+  friend bool operator==(const Place&, const Place&) = default;
+};
+
+// A batch is a pure function of the seed and its place, so workers need no order among themselves, and
 // what they have prepared is no part of the state.
 template <std::size_t Count>
 class Batcher final : public Counted {
@@ -75,53 +85,90 @@ class Batcher final : public Counted {
 #ifdef WEFT_PRECOMPILED
   ~Batcher() override {
     stop();
-    destroy_prefetcher(prefetcher_);
+    if (workers_ == nullptr) return;
+    destroy_prefetcher(workers_->threads);
+    delete workers_;
   }
 #endif
 
   Index samples_in(Index batch) const { return smaller(options.batch_size, samples - batch * options.batch_size); }
 
-  // The batch at `position`, which the caller moves on. False after an error.
-  bool fetch(Batch& batch) {
+  // The batch at a place, which the caller then passes to `count_taken`. False after an error.
+  bool fetch(const Place& at, Batch& batch) {
 #ifdef WEFT_PRECOMPILED
-    if (options.num_workers > 0) return receive(batch);
+    if (options.num_workers > 0) return receive(at, batch);
 #endif
-    if (devices_.empty()) devices_.emplace_back(CpuOptions{.threads = 1});
-    return gather(devices_[0], position, batch);
+    if (!device_) device_.emplace(CpuOptions{.threads = 1});
+    const SampleScope scope(*device_, false);
+    return gather(*device_, at, batch);
   }
 
-  // Waits for the workers, and forgets what they have prepared. Call it before the seed or the epoch changes.
+  void count_taken(Place& at) {
+    ++at.position;
+    if (&at == &place) set_place(at);
+    note_latest(at);
+  }
+
+  // Waits for the workers, and forgets what they have prepared.
   void stop() {
 #ifdef WEFT_PRECOMPILED
-    if (std::exchange(expected_, -1) < 0) return;
+    if (!has_workers() || std::exchange(workers_->expected, -1) < 0) return;
     stopping_.set(true);
-    stop_jobs(*prefetcher_);
+    stop_jobs(*workers_->threads);
     stopping_.set(false);
-    for (Slot& slot : slots_) slot = {};
+    for (Slot& slot : workers_->slots) slot = {};
 #endif
   }
 
-  void move_to(Index new_epoch, Index new_position) {
+  void set_seed(std::uint64_t seed) {
     stop();
-    epoch = new_epoch;
-    position = new_position;
+    options.seed = seed;
+  }
+
+  void set_place(const Place& at) {
+    note_latest(place = at);
+    resumes = false;
+    branches_ = 0;
+  }
+
+  void note_latest(const Place& at) { latest = at.position > 0 ? samples_in(at.position - 1) : 0; }
+
+  // Takes the loader's place from the iterator that moves it, which goes on from a copy.
+  void end_turn() {
+    ++turn;
+    in_loop = false;
+  }
+
+  // So that the next batch is the first of an epoch that has not been begun.
+  void start_epoch() { set_place({place.epoch + (place.position > 0 ? 1 : 0)}); }
+
+  // The start of a loop inside the running one. Its order is new, and is the same after a resume.
+  Place branch_off() {
+    const std::uint64_t here = derive_key(0, Purpose::nested, static_cast<std::uint64_t>(place.epoch),
+                                          static_cast<std::uint64_t>(place.position));
+    return {place.epoch, 0, derive_key(here, Purpose::nested, 0, ++branches_)};
   }
 
   datasets::DataLoaderOptions options;
   Index samples = 0;
   Index batches = 0;
-  Index epoch = 0;
-  Index position = 0;
+  Place place;             // the loader's own, which a checkpoint holds
+  Index latest = 0;        // the samples of the batch that was handed out last
+  std::uint64_t turn = 1;  // the iterator that has this number moves `place`
+  bool in_loop = false;    // a loop is moving `place`, so another one branches off
+  bool resumes = false;    // `place` has just been loaded, so a loop goes on from there
 
  private:
-  bool gather(const Cpu& device, Index number, Batch& batch) const {
+  bool gather(const Cpu& device, const Place& at, Batch& batch) const {
+    const Index number = at.position;
+    const std::uint64_t seed = options.seed ^ at.branch;
     const NoGrad pause;
     const Index all = samples_in(number);
     const Index longer = all % options.world_size;  // so many ranks get one more
     const Index count = all / options.world_size + (options.rank < longer ? 1 : 0);
     const Index before = all / options.world_size * options.rank + smaller<Index>(options.rank, longer);
-    const auto round = static_cast<std::uint64_t>(epoch);
-    const Permutation order(samples, derive_key(options.seed, Purpose::shuffle, round));
+    const auto round = static_cast<std::uint64_t>(at.epoch);
+    const Permutation order(samples, derive_key(seed, Purpose::shuffle, round));
 
     // An empty slice takes its extents from the first sample of the whole batch.
     const Index first = number * options.batch_size + (count > 0 ? before : 0);
@@ -130,7 +177,7 @@ class Batcher final : public Counted {
     for (Index row = 0; row < larger<Index>(count, 1); ++row) {
       if (stopping_.get()) return false;
       const Index index = options.shuffle ? order(first + row) : first + row;
-      device.manual_seed(derive_key(options.seed, Purpose::sample, round, static_cast<std::uint64_t>(index)));
+      device.manual_seed(derive_key(seed, Purpose::sample, round, static_cast<std::uint64_t>(index)));
       Part parts[Count];
       if (!source_->sample(index, device, parts)) return false;
       for (std::size_t i = 0; i < Count; ++i) {
@@ -162,42 +209,72 @@ class Batcher final : public Counted {
 #endif
   };
 
-  Slot& slot_of(Index number) { return slots_[static_cast<std::size_t>(number) % slots_.size()]; }
+  // The threads, and all that they write.
+  struct Workers {
+    Prefetcher* threads = nullptr;
+    std::vector<Cpu> devices;  // one for each, since each sample starts the random stream afresh
+    std::vector<Slot> slots;
+    Place first;          // where they began
+    Index expected = -1;  // the batch that they will hand over next, or -1 if they rest
+
+    Slot& slot_of(Index number) { return slots[static_cast<std::size_t>(number) % slots.size()]; }
+  };
 
   static void work(void* state, int worker, Index number) noexcept {
-    auto& self = *static_cast<Batcher*>(state);
-    const Cpu& device = self.devices_[static_cast<std::size_t>(worker)];
-    Slot& slot = self.slot_of(number);
+    const auto& self = *static_cast<const Batcher*>(state);
+    Workers& workers = *self.workers_;
+    const Cpu& device = workers.devices[static_cast<std::size_t>(worker)];
+    const Place at{workers.first.epoch, number, workers.first.branch};
+    Slot& slot = workers.slot_of(number);
+    const SampleScope scope(device, true);
 #if WEFT_EXCEPTIONS
     try {
-      self.gather(device, number, slot.batch);
+      self.gather(device, at, slot.batch);
     } catch (...) {
       slot.error = std::current_exception();
     }
 #else
-    self.gather(device, number, slot.batch);
+    self.gather(device, at, slot.batch);
     slot.error = take_error();
 #endif
   }
 
-  bool hire() {
-    const Index ahead = static_cast<Index>(options.num_workers) * options.prefetch_factor;
-    slots_.resize(static_cast<std::size_t>(ahead) + 1);
-    while (static_cast<int>(devices_.size()) < options.num_workers) devices_.emplace_back(CpuOptions{.threads = 1});
-    prefetcher_ = make_prefetcher(options.num_workers, ahead, work, this);
-    if (prefetcher_ != nullptr) return true;
-    return fail(ErrorCode::out_of_memory, "DataLoader: cannot start ", options.num_workers, " threads");
+  // A forked child leaves its parent's workers as they were, and hires its own.
+  bool has_workers() {
+    if (workers_ != nullptr && is_orphaned(*workers_->threads)) {
+      abandon_prefetcher(*workers_->threads, workers_);
+      workers_ = nullptr;
+      stopping_.set(false);
+    }
+    return workers_ != nullptr;
   }
 
-  bool receive(Batch& batch) {
-    if (prefetcher_ == nullptr && !hire()) return false;
-    if (expected_ != position) {
-      stop();
-      start_jobs(*prefetcher_, position, batches);
+  bool hire() {
+    const Index ahead = static_cast<Index>(options.num_workers) * options.prefetch_factor;
+    Workers hired;
+    hired.slots.resize(static_cast<std::size_t>(ahead) + 1);
+    while (std::ssize(hired.devices) < options.num_workers) hired.devices.emplace_back(CpuOptions{.threads = 1});
+    auto* workers = new Workers(std::move(hired));
+    workers->threads = make_prefetcher(options.num_workers, ahead, work, this);
+    if (workers->threads == nullptr) {
+      delete workers;
+      return fail(ErrorCode::out_of_memory, "DataLoader: cannot start ", options.num_workers, " threads");
     }
-    wait_for_job(*prefetcher_, position);
-    expected_ = position + 1;
-    Slot slot = std::exchange(slot_of(position), {});
+    workers_ = workers;
+    return true;
+  }
+
+  bool receive(const Place& at, Batch& batch) {
+    if (!has_workers() && !hire()) return false;
+    Workers& workers = *workers_;
+    if (at != Place{workers.first.epoch, workers.expected, workers.first.branch}) {
+      stop();
+      workers.first = at;
+      start_jobs(*workers.threads, at.position, batches);
+    }
+    wait_for_job(*workers.threads, at.position);
+    workers.expected = at.position + 1;
+    Slot slot = std::exchange(workers.slot_of(at.position), {});
     batch = std::move(slot.batch);
 #if WEFT_EXCEPTIONS
     if (!slot.error) return true;
@@ -211,14 +288,13 @@ class Batcher final : public Counted {
 #endif
   }
 
-  Prefetcher* prefetcher_ = nullptr;
-  std::vector<Slot> slots_;
-  Index expected_ = -1;  // the batch that the workers will hand over next, or -1 if they rest
+  Workers* workers_ = nullptr;
 #endif
 
   Ref<const Source> source_;
   std::array<Field, Count> fields_;
-  std::vector<Cpu> devices_;  // one for each worker, since each sample starts the random stream afresh
+  std::optional<Cpu> device_;   // for samples that the caller's thread makes
+  std::uint64_t branches_ = 0;  // since `place` last moved
   Shared<bool> stopping_;
 };
 

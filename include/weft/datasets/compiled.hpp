@@ -30,6 +30,11 @@ void wait_for_job(Prefetcher& prefetcher, Index number) noexcept;
 void stop_jobs(Prefetcher& prefetcher) noexcept;  // returns when no job is running
 void destroy_prefetcher(Prefetcher* prefetcher) noexcept;
 
+// True in a forked child, which lacks the threads. None of the calls above may then be made, and what the jobs were
+// writing is in no known state. `abandon_prefetcher` keeps both it and `remains` for good, so that neither is a leak.
+bool is_orphaned(const Prefetcher& prefetcher) noexcept;
+void abandon_prefetcher(Prefetcher& prefetcher, void* remains) noexcept;
+
 // The values are the format's own codes.
 enum class IdxType : unsigned char { uint8 = 8, int8, int16 = 11, int32, float32, float64 };
 

@@ -51,7 +51,9 @@ class Dataset {
     }
     const NoGrad pause;
     const std::uint64_t key = derive_key(0, detail::loading::Purpose::sample, 0, static_cast<std::uint64_t>(index));
-    return detail::loading::sample_of<Tensors...>(state_, index, Cpu({.seed = key, .threads = 1}));
+    const Cpu device({.seed = key, .threads = 1});
+    const detail::loading::SampleScope scope(device, false);
+    return detail::loading::sample_of<Tensors...>(state_, index, device);
   }
 
  private:
@@ -205,7 +207,7 @@ auto from_tensors(const First& first, const Rest&... rest) {
 
 /// Sample i is `function(i)` or `function(i, device)`: a tensor, a number, or a std::tuple or std::pair of them.
 /// Integers become int64. `device` is a `Cpu` whose random stream depends on the loader's seed, the epoch and the
-/// sample alone, so draw from it and from no other. A loader's workers call the function at the same time.
+/// sample alone, and it is the default device during the call. A loader's workers call the function at the same time.
 template <class Function>
 auto from_function(Index size, Function function) {
   if (size < 0) detail::fail(ErrorCode::invalid_argument, "from_function: the size is ", size);

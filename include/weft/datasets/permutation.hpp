@@ -5,7 +5,7 @@
 
 namespace weft::detail::loading::inline WEFT_RELEASE {
 
-enum class Purpose : std::uint32_t { split = 1, shuffle, sample };
+enum class Purpose : std::uint32_t { split = 1, shuffle, sample, nested };
 
 // Bits that are unrelated to those of any other arguments, so one seed can serve every purpose.
 constexpr std::uint64_t derive_key(std::uint64_t seed, Purpose purpose, std::uint64_t epoch, std::uint64_t sample = 0) {

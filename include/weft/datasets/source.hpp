@@ -44,6 +44,25 @@ class Source : public Counted {
   const Index size;
 };
 
+// While it lives, the samples' device is the thread's default one, so that `randn({3})` repeats as `randn_like` does.
+class SampleScope final : StreamWatcher {
+ public:
+  SampleScope(const Cpu& device, bool on_worker) : own_(state_of(device)), on_worker_(on_worker) {
+    thread_streams.sample = own_;
+  }
+
+ private:
+  bool meet(const char* op, DeviceState& device) override {
+    if (&device == own_ || is_new(device)) return true;
+    if (!on_worker_) return tell_outer(op, device);
+    return fail(ErrorCode::invalid_argument, op, ": a loader's workers cannot share a device's random stream: ",
+                "name no device, or use the sample's own, as randn_like(x) and from_function's f(i, device) do");
+  }
+
+  DeviceState* own_;
+  bool on_worker_;
+};
+
 // Writes a part's elements, row-major. False after an error.
 template <class T>
 bool copy_part(const char* op, const Part& part, void* to) {
@@ -59,7 +78,7 @@ bool copy_part(const char* op, const Part& part, void* to) {
 template <class T>
 Any<T, Cpu> take_part(const char* op, Part& part, const Cpu& device) {
   if (part.own && part.own->device == state_of(device) && part.own->references.get() == 1 &&
-      part.own->owner->device == state_of(device) && part.own->owner->storage == Storage::versioned) {
+      part.own->owner->references.get() == 1 && part.own->owner->storage == Storage::versioned) {
     return from_handle<T, Cpu>(std::move(part.own));
   }
   Any<T, Cpu> x = allocate_on<T>(op, device, part.shape());

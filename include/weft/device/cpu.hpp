@@ -6,7 +6,7 @@
 #include "weft/device/context.hpp"
 #include "weft/device/observer.hpp"
 #include "weft/device/runtime.hpp"
-#include "weft/device/state.hpp"
+#include "weft/device/streams.hpp"
 
 namespace weft::detail::inline WEFT_CONFIG {
 struct CpuState;
@@ -76,7 +76,8 @@ class Cpu {
 
   /// Starts the random stream again.
   void manual_seed(std::uint64_t seed) const {
-    if (state_.get() != nullptr && detail::check_not_capturing("manual_seed")) *state_->random = {seed, 0};
+    if (state_.get() == nullptr || !detail::note_seed(*state_.get(), seed)) return;
+    if (detail::check_not_capturing("manual_seed")) *state_->random = {seed, 0};
   }
 
   /// Whether both are handles to one device.
@@ -194,6 +195,9 @@ WEFT_COLD inline Cpu::Cpu(const CpuOptions& options) {
   if (state == nullptr) return;
   state_ = detail::DeviceRef(state);
   state->stream.seed = options.seed;
+#ifndef WEFT_FREESTANDING
+  state->seed = options.seed;
+#endif
 #ifdef WEFT_PRECOMPILED
   state->isa = detail::CpuState::accept("WEFT_ISA", detail::chosen_isa(), "baseline, avx2 or avx512");
 #endif

@@ -53,7 +53,9 @@ struct CudaState : DeviceState {
   static constexpr bool computes_halves = true;
 
   CudaState(gpu::Runtime& opened, const CudaOptions& chosen)
-      : DeviceState(cuda_kind, Index{-1}), runtime(opened), options(chosen) {}
+      : DeviceState(cuda_kind, Index{-1}), runtime(opened), options(chosen) {
+    seed = chosen.seed;
+  }
 
   // Null after an error.
   WEFT_COLD static CudaState* make(const CudaOptions& options) {
@@ -137,10 +139,19 @@ struct CudaState : DeviceState {
       run_for_profile,
       [](DeviceState& device) { gpu::wait(runtime_of(device)); }};
 
+  static void move_stream(DeviceState& device, RandomStream& stream, bool writes) {
+    auto& state = static_cast<CudaState&>(device);
+    writes ? state.upload("setting the random stream", state.random, &stream, sizeof stream)
+           : state.download("reading the random stream", &stream, state.random, sizeof stream);
+  }
+
   static constexpr Kind cuda_kind{
       [](DeviceState& device, std::size_t bytes) { return gpu::allocate(runtime_of(device), bytes); },
-      [](DeviceState& device, void* block, std::size_t /*bytes*/) { gpu::release(runtime_of(device), block); }, destroy,
-      explain, &cuda_graphs};
+      [](DeviceState& device, void* block, std::size_t /*bytes*/) { gpu::release(runtime_of(device), block); },
+      destroy,
+      explain,
+      &cuda_graphs,
+      move_stream};
 
   // False after an error that names `op`.
   bool accept(const char* op, const gpu::Outcome& outcome) const {
@@ -228,7 +239,8 @@ class Cuda {
   /// Starts the random stream again.
   void manual_seed(std::uint64_t seed) const {
     const detail::RandomStream start{seed, 0};
-    if (state() != nullptr) state()->upload("manual_seed", state_->random, &start, sizeof start);
+    if (state() == nullptr || !detail::note_seed(*state(), seed)) return;
+    state()->upload("manual_seed", state_->random, &start, sizeof start);
   }
 
   /// Whether both are handles to one device.

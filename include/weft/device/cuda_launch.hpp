@@ -106,13 +106,11 @@ bool write_from_host(CudaState& device, T* elements, std::size_t bytes, Writer w
 
 inline RandomStream read_stream(CudaState& device) {
   RandomStream stream{};
-  device.download("reading the random stream", &stream, device.random, sizeof stream);
+  CudaState::move_stream(device, stream, false);
   return stream;
 }
 
-inline void write_stream(CudaState& device, const RandomStream& stream) {
-  device.upload("setting the random stream", device.random, &stream, sizeof stream);
-}
+inline void write_stream(CudaState& device, RandomStream stream) { CudaState::move_stream(device, stream, true); }
 
 // In the GPU's memory. It is not 0 from a kernel's fault until the next read.
 inline const std::int32_t* fault_flag(const CudaState& device) { return &gpu::facts(device.runtime).fault->code; }

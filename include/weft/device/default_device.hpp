@@ -29,6 +29,7 @@ inline Cpu default_device() {
 #ifdef WEFT_FREESTANDING
   return detail::Access::make<Cpu>(detail::default_state);
 #else
+  if (detail::DeviceState* sample = detail::thread_streams.sample) return detail::Access::make<Cpu>(sample);
   return detail::default_cpu();
 #endif
 }

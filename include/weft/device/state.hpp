@@ -65,6 +65,10 @@ class HostMemory {
 
 struct DeviceGraphs;
 
+#ifndef WEFT_FREESTANDING
+WEFT_SHARED inline Shared<std::uint64_t> devices_made;
+#endif
+
 // Headers, tapes and tables live in `host`. Elements live wherever the kind of device keeps them.
 struct DeviceState {
   struct Kind {
@@ -75,6 +79,8 @@ struct DeviceState {
     // Says why there are no elements, where they are not in `host`.
     void (*fail_to_allocate)(const char* op, DeviceState& device, std::size_t bytes) = nullptr;
     const DeviceGraphs* graphs = nullptr;  // null where a replay runs the kernels itself
+    // Reads or writes the random stream, where that is not in the host's memory.
+    void (*move_stream)(DeviceState& device, RandomStream& stream, bool writes) = nullptr;
 #endif
   };
 
@@ -89,6 +95,10 @@ struct DeviceState {
   HostMemory host;
   Shared<Index> references;
   RandomStream* random = nullptr;  // where kernels can reach it
+#ifndef WEFT_FREESTANDING
+  std::uint64_t seed = 0;  // the last that the program gave it
+  std::uint64_t serial = devices_made.increment();
+#endif
 };
 
 // Keeps a device alive.

@@ -17,6 +17,7 @@ WEFT_NOINLINE Any<T, D> draw(const char* op, const D& device, const Extents& ext
                              kernels::Distribution distribution, Drawn<T> first, Drawn<T> second) {
   Any<Drawn<T>, D> x = allocate_on<Drawn<T>>(op, device, extents);
   if (!x.valid() || !may_draw(op, state_of(device))) return {};
+  if (!use_stream(op, *state_of(device))) return {};
   RandomStream* stream = state_of(device)->random;
   if (!launch(x, op, kernels::Draw<Drawn<T>>{data_of(x), x.numel(), stream, distribution, first, second})) return {};
   if constexpr (std::is_same_v<T, Drawn<T>>) {
