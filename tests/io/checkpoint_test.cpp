@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <map>
+#include <optional>
 
 #include "io/status.hpp"
 #include "read_file.hpp"
@@ -50,12 +51,19 @@ struct Lion {
     double beta = 0.9;
     double gains[2] = {1, 1};
     const char* label = "not saved";
+    std::pair<double, float> range{0, 1};
+    std::optional<double> damping{};
+    std::optional<double> boost = 2;
+    struct {
+      double rate = 0;
+    } decay{};
   };
   static constexpr const char* state[] = {"momentum"};
 
   static void update(auto& u, const Options& options) {
     u.state[0] = u.state[0] * options.beta + u.gradient * options.gains[1];
-    u.parameter -= u.lr * u.state[0] / u.step;
+    const double scale = options.range.second * options.damping.value_or(1) * options.boost.value_or(1);
+    u.parameter -= u.lr * u.state[0] / u.step * (scale + options.decay.rate);
   }
 };
 
@@ -108,9 +116,19 @@ TEST(Checkpoint, KeepsSettingsThatChangedDuringTheRun) {
     if (step == 0) optimizer.set_options({.lr = 0.05, .momentum = 0.8, .weight_decay = 0.1, .nesterov = true}, 1);
   });
   expect_resumes<optim::Optimizer<Lion>>({}, make, [](auto& schedule, auto& optimizer, int step) {
-    if (step == 0) optimizer.set_options({.lr = 0.05, .beta = 0.5, .gains = {1, 2}});
+    if (step == 0) {
+      optimizer.set_options(
+          {.lr = 0.05, .beta = 0.5, .gains = {1, 2}, .range = {0, 3}, .damping = 0.7, .boost = {}, .decay = {0.1}});
+    }
     schedule.step();
   });
+
+  optim::Optimizer<Lion> optimizer(build(Net{}), {.beta = 0.5});
+  Image old;  // with the keys of version 0.1
+  EXPECT_OK(io::save(old, optimizer, {.skip = {"**.options.*.*"}}));
+  optimizer.set_options({.range = {0, 3}});
+  EXPECT_OK(io::load(old, optimizer));
+  EXPECT_TRUE(optimizer.options().beta == 0.5 && optimizer.options().range.second == 3);
 }
 
 TEST(Checkpoint, AFrozenParameterMayHaveNoState) {

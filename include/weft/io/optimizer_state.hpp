@@ -15,6 +15,12 @@ concept IsArray = IsScalar<std::remove_cvref_t<decltype(*std::data(std::declval<
   std::size(x);
 };
 
+template <class X>
+concept IsOptionalScalar = IsScalar<typename X::value_type> && requires(X& x) {
+  x.has_value();
+  x.reset();
+};
+
 template <class Rule, class T, class D>
 void accept_optimizer(const optim::Optimizer<Rule, T, D>& optimizer);
 
@@ -42,6 +48,35 @@ void visit_schedule(Visitor& visit, Schedule& schedule) {
   if (visit.loaded()) schedule.set_state(state);
 }
 
+// The numbers inside a user's option, each by its place. Version 0.1 did not save them, so a file may lack them.
+template <class Visitor, class Option>
+void visit_inner_numbers(Visitor& visit, Option& option) {
+  auto& pass = visit.weft_pass;
+  std::size_t place = 0;
+  [[maybe_unused]] const auto inner = [&](auto& field) {
+    const KeyScope scope(pass.key, place++);
+    files::visit_inner_numbers(visit, field);
+  };
+  if constexpr (std::is_const_v<Option> || std::is_union_v<Option>) {
+    return;
+  } else if constexpr (IsScalar<Option> || IsArray<Option>) {
+    if constexpr (std::remove_reference_t<decltype(pass)>::loads) {
+      if (pass.find() == nullptr) return;
+    }
+    if constexpr (!requires { option.remove_prefix(0); }) visit.weft_visit(option);  // a string_view is a constant
+  } else if constexpr (IsOptionalScalar<Option>) {
+    bool is_set = option.has_value();
+    inner(is_set);
+    if (!is_set) return option.reset();
+    inner(option.has_value() ? *option : option.emplace());
+  } else if constexpr (IsTuple<Option>) {
+    [&]<std::size_t... I>(std::index_sequence<I...>) { (inner(get<I>(option)), ...); }
+    (std::make_index_sequence<std::tuple_size<Option>::value>{});
+  } else if constexpr (std::is_class_v<Option> && !IsRange<Option>) {
+    if constexpr (PlainStruct<Option>) with_fields(option, [&](auto&... fields) { (inner(fields), ...); });
+  }
+}
+
 // The library's options go by name. A user's go by their place in the struct, unless it has `visit_state`.
 template <class Rule, class Visitor, class Options>
 void visit_options(Visitor& visit, Options& options) {
@@ -64,6 +99,8 @@ void visit_options(Visitor& visit, Options& options) {
       const KeyScope item(visit.weft_pass.key, place++);
       if constexpr (!std::is_const_v<Field> && (IsScalar<Field> || IsArray<Field>)) {
         if (static_cast<const void*>(&field) != &options.lr) visit.weft_visit(field);
+      } else {
+        visit_inner_numbers(visit, field);
       }
     };
     with_fields(options, [&](auto&... fields) { (visit_numbers(fields), ...); });
