@@ -11,11 +11,12 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int most_depth = 64;
-constexpr std::string_view readable[] = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp"};
+constexpr std::string_view readable[] = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".apng", ".bmp", ".dib"};
 
 // Images too, so passing over them would shrink the dataset in silence.
-constexpr std::string_view unreadable[] = {".webp", ".gif", ".tif", ".tiff", ".heic", ".heif", ".avif", ".jxl",
-                                           ".jp2",  ".ppm", ".pgm", ".pbm",  ".tga",  ".dng",  ".cr2",  ".nef"};
+constexpr std::string_view unreadable[] = {".webp", ".gif", ".tif", ".tiff", ".heic", ".heif", ".avif", ".jxl", ".jp2",
+                                           ".ppm",  ".pgm", ".pbm", ".tga",  ".dng",  ".cr2",  ".nef",  ".pnm", ".pfm",
+                                           ".j2k",  ".exr", ".hdr", ".dcm",  ".cr3",  ".arw",  ".orf",  ".raf", ".rw2"};
 
 // What systems and archivers leave behind, besides names that begin with a dot.
 constexpr std::string_view litter[] = {"__MACOSX",     "__pycache__", "@eaDir",

@@ -206,6 +206,8 @@ TEST_F(Images, AFolderForEachClass) {
   EXPECT_FAILS("b.JPG: truncated", loader.next());
   scratch.write("dog/c.HEIC", "");
   EXPECT_FAILS("c.HEIC: only JPEG", from_image_folder(scratch.path()).value());
+  scratch.write("dog/c.DCM", "");
+  EXPECT_FAILS("c.DCM: only JPEG", from_image_folder(scratch.path()).value());
   std::filesystem::create_directory_symlink(scratch / "cat", scratch / "cat/old/loop");
   EXPECT_FAILS("leads to this folder twice", from_image_folder(scratch.path()).value());
   scratch.write("bird/notes.txt", "");
