@@ -1,6 +1,8 @@
 // Finds the table in a CSV file: its separator, its header, and the decimal mark of each column.
 #include "datasets/cells.hpp"
 
+#include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "datasets/numbers.hpp"
@@ -63,7 +65,8 @@ bool names_numbers(const Records& records, std::size_t row) {
     if (is_missing(records.cell(row, column))) return false;
     any = true;
   }
-  return any || is_number(records.cell(row + 1, 0));
+  const std::string_view first = records.cell(row, 0);  // empty above row numbers
+  return any || (is_number(records.cell(row + 1, 0)) && (first.empty() || !is_missing(first)));
 }
 
 bool is_all_missing(const Records& records, std::size_t row) {
@@ -78,7 +81,13 @@ std::size_t find_top(const Records& records, Header header) {
   const std::uint32_t used = usual_width(records, &Record::used, 1).width;
   const std::uint32_t written = usual_width(records, &Record::written, 1).width;
   std::size_t top = 0;
-  const auto is_data = [&] { return !first_number(records, top).empty() || is_all_missing(records, top); };
+  const auto is_data = [&] {
+    if (!first_number(records, top).empty() || is_all_missing(records, top)) return true;
+    // With no header, words that touch a column of words are its first cell.
+    const Record& next = records[top + 1];
+    return records[top].written == written && !next.after_gap && next.written == written &&
+           !is_number(records.cell(top + 1, 0));
+  };
   while (records[top].used < used && (header != Header::absent || !is_data())) ++top;
   if (header == Header::absent) return top;
   for (std::size_t row = top + 1; row < smaller(records.size(), sample_size); ++row) {
@@ -103,6 +112,8 @@ Cells::Cells(const char* file, Records records, char separator, const CsvDialect
   if (records_.size() == 0) reject_file(path, "it is empty");
   name_columns(dialect.header);
   choose_decimals(dialect.decimal);
+  if (ends_with_totals()) records_.drop_last();
+  for (Column& column : columns) column.like_lists = is_like_lists(column);
 }
 
 void Cells::name_columns(Header header) {
@@ -152,7 +163,7 @@ void Cells::name_columns(Header header) {
   }
 }
 
-// Spreadsheets pad a table with rows of separators, so above or below the data only quotes make a row of empty cells.
+// Spreadsheets pad a table with rows of separators, so below the data only quotes make a row of empty cells.
 // A blank line has no cells, unless the table has one column.
 void Cells::keep_missing_rows(std::size_t top, bool named) {
   const std::uint32_t first_line = records_[top].line;
@@ -161,10 +172,55 @@ void Cells::keep_missing_rows(std::size_t top, bool named) {
   std::vector<Record> kept;
   for (const Record& row : records_.empty_rows()) {
     if (row.line < first_line && (named || top > 0)) continue;
-    const bool among_data = row.line > first_line && row.line < last_line && (row.written > 0 || one_column);
+    const bool among_data = row.line < last_line && (row.written > 0 || (one_column && row.line > first_line));
     if (allow_missing ? among_data || row.quoted : one_column && row.quoted) kept.push_back(row);
   }
   records_.take_back(kept);
+}
+
+// A spreadsheet's row of totals is no sample. It begins with a word that says so, and some column adds up to it.
+bool Cells::ends_with_totals() const {
+  constexpr std::string_view words[] = {"total", "totals", "grand total", "sum", "totale", "totaal", "summe", "gesamt"};
+  const std::size_t last = rows() - 1;
+  const auto filled = [&](const Column& column) { return !at(last, column).empty(); };
+  const auto first = std::find_if(columns.begin(), columns.end(), filled);
+  if (last < 2 || first == columns.end()) return false;
+  std::string word = lowercase(at(last, *first));
+  if (word.ends_with(':')) word.pop_back();
+  if (std::find(std::begin(words), std::end(words), word) == std::end(words)) return false;
+  for (std::size_t row = 0; row < last; ++row) {
+    if (at(row, *first) == at(last, *first)) return false;  // then it is a class
+  }
+  std::string plain;
+  return std::any_of(first + 1, columns.end(), [&](const Column& column) {
+    const auto number = [&](std::size_t row) {
+      double value = 0;
+      const bool found = spell_plainly(at(row, column), column.decimal == ',' ? ',' : '.', plain);
+      return found && parse_number(path, plain, value) ? value : 0;
+    };
+    double sum = 0;
+    std::size_t terms = 0;
+    for (std::size_t row = 0; row < last; ++row) {
+      const double value = number(row);
+      sum += value;
+      terms += value != 0 ? 1 : 0;
+    }
+    return terms > 1 && std::abs(number(last) - sum) < 0.01 * std::abs(sum);  // cells are saved rounded
+  });
+}
+
+// Lists are equally long and pad no number with zeros, while amounts vary in size or have a group such as 000.
+bool Cells::is_like_lists(const Column& column) const {
+  std::ptrdiff_t usual = 0;
+  for (std::size_t row = 0; row < smaller(rows(), sample_size); ++row) {
+    const std::string_view cell = at(row, column);
+    if (is_missing(cell)) continue;
+    const std::ptrdiff_t spaces = std::count(cell.begin(), cell.end(), ' ');
+    if (spaces < 2 || (usual != 0 && spaces != usual)) return false;
+    if (is_number(cell) && (cell.find(" 0") != cell.npos || cell.find(',') != cell.npos)) return false;
+    usual = spaces;
+  }
+  return true;
 }
 
 bool Cells::may_be_list(std::string_view cell, const Column& column) const {
@@ -172,6 +228,7 @@ bool Cells::may_be_list(std::string_view cell, const Column& column) const {
   if (space == cell.npos || spaced_digits_) return false;
   if (columns.size() == 1 && separator_ != ';') return true;
   if (cell.find(',') != cell.npos) return false;
+  if (column.like_lists) return true;
   const bool begins_short = space - cell.find_first_of("0123456789") < 3;
   return !begins_short || (cell.find('.') == cell.npos && separator_ != ';' && column.decimal != ',');
 }

@@ -17,6 +17,7 @@ class Cells {
 
     char decimal = 0;           // 0 if nothing tells
     bool plain_points = false;  // whether 1.234 is a fraction even then, as it is between commas
+    bool like_lists = false;    // whether all its cells have the form of 10 128 100
   };
 
   Cells(const char* file, Records records, char separator, const CsvDialect& dialect);
@@ -39,6 +40,8 @@ class Cells {
   void name_columns(Header header);
   void keep_missing_rows(std::size_t top, bool named);
   void choose_decimals(char given);
+  bool ends_with_totals() const;
+  bool is_like_lists(const Column& column) const;
 
   char separator_;
   bool spaced_digits_;

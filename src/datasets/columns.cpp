@@ -109,7 +109,6 @@ class Classes {
   Classes(const Cells& cells, const Column& column, Names given) : cells_(cells), column_(column) {
     std::map<std::string_view, std::size_t> first_rows;
     for (std::size_t row = 0; row < cells.rows(); ++row) first_rows.emplace(cells.at(row, column), row);
-    // A word such as "None" or "NA" is a class like any other, unless the others are numbers.
     std::map<std::string_view, double> values;
     std::string plain;
     bool numeric = true;
@@ -141,6 +140,11 @@ class Classes {
   std::vector<std::string_view> names;
 
  private:
+  // Among words, "None" and "-" are usual classes. So is "NA", unless cells may be missing.
+  bool is_no_class(std::string_view name) const {
+    return name.empty() || (cells_.allow_missing && is_missing(name) && name != "-" && lowercase(name) != "none");
+  }
+
   // "cat" beside "Cat" may be a slip or another class, so only the caller's list can decide. Letters are not slips.
   void number_by_name(const std::map<std::string_view, std::size_t>& first_rows) {
     const bool given = !names.empty();
@@ -149,7 +153,7 @@ class Classes {
     for (const auto& [name, row] : first_rows) {
       const auto twin = name.size() > 1 ? folded.find(lowercase(name)) : folded.end();
       if (given && twin != folded.end()) ids_.emplace(name, twin->second);
-      if (given || name.empty()) continue;
+      if (given || is_no_class(name)) continue;
       if (twin != folded.end()) {
         reject_cell(cells_, row, column_, "differs from ", shown(names[twin->second]), " on line ",
                     cells_.line(first_rows.at(names[twin->second])),

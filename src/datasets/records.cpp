@@ -37,6 +37,11 @@ void Records::take_back(const std::vector<Record>& rows) {
   empty_rows_ = {};
 }
 
+void Records::drop_last() {
+  records_.pop_back();
+  while (!records_.empty() && records_.back().used == 0 && !records_.back().quoted) records_.pop_back();
+}
+
 #ifdef WEFT_HAS_CSV
 
 class Splitter {

@@ -41,6 +41,9 @@ class Records {
   const std::vector<Record>& empty_rows() const { return empty_rows_; }
   void take_back(const std::vector<Record>& rows);
 
+  // Drops the last record, and the rows of bare separators that set it apart.
+  void drop_last();
+
   // Empty, or what is wrong and where.
   const std::string& problem() const { return problem_; }
 

@@ -143,8 +143,22 @@ TEST_F(Files, CsvRowsOfMissingCellsAreRows) {
   const CsvOptions bare{.header = false, .allow_missing = true};
   EXPECT_THAT(numbers("\"\"\n1\n", bare), test::near({NAN, 1}));
   EXPECT_THAT(numbers("NA,\n1,2\n,\n3,4\n", bare), test::near({NAN, NAN, 1, 2, NAN, NAN, 3, 4}));
+  EXPECT_THAT(numbers(",\n1,2\n", bare), test::near({NAN, NAN, 1, 2}));
+  EXPECT_THAT(numbers("a\n\"\"\nNA\n3\n", missing), test::near({NAN, NAN, 3}));
+  EXPECT_THAT(table("cat,\ndog,1\ncow,2\n", bare).strings("0").value(), ElementsAre("cat", "dog", "cow"));
+  EXPECT_THAT(table("Pets,\n,\ndog,1\ncow,2\n", bare).strings("0").value(), ElementsAre("dog", "cow"));
+  const auto words = table("a\nx\nNA\n?\nNone\n-\n", missing);
+  EXPECT_THAT(words.labels("a").value().ids.to_vector(), ElementsAre(2, -1, -1, 1, 0));
+  EXPECT_THAT(words.labels("a", {"NA", "x"}).value().ids.to_vector(), ElementsAre(1, 0, -1, -1, -1));
   EXPECT_THAT(table("a,b\nx,1\n,\ny,2", missing).labels("a").value().ids.to_vector(), ElementsAre(0, -1, 1));
   EXPECT_FAILS("line 3, column \"a\": \"\" is a missing value", numbers("a\n1\n\"\"\n3\n"));
+}
+
+TEST_F(Files, CsvTotalsAreNoSample) {
+  EXPECT_THAT(table("pet,a,mean\ncat,1.5,1\ndog,2,3\nTotal,3.5,2\n").strings("pet").value(), ElementsAre("cat", "dog"));
+  EXPECT_THAT(numbers("a;b\n1;0,33\n2;0,33\n;\nSUM:;0,66\n", {.allow_missing = true}), ElementsAre(1, 0.33, 2, 0.33));
+  EXPECT_EQ(table("firm,a\nShell,1\nBP,2\nTotal,7\n").rows(), 3);
+  EXPECT_EQ(table("loss,a\ntotal,1\npartial,2\ntotal,3\n").rows(), 3);
 }
 
 TEST_F(Files, CsvNeverJoinsAListOfNumbers) {
@@ -152,13 +166,15 @@ TEST_F(Files, CsvNeverJoinsAListOfNumbers) {
     EXPECT_FAILS("set separator to ' '", numbers(text));
   }
   EXPECT_FAILS("set separator to ' '", numbers("255 128 100\n", {.header = false}));
-  for (const char* text : {"id,rgb\n1,255 128 100\n", "id,rgb\n1,10 128 100\n", "w;rgb\n0,5;255 128 100\n"}) {
+  for (const char* text : {"id,rgb\n1,255 128 100\n", "id,rgb\n1,10 128 100\n", "w;rgb\n0,5;255 128 100\n",
+                           "w;rgb\n0,5;10 128 100\n1;20 200 255\n", "id,xyz\n1,10 128 100.5\n"}) {
     EXPECT_FAILS("could be several numbers or one", numbers(text));
   }
   EXPECT_THAT(table("id,rgb\n1,255 128 100\n2,0 0 0").labels("rgb").value().classes,
               ElementsAre("0 0 0", "255 128 100"));
   EXPECT_THAT(numbers("r g b\n255 128 100\n", {.separator = ' '}), ElementsAre(255, 128, 100));
   EXPECT_THAT(numbers("a;b;c\n1 200;255 128,5;255\u00A0128\n"), ElementsAre(1200, 255128.5, 255128));
+  EXPECT_THAT(numbers("a;b\n1 234 567;1 234 567\n950;2 500 000\n"), ElementsAre(1234567, 1234567, 950, 2500000));
   EXPECT_THAT(numbers("a\n255 128\n", {.spaced_digits = true}), ElementsAre(255128));
 }
 
