@@ -33,6 +33,16 @@ TEST_F(Collectives, ReduceInPlaceInAView) {
   EXPECT_THAT(reduced(ReduceOp::max), near({n, -2}));
 }
 
+TEST_F(Collectives, AnyRanksNanIsTheLeastAndTheGreatest) {
+  for (const ReduceOp op : {ReduceOp::min, ReduceOp::max}) {
+    const auto x = ones(dev_, {size_ + 1});
+    assign(select(x, 0, rank_), detail::not_a_number<float>);
+    all_reduce(group_, x, op);
+    EXPECT_EQ(sum(isnan(x)).item(), size_);
+    EXPECT_EQ(values(x).back(), 1);
+  }
+}
+
 TEST_F(Collectives, ReduceOtherElementTypes) {
   const auto large = full<std::int64_t>(dev_, {1}, -(std::int64_t{1} << 60) + rank_);
   all_reduce(group_, large, ReduceOp::max);

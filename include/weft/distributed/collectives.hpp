@@ -5,6 +5,7 @@
 #include "weft/distributed/exchange.hpp"
 #include "weft/ops/assign.hpp"
 #include "weft/ops/cast.hpp"
+#include "weft/ops/math.hpp"
 #include "weft/ops/slice.hpp"
 
 namespace weft::distributed::inline WEFT_CONFIG {
@@ -42,6 +43,12 @@ WEFT_NOINLINE void all_reduce_any(const distributed::ProcessGroup& group, const 
   if (!exchange_tensor(op, topic, group, parcel, operation)) return;
   if constexpr (is_floating<T>) {
     if (how == ReduceOp::mean) parcel /= group.size();
+    // MPI's and NCCL's comparisons may pass over a NaN.
+    if (how == ReduceOp::min || how == ReduceOp::max) {
+      const auto nans = parcel_of<Wide<T>>(op, isnan(x));
+      if (!exchange_tensor(op, "nan", group, nans, Operation::sum)) return;
+      assign(parcel, where(nans > 0, not_a_number<Wide<T>>, parcel));
+    }
   }
   assign(x, cast<T>(parcel));
 }
