@@ -4,7 +4,7 @@
 #include "weft/autodiff/tape.hpp"
 #include "weft/distributed/buckets.hpp"
 #include "weft/distributed/collectives.hpp"
-#include "weft/io/checkpoint.hpp"
+#include "weft/distributed/rank_streams.hpp"
 #include "weft/io/weights.hpp"
 #include "weft/nn/parameters.hpp"
 
@@ -167,23 +167,13 @@ class DataParallel {
   /// Gives every rank the buffers of rank 0, such as running statistics, which each rank updates from its own data.
   void broadcast_buffers() { broadcast_all(inventory_.buffer_items); }
 
-  /// `io::save_checkpoint` on rank 0, after `broadcast_buffers`. Every rank gets its status. If a device is among the
-  /// parts, the file has each rank's random stream.
+  /// `io::save_checkpoint` on rank 0, after `broadcast_buffers`. Every rank gets its status. The file has each rank's
+  /// own random stream for each device among the parts, and its own seed for each loader that is not sharded.
   template <class... Parts>
   Status save_checkpoint(const std::string& path, const Parts&... parts) {
-    std::vector<std::uint64_t> streams;
-    if (const D* device = find_device(parts...)) {
-      const detail::RandomStream own = read_stream(state_of(*device));
-      streams.resize(2 * static_cast<std::size_t>(group_.size()));
-      streams[own_place()] = own.seed;
-      streams[own_place() + 1] = own.draws;
-    }
-    if (!broadcast_all(inventory_.buffer_items) ||
-        !detail::exchange_values<std::uint64_t>("save_checkpoint", "", group_, streams, detail::Operation::gather)) {
-      return take_error();
-    }
-    const Status own =
-        group_.rank() == 0 ? io::save_checkpoint(path, parts..., io::named(streams_key, streams)) : Status();
+    detail::RankStreams streams(group_, parts...);
+    if (!broadcast_all(inventory_.buffer_items) || !streams.gather()) return take_error();
+    const Status own = group_.rank() == 0 ? io::save_checkpoint(path, parts..., streams) : Status();
     return detail::first_failure("save_checkpoint", group_, own);
   }
 
@@ -192,39 +182,18 @@ class DataParallel {
   /// status, and none has changed.
   template <class... Parts>
   Status load_checkpoint(const std::string& path, Parts&&... parts) {
-    const D* device = find_device(parts...);
-    detail::RandomStream stream = device != nullptr ? read_stream(state_of(*device)) : detail::RandomStream{};
+    detail::RankStreams streams(group_, parts...);
     detail::files::PartName names[] = {detail::files::name_of(parts)...};
-    Status status = detail::read_checkpoint_together(
-        group_, path, names, [&](detail::files::Loading& pass) { detail::files::walk_parts(pass, names, parts...); });
-    if (status.ok() && device != nullptr && group_.rank() > 0) {
-      const auto saved = io::load_tensor<std::uint64_t>(Cpu({.threads = 1}), path, streams_key);
-      const auto streams = saved.ok() ? saved.value().to_vector() : std::vector<std::uint64_t>();
-      if (own_place() + 1 < streams.size()) stream = {streams[own_place()], streams[own_place() + 1]};
-      write_stream(state_of(*device), stream);
-    }
+    Status status = detail::read_checkpoint_together(group_, path, names, [&](detail::files::Loading& pass) {
+      detail::files::walk_parts(pass, names, parts...);
+      streams.read(pass);
+    });
+    if (status.ok() && group_.rank() > 0) streams.restore(parts...);
     return status;
   }
 
  private:
   static constexpr const char* op = "DataParallel";
-  static constexpr const char* streams_key = "random_by_rank";
-
-  template <class... Parts>
-  static const D* find_device(const Parts&... parts) {
-    const D* found = nullptr;
-    const auto look = [&]<class Part>([[maybe_unused]] const Part& part) {
-      if (found != nullptr) return;
-      if constexpr (std::is_same_v<Part, D>) found = &part;
-      if constexpr (detail::files::is_named<Part>) found = find_device(part.part);
-    };
-    (look(parts), ...);
-    return found;
-  }
-
-  static auto& state_of(const D& device) { return static_cast<typename D::WeftState&>(*detail::state_of(device)); }
-
-  std::size_t own_place() const { return 2 * static_cast<std::size_t>(group_.rank()); }
 
   bool begin(Gradients& gradients, double weight) {
     const bool begun = is_ready_

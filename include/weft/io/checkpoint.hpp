@@ -60,6 +60,16 @@ WEFT_NOINLINE inline bool settle_names(std::span<PartName> names) {
   return true;
 }
 
+// A part, out of any `named` around it.
+template <class X>
+auto& unnamed(X& part) {
+  if constexpr (is_named<std::remove_const_t<X>>) {
+    return unnamed(part.part);
+  } else {
+    return part;
+  }
+}
+
 template <class Pass, class... Parts>
 void walk_parts(Pass& pass, const PartName* name, Parts&... parts) {
   StateVisitor<Pass> visit(pass);
