@@ -50,6 +50,7 @@ target_compile_definitions(io_replacing_test PRIVATE WEFT_SHARDS_0_1="${CMAKE_CU
 foreach(test io_weights_test io_replacing_test)
   target_compile_definitions(${test} PRIVATE WEFT_LIBRARIES="$<JOIN:$<TARGET_PROPERTY:weft,WEFT_LIBRARIES>,+>")
 endforeach()
+target_compile_definitions(training_fit_test PRIVATE WEFT_FIRST_RUN="${CMAKE_CURRENT_SOURCE_DIR}/training/run_0.1.safetensors")
 weft_require(ZLIB zlib1g-dev WEFT_BUILD_TESTS)
 weft_require(JPEG libjpeg-dev WEFT_BUILD_TESTS)
 weft_require(PNG libpng-dev WEFT_BUILD_TESTS)

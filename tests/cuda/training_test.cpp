@@ -223,6 +223,27 @@ TEST(CudaTraining, ALoaderPutsItsBatchesOnTheGpu) {
   EXPECT_THAT(totals, testing::ElementsAre(10, 11));
 }
 
+// The host reads the figures only at the end of the epoch, by when the run has gone past the bad batch.
+TEST(CudaTraining, FitLeavesTheModelAtTheLastGoodStep) {
+  const auto rows = tensor<Shape<10, 1>>({1, 2, 3, 5, 4, 7, detail::not_a_number<float>, 0, 2, 6});
+  const auto trained = [&](const training::FitOptions& options, const char* message) {
+    const Cuda gpu;
+    auto model = build(gpu, nn::Sequential<nn::BatchNorm1d<1>, nn::Linear<1, 1>>{});
+    optim::Adam optimizer(model, {.lr = 0.1});
+    datasets::DataLoader loader(gpu, datasets::from_tensors(rows), {.batch_size = 2});
+    const auto objective = [&](const auto& x) { return mse_loss(model(x), x); };
+    EXPECT_STREQ(training::fit(model, optimizer, loader, objective, options).status().message(), message);
+    std::vector<std::byte> bytes;
+    io::save_checkpoint(bytes, model, optimizer).check();
+    return bytes;
+  };
+  const auto good = trained({.steps = 3, .progress = false}, "");
+  for (const bool captures : {false, true}) {
+    EXPECT_TRUE(trained({.capture = captures, .progress = false}, "fit: the loss is nan at step 4, in epoch 1") ==
+                good);
+  }
+}
+
 TEST(CudaTraining, RecomputeRepeatsItsRandomNumbers) {
   const Cuda gpu({.seed = 2});
   const auto x = ones(gpu, {64});

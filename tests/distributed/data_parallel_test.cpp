@@ -55,7 +55,8 @@ struct Trainer {
     options.progress = false;
     const auto objective = [&](const Inputs& x, const Labels& y) {
       const auto scores = model(x);
-      return std::tuple(cross_entropy(scores, y) * factor, training::Metric{"accuracy", training::accuracy(scores, y)});
+      return std::tuple(cross_entropy(scores, y) * factor + offset,
+                        training::Metric{"accuracy", training::accuracy(scores, y)});
     };
     return training::fit(model, optimizer, loader, objective, options, parallel, training::validate_on(validation),
                          training::each_step(after_step));
@@ -88,6 +89,7 @@ struct Trainer {
   Loader loader{dev, samples(41, 7), group.shard({.batch_size = 10, .shuffle = true})};
   Loader validation{dev, samples(13, 8), group.shard({.batch_size = 6})};
   Tensor<Shape<>> factor = ones<Shape<>>(dev);
+  Tensor<Shape<>> offset = zeros<Shape<>>(dev);
   std::function<void(training::Run&)> after_step = [](training::Run&) {};
 };
 
@@ -275,6 +277,59 @@ TEST_F(Parallel, EveryRankHearsOfOneRanksBadLossOrFile) {
   EXPECT_EQ(saved.parallel.load_checkpoint(folder_ + (is_last_ ? "/other" : "/file"), saved.model).code(),
             ErrorCode::io);
   EXPECT_TRUE(values(saved.state()) == values(before));
+}
+
+TEST_F(Parallel, OneRanksBadStepReachesNoRanksModel) {
+  for (const bool captures : {false, true}) {
+    Trainer t(group_, {.is_noisy = true});
+    std::vector<double> good;
+    t.after_step = [&](training::Run& run) {
+      if (is_last_ && run.step == 2) assign(t.offset, std::nan(""));  // the gradients stay finite
+      good = values(t.state());
+    };
+    EXPECT_THAT(t.fit({.capture = captures}).status().message(), HasSubstr("the loss is nan at step 3"));
+    EXPECT_TRUE(values(t.state()) == good);
+  }
+}
+
+TEST_F(Parallel, FitGivesTheRanksOneOrderThoughOneHasLookedAtABatch) {
+  Trainer t(group_);
+  Trainer one(alone_);
+  if (group_.rank() == 0) t.loader.next();
+  one.loader.next();
+  t.fit({}).value();
+  one.fit({}).value();
+  expect_close(t.state(), one.state());
+}
+
+TEST_F(Parallel, FitResumesEachRanksOwnStreamsAndLoader) {
+  const auto launch = [&](const char* name, std::int64_t steps) {
+    const auto rank = static_cast<std::uint64_t>(group_.rank());
+    default_device().manual_seed(rank);
+    Trainer t(group_);
+    const Cpu noise({.seed = 9, .threads = 1});
+    t.loader = Trainer::Loader(t.dev, samples(12, rank), {.batch_size = 3, .shuffle = true, .seed = rank});
+    t.after_step = [&](training::Run& run) {
+      if (is_last_) rand<Shape<>>(noise);
+      const double drawn = rand<Shape<>>().item() + rand<Shape<>>(noise).item();
+      run.history.add("drawn", run.step, drawn);
+    };
+    const double last = t.fit(in(name, {.steps = steps})).value().history["drawn"].back().value;
+    return std::pair(values(t.state()), last);
+  };
+  launch("parts", 2);
+  EXPECT_TRUE(launch("parts", 6) == launch("whole", 6));
+}
+
+TEST_F(Parallel, LoadsTheRandomStreamsOfTheFirstRelease) {
+  Trainer t(group_);
+  const std::vector<std::uint64_t> streams{10, 0, 11, 0, 12, 0};
+  if (group_.rank() == 0) {
+    io::save_checkpoint(folder_ + "/file", Cpu({.seed = 10}), io::named("random_by_rank", streams)).check();
+  }
+  barrier(group_);
+  t.parallel.load_checkpoint(folder_ + "/file", t.dev).check();
+  EXPECT_EQ(values(rand(t.dev, {4})), values(rand(Cpu({.seed = 10U + group_.rank(), .threads = 1}), {4})));
 }
 
 TEST_F(Parallel, ACheckpointLoadsOnEveryRankOrOnNone) {

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <fstream>
 #include <functional>
 #include <random>
 
@@ -31,8 +32,9 @@ auto samples(Index count, std::uint64_t seed) {
 // A run with everything that has state: shuffling, noise in the data, dropout, statistics, moments and two schedules.
 struct Trainer {
   auto objective(const Inputs& x, const Labels& y) const {
-    const auto scores = model(x);
-    return std::tuple(cross_entropy(scores, y) * factor, training::Metric{"accuracy", training::accuracy(scores, y)});
+    const auto scores = model(alter_input(x));
+    return std::tuple(alter_loss(cross_entropy(scores, y) * factor),
+                      training::Metric{"accuracy", training::accuracy(scores, y) * accuracy_factor});
   }
 
   Result<training::Run> fit(FitOptions options) {
@@ -50,6 +52,12 @@ struct Trainer {
     return bytes;
   }
 
+  std::vector<std::byte> state() const {
+    std::vector<std::byte> bytes;
+    io::save_checkpoint(bytes, model, optimizer).check();
+    return bytes;
+  }
+
   Cpu dev{{.seed = 1, .threads = 1}};
   Built<Net> model = build(dev, Net{});
   optim::Adam<> optimizer{model, {.lr = 0.03}};
@@ -59,6 +67,9 @@ struct Trainer {
   Loader loader{dev, samples(70, 2), {.batch_size = 16, .shuffle = true}};  // 5 steps, the last of 6 samples
   Loader validation{dev, samples(50, 3), {.batch_size = 32}};
   Tensor<Shape<>> factor = ones<Shape<>>(dev);
+  float accuracy_factor = 1;
+  std::function<Inputs(const Inputs&)> alter_input = std::identity();
+  std::function<Tensor<Shape<>>(const Tensor<Shape<>>&)> alter_loss = std::identity();
   std::function<void(training::Run&)> after_step = [](training::Run&) {};
   int epochs_seen = 0;
 };
@@ -253,7 +264,7 @@ TEST_F(FitTest, ALossThatIsNotFiniteNamesItsStepAndSavesNothing) {
     const Status status = trainer.fit(options).status();
     EXPECT_EQ(status.code(), ErrorCode::not_finite);
     EXPECT_STREQ(status.message(), "fit: the loss is inf at step 8, in epoch 2");
-    EXPECT_TRUE(capture || all(isfinite(nn::get<0>(trainer.model).weight)).item());
+    EXPECT_TRUE(trainer.weights() == good);
     io::load_checkpoint(options.folder + "/latest.safetensors", trainer.model).check();
     EXPECT_TRUE(trainer.weights() == good);
   }
@@ -262,6 +273,245 @@ TEST_F(FitTest, ALossThatIsNotFiniteNamesItsStepAndSavesNothing) {
   trainer.after_step = [&](training::Run&) { assign(nn::get<4>(trainer.model).bias, detail::infinity<float>); };
   EXPECT_THAT(trainer.fit(in("weights", {.checkpoint_every = 1})).status().message(), HasSubstr("after step 1"));
   EXPECT_FALSE(std::filesystem::exists(folder_ / "weights/latest.safetensors"));
+}
+
+TEST_F(FitTest, NothingThatIsNotFiniteReachesTheModelOrTheOptimizer) {
+  const auto expect_refusal = [&](const char* message, FitOptions options, const auto& spoil) {
+    for (const bool capture : {false, true}) {
+      Trainer trainer;
+      const auto bad = zeros<Shape<>>(trainer.dev);  // 1 from step 4 on
+      spoil(trainer, bad);
+      std::vector<std::byte> good;
+      trainer.after_step = [&](training::Run& run) {
+        assign(bad, run.step == 3 ? 1 : 0);
+        good = trainer.state();
+      };
+      options.capture = capture;
+      const Status status = trainer.fit(options).status();
+      EXPECT_EQ(status.code(), ErrorCode::not_finite);
+      EXPECT_THAT(status.message(), AllOf(HasSubstr(message), HasSubstr("at step 4")));
+      EXPECT_TRUE(trainer.state() == good) << message;
+    }
+  };
+  const auto input = [](Trainer& t, auto bad) { t.alter_input = [bad](const Inputs& x) { return x / (1 - bad); }; };
+  const auto slope = [](Trainer& t, auto bad) { t.alter_loss = [bad](const auto& x) { return sqrt(x * (1 - bad)); }; };
+  const auto huge = [](Trainer& t, auto bad) { t.alter_loss = [bad](const auto& x) { return x * (1 + 1e30 * bad); }; };
+  const auto spread = [](Trainer& t, auto bad) {
+    t.alter_input = [bad](const Inputs& x) { return x * (1 + 1e25 * bad); };
+    t.alter_loss = [](const auto& x) { return nan_to_num(x); };
+  };
+  expect_refusal("the loss is nan", {}, input);
+  expect_refusal("the gradient of \"0.weight\" is not finite", {}, slope);
+  expect_refusal("a gradient is not finite", {.max_grad_norm = 1}, slope);
+  expect_refusal("or its square is not", {}, huge);
+  expect_refusal("the buffer \"1.running_var\" is not finite", {}, spread);
+
+  Trainer trainer;
+  const auto before = trainer.state();
+  trainer.alter_loss = [](const auto&) -> Tensor<Shape<>> { throw std::runtime_error("after the forward pass"); };
+  EXPECT_ANY_THROW(static_cast<void>(trainer.fit({})));
+  EXPECT_TRUE(trainer.state() == before);
+}
+
+// It is no `optim::Optimizer`, so it takes whatever step it is given.
+struct Descent {
+  static constexpr const char* part_name = "descent";
+  static double lr() { return 0.25; }
+  void step(const Gradients& gradients) const { weight -= lr() * gradients[weight]; }
+  void visit_state(auto& /*visit*/) {}
+
+  Tensor<Shape<1, 1>> weight;
+};
+
+TEST_F(FitTest, AnOptimizerOfYourOwnGetsNoBadStep) {
+  const Cpu dev({.threads = 1});
+  auto model = build(dev, nn::Linear<1, 1>{{.bias = false}});
+  assign(model.weight, 1);
+  Descent optimizer{model.weight};
+  datasets::DataLoader loader(dev, datasets::from_tensors(tensor<Shape<3, 1>>(dev, {1, 0, 1})));
+  const auto objective = [&](const auto& x) { return sqrt(sum(square(model(x)))); };
+  EXPECT_THAT(training::fit(model, optimizer, loader, objective, {.progress = false}).status().message(),
+              HasSubstr("the gradient of \"weight\" is not finite"));
+  EXPECT_EQ(model.weight.item(), 0.75);
+}
+
+TEST_F(FitTest, ANanFromOutsideAStepIsAnErrorAndIsNotSaved) {
+  Trainer watching;
+  watching.accuracy_factor = detail::not_a_number<float>;
+  EXPECT_STREQ(watching.fit(in("metric", {.minimize = "accuracy"})).status().message(),
+               "fit: the validation accuracy is nan at step 5, in epoch 1");
+  EXPECT_FALSE(std::filesystem::exists(folder_ / "metric/latest.safetensors"));
+  EXPECT_TRUE(watching.fit({}).ok());
+
+  Trainer trainer;
+  trainer.after_step = [&](training::Run&) { assign(nn::get<1>(trainer.model).running_var, detail::infinity<float>); };
+  EXPECT_THAT(trainer.fit(in("buffer", {.checkpoint_every = 1})).status().message(),
+              HasSubstr("the buffer \"1.running_var\" is not finite after step 1"));
+  EXPECT_FALSE(std::filesystem::exists(folder_ / "buffer/latest.safetensors"));
+}
+
+// It has a mask and a running minimum, which both hold infinities.
+struct Masked {
+  nn::Linear<4, 3> linear{};
+  nn::Buffer<Shape<3>> mask{nn::init::zeros()}, least{nn::init::zeros()};
+  WEFT_MODULE(Masked, linear, mask, least);
+
+  static auto forward(auto& self, const Inputs& x) {
+    const auto y = self.linear(x) + self.mask;
+    assign(self.least, minimum(self.least, amin<0>(detach(y))));
+    return y;
+  }
+};
+
+TEST_F(FitTest, AScalersSkippedStepsAndInfiniteMasksAreOrdinary) {
+  Trainer t;
+  auto model = build(t.dev, Masked{});
+  assign(select<0>(model.mask, 0), -detail::infinity<float>);
+  assign(model.least, detail::infinity<float>);
+  optim::SGD optimizer(model, {.lr = 0.1});
+  optim::GradScaler scaler(t.dev, {.init_scale = 3e38});
+  float factor = 100;
+  const auto objective = [&](const Inputs& x, const Labels& y) {
+    return sqrt(cross_entropy(model(x), clamp_min(y, 1)) * factor) * 100;
+  };
+  // It validates on its own loader, which must not cost it a batch.
+  const auto fit = [&](const FitOptions& options) {
+    return training::fit(model, optimizer, t.loader, objective, options, scaler, training::validate_on(t.loader));
+  };
+  const auto start = values(model.linear.weight);
+  fit({.steps = 2, .progress = false}).value();
+  EXPECT_EQ(values(model.linear.weight), start);
+  fit({.epochs = 4, .validate_every = 3, .progress = false}).value();
+  EXPECT_NE(values(model.linear.weight), start);
+  EXPECT_EQ(t.loader.epoch(), 4);
+  EXPECT_EQ(t.loader.position(), 5);
+
+  factor = 0;
+  EXPECT_THAT(fit({.steps = 400, .validate_every = 400, .progress = false}).status().message(),
+              HasSubstr("not finite at any loss scale"));
+}
+
+TEST_F(FitTest, KeepsItsPlaceWhateverACallbackDoesWithTheLoader) {
+  const FitOptions options{.epochs = 3, .checkpoint_every = 1};
+  Trainer().fit(in("plain", options)).value();
+  for (int steps = 0; steps < 15; steps += 4) {
+    Trainer t;
+    t.after_step = [&](training::Run& run) {
+      EXPECT_EQ(t.loader.position(), (run.step - 1) % 5 + 1);
+      if (run.step % 3 == 0) t.loader.next();
+      if (run.step % 3 == 1) t.loader.set_epoch(0);
+      EXPECT_EQ(std::ranges::distance(t.loader), 5);
+      run.interrupted = run.step % 4 == 0;
+    };
+    t.fit(in("meddled", options)).value();
+  }
+  expect_same_runs("plain", "meddled");
+
+  Trainer t;
+  t.fit(in("plain", options)).value();
+  EXPECT_EQ(std::ranges::distance(t.loader), 5);
+  t.after_step = [&](training::Run&) { t.loader = Trainer::Loader(t.dev, samples(9, 1), {.batch_size = 4}); };
+  EXPECT_THAT(t.fit({}).status().message(), HasSubstr("had 5 batches, and now has 3"));
+}
+
+TEST_F(FitTest, ResumesEveryStreamThatItDrewFrom) {
+  // `change` is what the program does differently from its first launch.
+  enum class Change { nothing, seed, order };
+  const auto launch = [&](const std::string& name, std::int64_t until, Change change = Change::nothing) {
+    default_device().manual_seed(0);
+    Trainer t;
+    t.loader = Trainer::Loader(Cpu({.threads = 1}), samples(70, 2), {.batch_size = 16});  // dropout draws on another
+    for (int more = 0; more < 9 && change == Change::order; ++more) static_cast<void>(Cpu({.threads = 1}));
+    const Cpu twins[] = {Cpu({.threads = 1}), Cpu({.threads = 1})};
+    const Cpu own({.seed = change == Change::seed ? 8U : 7U, .threads = 1});
+    const Cpu restarted({.threads = 1});
+    std::vector<Tensor<Shape<>>> kept;
+    t.alter_input = [&](const Inputs& x) {
+      return x + randn<Shape<4>>() + randn<Shape<4>>(own) + randn<Shape<4>>(twins[t.loader.position() % 2]);
+    };
+    t.after_step = [&](training::Run& run) {
+      if (run.step % 3 == 0) restarted.manual_seed(static_cast<std::uint64_t>(run.step));
+      kept.push_back(rand<Shape<>>(Cpu({.seed = 3, .threads = 1})));
+      run.history.add("noise", run.step, rand<Shape<>>(restarted).item() + kept.back().item());
+      run.interrupted = run.step == until;
+    };
+    const training::Run run = t.fit(in(name, {.epochs = 2})).value();
+    std::vector<double> noise;
+    for (const training::Point& point : run.history["noise"]) noise.push_back(point.value);
+    return std::pair(t.weights(), noise);
+  };
+  const auto whole = launch("whole", 0);
+  for (const std::int64_t until : {1, 2, 3, 5, 6, 7}) launch("pieces", until);
+  EXPECT_FAILS("cannot tell it from another", launch("pieces", 0, Change::order));
+  EXPECT_TRUE(launch("pieces", 0, Change::seed) == whole);
+}
+
+TEST_F(FitTest, RefusesAFolderWithAnyFileOfAnotherRun) {
+  const auto message = [](const FitOptions& options) { return std::string(Trainer().fit(options).status().message()); };
+  Trainer().fit(in("first", {})).value();
+  int files = 0;
+  for (const auto& entry : std::filesystem::directory_iterator(folder_ / "first")) {
+    ++files;
+    const std::string name = entry.path().filename();
+    if (name == "latest.safetensors") continue;
+    std::filesystem::create_directory(folder_ / name);
+    std::filesystem::copy(entry.path(), folder_ / name);
+    EXPECT_THAT(message({.folder = folder_ / name}), HasSubstr(name + " is from another run"));
+    EXPECT_THAT(message(in(name, {})), HasSubstr(name + " is from another run"));
+    EXPECT_TRUE(file(name + "/" + name) == file("first/" + name));
+    EXPECT_EQ(std::ranges::distance(std::filesystem::directory_iterator(folder_ / name)), 1);
+  }
+  EXPECT_EQ(files, 5);
+
+  // Other files do no harm, and neither does an attempt that failed at once.
+  std::filesystem::create_directory(folder_ / "notes");
+  std::ofstream(folder_ / "notes/settings.json") << "{}";
+  EXPECT_THAT(message({.folder = folder_ / "notes", .minimize = "f1"}), HasSubstr("no figure"));
+  EXPECT_EQ(message({.folder = folder_ / "notes"}), "");
+}
+
+TEST_F(FitTest, AFolderIsInUseJustAsLongAsItsRunLives) {
+  const auto message = [&] { return std::string(Trainer().fit(in("run", {})).status().message()); };
+  int to_test[2];
+  int to_run[2];
+  ASSERT_TRUE(pipe(to_test) == 0 && pipe(to_run) == 0);
+  char byte = 0;
+  const pid_t run = fork();
+  if (run == 0) {
+    close(to_run[1]);
+    Trainer trainer;
+    // Before its first checkpoint it has a child, which outlives it.
+    trainer.after_step = [&](training::Run& at) {
+      if (at.step < 3) return;
+      byte = message().find("in use") != std::string::npos ? 'y' : 'n';
+      if (fork() == 0 && write(to_test[1], &byte, 1) < 0) _exit(2);
+      _exit(static_cast<int>(read(to_run[0], &byte, 1)));
+    };
+    _exit(trainer.fit(in("run", {.log_every = 1})).ok() ? 0 : 1);
+  }
+  close(to_test[1]);
+  ASSERT_EQ(read(to_test[0], &byte, 1), 1);
+  EXPECT_EQ(byte, 'y');
+  EXPECT_THAT(message(), HasSubstr("is in use by another run"));
+  kill(run, SIGKILL);
+  waitpid(run, nullptr, 0);
+  EXPECT_EQ(message(), "");
+  for (const int end : {to_test[0], to_run[0], to_run[1]}) close(end);
+}
+
+// The file is from an interrupt at step 7 of this run.
+TEST_F(FitTest, ResumesAFolderOfTheFirstRelease) {
+  std::filesystem::create_directory(folder_ / "old");
+  std::filesystem::copy(WEFT_FIRST_RUN, folder_ / "old/latest.safetensors");
+  Trainer resumed;
+  std::int64_t first = 0;
+  resumed.after_step = [&](training::Run& run) { first = first == 0 ? run.step : first; };
+  const training::Run run = resumed.fit(in("old", {.epochs = 3})).value();
+  EXPECT_EQ(first, 8);
+  EXPECT_EQ(run.history["loss/train"].size(), 3);
+  Trainer whole;
+  whole.fit({.epochs = 3}).value();
+  EXPECT_THAT(values(nn::get<4>(resumed.model).weight), near(values(nn::get<4>(whole.model).weight)));
 }
 
 TEST_F(FitTest, KeepsTheModeOfEachPart) {

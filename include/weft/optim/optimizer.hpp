@@ -6,6 +6,7 @@
 
 namespace weft::detail::inline WEFT_CONFIG {
 struct OptimizerMover;
+struct TrainedParameters;
 struct Unfilled {};
 
 // Naming its `Type` gives one short error, at the line that made the optimizer.
@@ -133,6 +134,7 @@ class Optimizer {
   friend struct detail::Access;
   friend struct detail::files::OptimizerState;
   friend struct detail::OptimizerMover;
+  friend struct detail::TrainedParameters;
 
   detail::List<Group>& groups() const { return static_cast<Groups*>(state_.get())->list; }
 

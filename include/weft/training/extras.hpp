@@ -40,6 +40,9 @@ struct Extra<Validation<Loader>> {
 struct OneRank {
   static constexpr Loop::Ranks ranks() { return {0, 1}; }
   static void sum(const char* /*topic*/, std::span<double> /*values*/) {}
+  static void sum(const IsTensor auto& /*x*/) {}
+  static void take_first(std::span<std::uint64_t> /*words*/) {}
+  static void join(std::vector<std::uint64_t>& /*words*/) {}
   static Status first_failure(const Status& own) { return own; }
   static Status compare(const auto& /*model*/) { return {}; }
   static void share_buffers() {}

@@ -1,11 +1,12 @@
 // The training loop.
 #pragma once
 
-#include "weft/autodiff/tape.hpp"
 #include "weft/capture/capture.hpp"
+#include "weft/datasets/loader.hpp"
 #include "weft/nn/state.hpp"
-#include "weft/optim/clipping.hpp"
 #include "weft/training/extras.hpp"
+#include "weft/training/step.hpp"
+#include "weft/training/streams.hpp"
 
 namespace weft::detail::inline WEFT_CONFIG {
 
@@ -44,116 +45,54 @@ class ModeScope {
   std::vector<bool> modes_;
 };
 
-// So that the next batch is the first of an epoch.
-void start_epoch(auto& loader) {
-  if (loader.position() != 0) loader.set_epoch(loader.epoch() + (loader.position() == loader.size() ? 1 : 0));
-}
-
-// The loss and the metrics of a batch, as a tuple of tensors. The first call adds the metrics' names to the loss's.
-auto measure(auto& objective, std::vector<std::string>& names, const auto&... batch) {
-  auto result = objective(batch...);
-  if constexpr (IsTensor<decltype(result)>) {
-    return std::tuple(std::move(result));
-  } else {
-    const auto split = [&]<class Loss, class... X>(const Loss& loss, const training::Metric<X>&... metrics) {
-      static_assert(IsTensor<Loss>, "fit: the objective must return a loss, or a tuple of a loss and Metric values");
-      if (names.size() == 1) (names.emplace_back(metrics.name), ...);
-      return std::tuple(loss, metrics.value...);
-    };
-    return std::apply(split, result);
-  }
-}
-
-template <class S, class T, class D>
-double read_figure(const Tensor<S, T, D>& figure) {
-  if (figure.valid() && figure.numel() != 1) {
-    return fail(ErrorCode::shape_mismatch, "fit: a loss or a metric has the shape ", figure.shape(),
-                ", and must have one element");
-  }
-  return static_cast<double>(erased(figure).item());
-}
-
-// The figures of batches, kept until they are needed so that a GPU is not waited for at each.
-template <class Tensors>
-class Unread {
- public:
-  // Whether it is time to `drain`.
-  bool add(Tensors figures, Index samples) {
-    batches_.emplace_back(std::move(figures), samples);
-    return std::is_same_v<DeviceOf<std::tuple_element_t<0, Tensors>>, Cpu> || batches_.size() >= most;
-  }
-
-  // Calls `use(values, samples)` for each batch.
-  void drain(const auto& use) {
-    for (const auto& [figures, samples] : batches_) {
-      use(std::apply([](const auto&... figure) { return std::array{read_figure(figure)...}; }, figures), samples);
-    }
-    batches_.clear();
-  }
-
- private:
-  static constexpr std::size_t most = 64;
-  std::vector<std::pair<Tensors, Index>> batches_;
-};
-
-template <class Model, class Optimizer, class Objective, class Scaler, class Team>
-struct TrainingStep {
-  auto operator()(const auto& first, const auto&... rest) const {
-    Tape tape;
-    auto figures = measure(objective, names, first, rest...);
-    const auto& loss = std::get<0>(figures);
-    // Where reading the loss costs nothing, a bad one leaves the parameters as they were.
-    if (std::is_same_v<DeviceOf<std::remove_cvref_t<decltype(loss)>>, Cpu> && !options.capture &&
-        team.ranks().size == 1 && !is_finite(read_figure(loss))) {
-      return figures;
-    }
-    Gradients gradients = differentiate(tape, loss, first.size(0));
-    if (options.max_grad_norm > 0) optim::clip_grad_norm(model, gradients, options.max_grad_norm);
-    optimizer.step(gradients);
-    if constexpr (scales) scaler->update();
-    return figures;
-  }
-
-  Gradients differentiate(Tape& tape, const auto& loss, Index samples) const {
-    if constexpr (scales) {
-      Gradients gradients = team.backward(tape, scaler->scale(loss), samples);
-      scaler->unscale(gradients);
-      return gradients;
+// The model, and those among the extras.
+template <class Model, class... Extras>
+auto models_of(Model& model, Extras&... extras) {
+  [[maybe_unused]] const auto if_model = []<class X>([[maybe_unused]] const X& part) {
+    if constexpr (IsBuilt<X>) {
+      return std::tie(part);
     } else {
-      return team.backward(tape, loss, samples);
+      return std::tuple();
     }
-  }
-
-  static constexpr bool scales = !std::is_null_pointer_v<Scaler>;
-
-  Model& model;
-  Optimizer& optimizer;
-  Objective& objective;
-  const training::FitOptions& options;
-  std::vector<std::string>& names;
-  Scaler scaler;
-  Team team;
-};
+  };
+  return std::tuple_cat(std::tie(model), if_model(files::unnamed(extras))...);
+}
 
 template <class Model, class Optimizer, class Loader, class Objective, class... Extras>
 class Fit final : Loop {
-  using Step = TrainingStep<Model, Optimizer, Objective, decltype(find_scaler(std::declval<Extras&>()...)),
+  using Parameter = decltype(TrainedParameters::type<Model>(std::declval<Optimizer*>()));
+  using Guard = StepGuard<ElementOf<Parameter>, DeviceOf<Parameter>,
+                          decltype(models_of(std::declval<Model&>(), std::declval<Extras&>()...))>;
+  using Step = TrainingStep<Model, Optimizer, Objective, Guard, decltype(find_scaler(std::declval<Extras&>()...)),
                             decltype(find_team(std::declval<Extras&>()...))>;
+  using Outcome = decltype(std::apply(std::declval<Step&>(), std::declval<Loader&>().next()));
   static_assert((0 + ... + is_validation<Extras>) <= 1, "fit: there can be only one validate_on");
 
  public:
   Fit(Model& model, Optimizer& optimizer, Loader& loader, Objective& objective, const training::FitOptions& options,
       Extras&... extras)
       : Loop(options, epoch_of(loader), find_team(extras...).ranks()),
-        step_{model, optimizer, objective, options, names_, find_scaler(extras...), find_team(extras...)},
+        guard_(models_of(model, extras...)),
+        step_{model, optimizer, objective, options, names_, guard_, find_scaler(extras...), find_team(extras...)},
         loader_(loader),
+        batches_(loader.size()),
+        place_(Access::state(loader)->place),
         extras_(extras...) {}
+
+  ~Fit() override {
+    hold_place();
+    Access::state(loader_)->end_turn();
+    Access::state(loader_)->stop();
+  }
 
   Result<training::Run> run() {
     std::optional<ModeScope<Model>> training_mode;
     if (!step_.model.training()) training_mode.emplace(step_.model, true);
     start_epoch(loader_);
+    place_ = Access::state(loader_)->place;
     check_shard("loader", loader_.options().rank, loader_.options().world_size);
+    if (!step_.options.folder.empty())
+      streams_.emplace(step_.team.ranks().own, state_of(loader_.device()), model_device());
     return Loop::run();
   }
 
@@ -163,15 +102,76 @@ class Fit final : Loop {
     return {loader.size(), batch_size, smaller(loader.dataset().size(), loader.size() * batch_size)};
   }
 
+  DeviceState* model_device() const {
+    DeviceState* device = nullptr;
+    visit_nodes(step_.model, [&](const Path*, Role, const Handle& node) {
+      if (device == nullptr && node) device = node->device;
+    });
+    return device;
+  }
+
+  // The ranks' slices fit together only in one order, and one rank may have looked at a batch that the others have not.
+  void start_epoch(auto& loader) {
+    auto& state = *Access::state(loader).get();
+    state.end_turn();
+    state.start_epoch();
+    std::uint64_t words[] = {static_cast<std::uint64_t>(loader.epoch()), loader.options().seed};
+    step_.team.take_first(words);
+    state.set_place({static_cast<Index>(words[0])});
+    if (loader.options().world_size > 1) state.set_seed(words[1]);
+  }
+
+  // Puts the loader back where the run stands, whatever else has used it. A loop over it then counts as nested.
+  void hold_place() {
+    auto& state = *Access::state(loader_).get();
+    if (state.batches != batches_) return;
+    state.end_turn();
+    state.set_place(place_);
+    state.in_loop = true;
+  }
+
   void take_step() override {
+    if (loader_.size() != batches_) {
+      return static_cast<void>(refuse("the loader had ", batches_, " batches, and now has ", loader_.size(),
+                                      ": call fit again for another loader"));
+    }
+    hold_place();
     const auto batch = loader_.next();
-    if (!holds()) return;
-    auto figures = step_.options.capture ? std::apply(captured_, batch) : std::apply(step_, batch);
-    if (holds() && unread_.add(std::move(figures), std::get<0>(batch).size(0))) settle();
+    place_ = Access::state(loader_)->place;
+    if (!holds() || !start_guard()) return;
+    Outcome outcome = attempt(batch);
+    if (streams_) streams_->end_step();
+    if (!holds()) return guard_.roll_back();
+    if (unread_.add(std::move(outcome), std::get<0>(batch).size(0))) settle();
+  }
+
+  bool start_guard() {
+    if (guard_.has_started()) return true;
+    TrainedParameters::for_each(step_.optimizer, step_.model, [&](std::string_view, const Handle& parameter) {
+      if (!guard_.has_started()) guard_.start(parameter);
+    });
+    return holds() && (guard_.has_started() || refuse("the optimizer has no parameters"));
+  }
+
+  Outcome attempt(const auto& batch) {
+    const auto step = [&] { return step_.options.capture ? std::apply(captured_, batch) : std::apply(step_, batch); };
+#if WEFT_EXCEPTIONS
+    try {
+      return step();
+    } catch (...) {
+      guard_.roll_back();
+      throw;
+    }
+#else
+    return step();
+#endif
   }
 
   void settle() override {
-    unread_.drain([&](std::span<const double> values, Index samples) { count(values, samples); });
+    unread_.drain([&](const Outcome& outcome, Index samples) {
+      const auto& [figures, sums] = outcome;
+      count(read_figures(figures), samples, guard_.explain(step_.optimizer, sums, step_.options.max_grad_norm > 0));
+    });
   }
 
   void validate(Figures& figures) override {
@@ -187,11 +187,13 @@ class Fit final : Loop {
         return;
       const ModeScope<Model> eval_mode(step_.model, false);
       const auto evaluate = [&](const auto&... batch) { return measure(step_.objective, names_, batch...); };
-      const auto add = [&](std::span<const double> values, Index samples) {
-        figures.add(values, static_cast<double>(samples));
+      using Tensors = decltype(std::apply(evaluate, validation.loader.next()));
+      const auto add = [&](const Tensors& tensors, Index samples) {
+        figures.add(read_figures(tensors), static_cast<double>(samples));
       };
-      Unread<decltype(std::apply(evaluate, validation.loader.next()))> unread;
-      start_epoch(validation.loader);
+      Unread<Tensors, DeviceOf<std::tuple_element_t<0, Tensors>>> unread;
+      hold_place();
+      if (static_cast<const void*>(&validation.loader) != &loader_) start_epoch(validation.loader);
       for (const auto& batch : validation.loader) {
         if (unread.add(std::apply(evaluate, batch), std::get<0>(batch).size(0))) unread.drain(add);
       }
@@ -201,6 +203,7 @@ class Fit final : Loop {
   }
 
   void notify([[maybe_unused]] const Notice& notice) override {
+    hold_place();
     std::apply([&](Extras&... extra) { (Extra<Extras>::notify(extra, notice), ...); }, extras_);
   }
 
@@ -211,31 +214,40 @@ class Fit final : Loop {
 
   double rate() const override { return step_.optimizer.lr(); }
 
-  bool model_is_finite() const override {
-    bool finite = true;
-    nn::for_each_parameter(step_.model, [&](std::string_view /*key*/, const auto& parameter) {
-      finite = finite && all(isfinite(erased(parameter))).item();
-    });
-    return finite;
-  }
+  Text inspect_model() override { return guard_.inspect(); }
 
   // Calls `action` with every part of a checkpoint.
   Status with_parts(const auto& action) {
     auto device = loader_.device();
     const auto join = [&](Extras&... extra) {
-      return std::tuple_cat(std::tie(step_.model, step_.optimizer, device, loader_, static_cast<Loop&>(*this)),
-                            Extra<Extras>::parts(extra)...);
+      return std::tuple_cat(
+          std::tie(step_.model, step_.optimizer, device, loader_, static_cast<Loop&>(*this), *streams_),
+          Extra<Extras>::parts(extra)...);
     };
     auto parts = std::apply(join, extras_);
     return std::apply(action, parts);
   }
 
   Status save(const std::string& path) override {
+    hold_place();
+    step_.team.join(streams_->collect());
     return with_parts([&](auto&... parts) { return step_.team.save(path, parts...); });
   }
 
+  // A loop in a callback starts a new epoch, as it does in a run that never stopped.
   Status load(const std::string& path) override {
-    return with_parts([&](auto&... parts) { return step_.team.load(path, parts...); });
+    const auto forget_load = []<class X>([[maybe_unused]] X& part) {
+      if constexpr (is_loader<X>) Access::state(part)->resumes = false;
+    };
+    Status status = with_parts([&](auto&... parts) {
+      Status loaded = step_.team.load(path, parts...);
+      (forget_load(files::unnamed(parts)), ...);
+      return loaded;
+    });
+    place_ = Access::state(loader_)->place;
+    // Weft 0.1 saved whatever place a callback had left the loader at.
+    if (place_.position % batches_ != steps_taken() % batches_) place_.position = steps_taken() % batches_;
+    return status;
   }
 
   Status keep_best(const std::string& path) override {
@@ -249,11 +261,15 @@ class Fit final : Loop {
 
   void restore_best() override { nn::copy_state(step_.model, *best_); }
 
+  Guard guard_;
   Step step_;
   Captured<Step> captured_{step_};
   Loader& loader_;
+  Index batches_;
+  loading::Place place_;
   std::tuple<Extras&...> extras_;
-  Unread<decltype(std::apply(std::declval<Step&>(), std::declval<Loader&>().next()))> unread_;
+  Unread<Outcome, DeviceOf<Parameter>> unread_;
+  std::optional<RunStreams> streams_;  // where there are checkpoints
   std::optional<Model> best_;
 };
 
@@ -268,7 +284,8 @@ namespace weft::training::inline WEFT_CONFIG {
 ///     fit(model, optimizer, loader, [&](const auto& x, const auto& y) { return cross_entropy(model(x), y); },
 ///         {.epochs = 5, .folder = "run"}, validate_on(test_loader), each_step(schedule)).value();
 ///
-/// The result is a failure for a bad option or file, and for a loss that is not finite.
+/// The result is a failure for a bad option, file or folder, and for a loss, gradient or running statistic that is not
+/// finite. The model and the optimizer are then as they were before that step.
 template <class Model, class Optimizer, class Loader, class Objective, class... Extras>
 Result<Run> fit(Model& model, Optimizer& optimizer, Loader& loader, Objective objective, const FitOptions& options = {},
                 Extras&&... extras) {

@@ -13,6 +13,8 @@ int create_folders(const char* path) noexcept;
 
 namespace weft::detail::inline WEFT_CONFIG {
 
+inline constexpr std::string_view log_header = "step,name,value\n";
+
 inline Status make_folder(const std::string& path) {
   return files::guarded(path, [&] {
     errno = create_folders(path.c_str());
@@ -110,7 +112,7 @@ class Log {
       events_ = folder_ + "/" + detail::event_file_name();
       events.insert(0, detail::event_file_start(first_step));
       status = detail::make_folder(folder_);
-      if (status.ok()) status = detail::write_text(table, "step,name,value\n" + detail::curves_as_csv(all));
+      if (status.ok()) status = detail::write_text(table, std::string(detail::log_header) + detail::curves_as_csv(all));
     } else {
       status = detail::append_text(table, detail::curves_as_csv(fresh));
     }

@@ -5,44 +5,13 @@
 #include <optional>
 
 #include "weft/training/early_stopping.hpp"
+#include "weft/training/figures.hpp"
+#include "weft/training/folder.hpp"
 #include "weft/training/interrupt.hpp"
-#include "weft/training/log.hpp"
-#include "weft/training/metrics.hpp"
 #include "weft/training/progress.hpp"
 #include "weft/training/run.hpp"
 
 namespace weft::detail::inline WEFT_CONFIG {
-
-// The weighted means of the loss and the metrics.
-class Figures {
- public:
-  void add(std::span<const double> values, double weight) {
-    if (weight == 0) return;
-    if (sums_.size() != values.size() + 1) sums_.assign(values.size() + 1, 0);
-    for (std::size_t i = 0; i < values.size(); ++i) sums_[i] += values[i] * weight;
-    sums_.back() += weight;
-  }
-
-  // Those of `count` figures, and then the weight.
-  std::span<double> sums(std::size_t count) {
-    sums_.resize(count + 1);
-    return sums_;
-  }
-
-  std::size_t size() const { return sums_.empty() ? 0 : sums_.size() - 1; }
-  double operator[](std::size_t figure) const { return sums_[figure] / sums_.back(); }
-
-  template <class Visitor>
-  void visit_state(Visitor& visit) {
-    visit("sums", sums_);
-  }
-
- private:
-  std::vector<double> sums_;  // then the weight
-};
-
-// By its bits, so that it holds under -ffast-math too.
-inline bool is_finite(double value) { return (__builtin_bit_cast(std::uint64_t, value) >> 52U & 0x7FFU) != 0x7FFU; }
 
 enum class Moment { step, epoch, validation };
 
@@ -80,8 +49,10 @@ class Loop {
       while (run_.step < last_step() && !run_.stopped && !run_.interrupted && advance()) continue;
       if (options_.restore_best && run_.best_step > 0 && !run_.interrupted && holds()) restore_best();
     }
-    if (holds()) return std::move(run_);
-    if (log_) static_cast<void>(log_->write());  // the curves show how it came to this, but the first failure counts
+    // The curves show how it came to a failure, but the first failure counts.
+    if (!holds() && log_ && !run_.history.names().empty()) static_cast<void>(log_->write());
+    folder_.reset();
+    if (options_.folder.empty() ? holds() : holds_on_all({})) return std::move(run_);  // no rank finds it still locked
     return failure_;
   }
 
@@ -107,7 +78,9 @@ class Loop {
   virtual void sum_over_ranks(const char* topic, std::span<double> values) = 0;
   virtual Status first_failure_of_ranks(const Status& own) = 0;
   virtual double rate() const = 0;
-  virtual bool model_is_finite() const = 0;
+
+  // Names a parameter or a buffer that is not finite, or nothing.
+  virtual Text inspect_model() = 0;
 
   // A failure if this rank's parameters are not those of rank 0.
   virtual Status compare_with_first_rank() = 0;
@@ -119,8 +92,8 @@ class Loop {
   virtual Status keep_best(const std::string& path) = 0;
   virtual void restore_best() = 0;
 
-  // The figures of the earliest step that has not been counted.
-  void count(std::span<const double> values, Index samples) {
+  // The figures of the earliest step that has not been counted, and what was not finite in it, if anything.
+  void count(std::span<const double> values, Index samples, const Text& fault) {
     ++counted_;
     if (!failure_.ok()) return;
     auto weight = static_cast<double>(samples);
@@ -131,9 +104,9 @@ class Loop {
       sum_over_ranks("figures", sums);
       weight = sums.back();
       for (double& sum : sums) sum /= weight;
-      return count_whole(sums.first(values.size()), weight);
+      return count_whole(sums.first(values.size()), weight, fault);
     }
-    count_whole(values, weight);
+    count_whole(values, weight, fault);
   }
 
   // A loader may also be whole, where each rank has data of its own.
@@ -154,6 +127,8 @@ class Loop {
     return holds(failure(ErrorCode::invalid_argument, "fit: ", pieces...));
   }
 
+  std::int64_t steps_taken() const { return run_.step; }
+
   std::vector<std::string> names_{"loss"};  // of the figures; the first step adds the rest
 
  private:
@@ -162,17 +137,21 @@ class Loop {
   // For what can fail on one rank alone, such as a file.
   bool holds_on_all(const Status& own) { return holds() && holds(first_failure_of_ranks(own)); }
 
-  void count_whole(std::span<const double> values, double weight) {
-    if (!is_finite(values[0])) refuse_loss("loss", values[0], counted_);
+  void count_whole(std::span<const double> values, double weight, const Text& fault) {
+    if (!is_finite(values[0])) refuse_figure("loss", values[0], counted_);
+    if (!fault.empty()) refuse_step(fault, counted_);
     if (!failure_.ok()) return;
     since_log_.add(values, weight);
     since_validation_.add(values, weight);
   }
 
-  void refuse_loss(const char* what, double value, std::int64_t step) {
-    const double shown = value != value ? __builtin_nan("") : value;  // no sign on a NaN
-    holds(failure(ErrorCode::not_finite, "fit: the ", what, " is ", shown, " at step ", step, ", in epoch ",
+  void refuse_step(const Text& fault, std::int64_t step) {
+    holds(failure(ErrorCode::not_finite, "fit: ", fault, " at step ", step, ", in epoch ",
                   (step - 1) / epoch_.steps + 1));
+  }
+
+  void refuse_figure(const std::string& name, double value, std::int64_t step) {
+    refuse_step("the " + name + " is " + (is_nan(value) ? "nan" : value > 0 ? "inf" : "-inf"), step);
   }
 
   bool check_options() {
@@ -193,13 +172,12 @@ class Loop {
 
   bool open_folder() {
     if (options_.folder.empty()) return true;
-    if (!holds_on_all(ranks_.own == 0 ? make_folder(options_.folder) : Status())) return false;
-    // A file that is there and cannot be opened, or that only some ranks see, is for `load` to report.
-    const bool is_there = files::OpenFile(std::fopen(file("latest").c_str(), "rb")).get() != nullptr || errno != ENOENT;
-    double seen_by[] = {is_there ? 1.0 : 0.0};
+    if (!holds_on_all(ranks_.own == 0 ? folder_.emplace(options_.folder).open(options_.resume) : Status()))
+      return false;
+    // A file that cannot be opened, or that only some ranks see, is for `load` to report.
+    double seen_by[] = {options_.resume && is_there(file("latest")) ? 1.0 : 0.0};
     sum_over_ranks("folder", seen_by);
     if (seen_by[0] > 0) {
-      if (!options_.resume) return refuse(file("latest"), " holds a run: set resume, or choose another folder");
       if (!holds(load(file("latest")))) return false;
       if (options_.restore_best && run_.best_step > 0 && !holds_on_all(keep_best(file("best")))) return false;
       counted_ = run_.step;
@@ -208,7 +186,7 @@ class Loop {
       run_.stopped = stopped_by_callback_ || stopping_.should_stop();
     }
     if (ranks_.own == 0) log_.emplace(options_.folder, run_.history);
-    return write_log();
+    return run_.step > 0 ? write_log() : holds();  // a run that fails at its first step leaves no files
   }
 
   bool write_log() {
@@ -329,11 +307,13 @@ class Loop {
     validate(figures);
     if (!holds()) return false;
     if (figures.size() > 0) {
-      if (!is_finite(figures[0])) refuse_loss("validation loss", figures[0], run_.step);
+      if (!is_finite(figures[0])) refuse_figure("validation loss", figures[0], run_.step);
       record(figures, "/validation");
       note += "  validation: " + describe(figures);
     }
-    const double value = (figures.size() > 0 ? figures : since_validation_)[static_cast<std::size_t>(monitored())];
+    const auto watched = static_cast<std::size_t>(monitored());
+    const double value = (figures.size() > 0 ? figures : since_validation_)[watched];
+    if (is_nan(value)) refuse_figure((figures.size() > 0 ? "validation " : "") + names_[watched], value, run_.step);
     since_validation_ = {};
     if (!holds() || !check_model()) return false;
     if (stopping_.update(value)) {
@@ -346,19 +326,21 @@ class Loop {
     return holds();
   }
 
-  // A finite loss can have a gradient that is not, and its update must not replace a good checkpoint.
+  // A step's guard does not see what a callback or an optimizer's own rule writes.
   bool check_model() {
-    if (std::exchange(checked_at_, run_.step) == run_.step) return holds();
-    const Status finite = model_is_finite()
+    const Text fault = inspect_model();
+    const Status finite = fault.empty()
                               ? Status()
-                              : failure(ErrorCode::not_finite, "fit: a parameter is not finite after step ", run_.step);
+                              : failure(ErrorCode::not_finite, "fit: ", fault, " is not finite after step ", run_.step);
     return holds_on_all(finite) && holds_on_all(compare_with_first_rank());
   }
 
   // The latest checkpoint comes last: a run that is killed before then writes the others again.
   bool checkpoint() {
-    return check_model() && write_log() && (run_.best_step != run_.step || holds(save(file("best")))) &&
-           holds(save(file("latest")));
+    const bool saved = check_model() && write_log() && (run_.best_step != run_.step || holds(save(file("best")))) &&
+                       holds(save(file("latest")));
+    if (saved && folder_) folder_->note_saved();
+    return saved;
   }
 
   const training::FitOptions& options_;
@@ -369,8 +351,9 @@ class Loop {
   Figures since_log_, since_validation_;
   bool stopped_by_callback_ = false;  // apart from early stopping, so that a run can resume with more patience
   bool shows_ = false;                // this step's figures
-  std::int64_t counted_ = 0, checked_at_ = 0;
+  std::int64_t counted_ = 0;
   std::time_t logged_at_ = 0;
+  std::optional<RunFolder> folder_;  // on rank 0, as the log is
   std::optional<training::Log> log_;
   std::optional<training::Progress> bar_;
   std::optional<training::Interrupt> interrupt_;

@@ -14,6 +14,23 @@ struct ManyRanks {
     exchange_values("fit", topic, parallel.group(), values, Operation::sum);
   }
 
+  void sum(const IsTensor auto& x) const { exchange_tensor("fit", "guard", parallel.group(), x, Operation::sum); }
+
+  void take_first(std::span<std::uint64_t> words) const {
+    exchange_values("fit", "loader", parallel.group(), words, Operation::broadcast);
+  }
+
+  // Gives every rank the words of all, in the ranks' order.
+  void join(std::vector<std::uint64_t>& words) const {
+    const auto own = static_cast<std::size_t>(ranks().own);
+    std::vector<std::uint64_t> ends(static_cast<std::size_t>(ranks().size));
+    for (std::size_t rank = own; rank < ends.size(); ++rank) ends[rank] = words.size();
+    if (!exchange_values<std::uint64_t>("fit", "sizes", parallel.group(), ends, Operation::sum)) return;
+    words.insert(words.begin(), static_cast<std::size_t>(ends[own]) - words.size(), 0);
+    words.resize(static_cast<std::size_t>(ends.back()));
+    exchange_values<std::uint64_t>("fit", "streams", parallel.group(), words, Operation::sum);
+  }
+
   Status first_failure(const Status& own) const { return detail::first_failure("fit", parallel.group(), own); }
 
   // By each parameter's sum of magnitudes, and not by its bits, since the ranks' instruction sets may differ.

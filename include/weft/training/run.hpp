@@ -14,7 +14,7 @@ struct FitOptions {
   /// Gets `latest.safetensors`, `best.safetensors` and the files of a `Log`. Empty writes nothing.
   std::string folder = {};
 
-  /// Goes on from the folder's latest checkpoint, if it has one. Without this, such a folder is an error.
+  /// Goes on from the folder's latest checkpoint, if it has one. Without this, a folder with a run's files is an error.
   bool resume = false;
 
   std::int64_t validate_every = 0;    ///< steps; 0 is each epoch. The last step is validated too
@@ -30,7 +30,7 @@ struct FitOptions {
   bool restore_best = false;  ///< a run that ends gives the model its best state back
 
   double max_grad_norm = 0;        ///< clips the norm of all gradients together; 0 does not
-  bool capture = false;            ///< records the step once, and replays it
+  bool capture = false;            ///< replays the step, with the same results
   bool stop_on_interrupt = false;  ///< Ctrl-C ends the run after its step, with a checkpoint
 
   bool progress = true;          ///< prints a progress bar
