@@ -94,6 +94,38 @@ TEST(Prepare, KeepsItsWeightsUntilTheyArePublished) {
   EXPECT_FAILS("prepare it again", prepared.publish());
 }
 
+// A convolution chooses its method by its weights, and sums again what is not finite.
+TEST(Prepare, GivesThePlainBitsAsMasksAndInfinitiesComeAndGo) {
+  const Cpu dev({.seed = 2, .threads = 2});
+  auto model = build(dev, nn::Sequential{nn::Conv2d<32, 32, 3, 1, 1>{}, nn::ReLU{}, nn::ConvTranspose2d<32, 32, 3>{}});
+  const auto function = [&](const Floats& x) { return Floats(contiguous(model(x))); };
+  const auto mask = [](const auto& weight) { assign(select(weight, 2, 2), 0); };
+  for (const bool starts_masked : {false, true}) {
+    const auto reset = [&](bool masked) {
+      nn::reset_parameters(model);
+      if (masked) mask(nn::get<0>(model).weight), mask(nn::get<2>(model).weight);
+    };
+    reset(starts_masked);
+    const auto captured = capture(function);
+    Prepared prepared = prepare(function, Floats(zeros(dev, {1, 32, 20, 20})));
+    for (int round = 0; round < 6; ++round) {
+      const Floats x = randn(dev, {1, 32, 20, 20});
+      if (round / 2 == 1) assign(narrow(flatten(x), 0, 105, 1), INFINITY);
+      reset(starts_masked == (round % 2 == 0));
+      if (round / 2 == 2) assign(narrow(flatten(nn::get<0>(model).weight), 0, 0, 1), -INFINITY);
+      prepared.publish();
+      Samples block(32 * 22 * 22);
+      ASSERT_EQ(prepared.run(x.to_vector(), block), ErrorCode::ok);
+      Bits plain, replayed;
+      add_bits(plain, function(x));
+      add_bits(replayed, captured(x));
+      EXPECT_TRUE(replayed == plain) << round;
+      EXPECT_EQ(std::memcmp(block.data(), plain.data(), sizeof(float) * block.size()), 0) << round;
+    }
+    EXPECT_EQ(captured.stats().replays, 5);
+  }
+}
+
 TEST(Prepare, DrawsFromAStreamOfItsOwn) {
   const Cpu dev({.seed = 4});
   const auto noise = [&] { return randn(dev, {5}); };

@@ -43,9 +43,19 @@ Floats random_values(Extents extents) {
 }
 
 bool same(const Floats& a, const Floats& b) {
+  const auto agree = [](float x, float y) { return x == y || (__builtin_isnan(x) && __builtin_isnan(y)); };
   bool equal = a.valid() && b.valid() && a.shape() == b.shape();
-  if (equal) for_each_place(a.shape(), [&](const Extents& place) { equal = equal && at(a, place) == at(b, place); });
+  if (equal)
+    for_each_place(a.shape(), [&](const Extents& place) { equal = equal && agree(at(a, place), at(b, place)); });
   return equal;
+}
+
+// Now and then, makes one element infinite.
+void spoil(const Floats& x) {
+  if (pick(0, 5) != 0) return;
+  Extents place;
+  for (const Index extent : x.shape()) place.push_back(pick(0, extent - 1));
+  at(x, place) = detail::infinity<float>;
 }
 
 void check_product() {
@@ -80,10 +90,13 @@ void check_convolution() {
     rest.push_back((x_shape.back() - reach) % stride.back());
   }
   const Floats x = random_values(x_shape), w = random_values(w_shape), bias = random_values(groups * outs);
+  spoil(x);
+  spoil(w);
   Tape tape;
   tape.watch(x, w, bias);
   const Floats y = conv3d(x, w, bias, {stride, padding, dilation, groups});
   const Floats dy = random_values(y.shape());
+  spoil(dy);
   const Gradients gradients = tape.backward(y, dy);
 
   const Floats wanted = zeros(y.shape()), dx = zeros(x_shape), dw = zeros(w_shape), db = zeros(bias.shape());

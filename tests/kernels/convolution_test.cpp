@@ -51,10 +51,10 @@ struct Results {
 
 template <class T>
 void expect_equal(const Results<T>& got, const Results<T>& want) {
-  EXPECT_TRUE(got.output == want.output);
-  EXPECT_TRUE(got.input == want.input);
-  EXPECT_TRUE(got.weight == want.weight);
-  EXPECT_TRUE(got.bias == want.bias);
+  EXPECT_TRUE(same_numbers(got.output, want.output));
+  EXPECT_TRUE(same_numbers(got.input, want.input));
+  EXPECT_TRUE(same_numbers(got.weight, want.weight));
+  EXPECT_TRUE(same_numbers(got.bias, want.bias));
 }
 
 template <class T>
@@ -76,7 +76,7 @@ Results<T> run_kernels(const ConvolutionShape& shape, const Operands<T>& given, 
 // Adds every product of one output position and one tap.
 template <class T>
 void add_products(const ConvolutionShape& shape, const Counts& counts, const Operands<T>& given, Index position,
-                  Index tap, Results<T>& results) {
+                  Index tap, bool is_blank, Results<T>& results) {
   const Index image = position / counts.outputs;
   const T* input = given.input.values.data() + image * given.input.strides.position[0];
   const T* gradient = given.gradient.values.data() + image * given.gradient.strides.position[0];
@@ -100,9 +100,10 @@ void add_products(const ConvolutionShape& shape, const Counts& counts, const Ope
       const Index in = out / shape.out_channels * shape.in_channels + i;
       const Index w = (out * shape.in_channels + i) * counts.taps + tap;
       const T x = input[in * given.input.strides.channel];
+      results.weight[w] += g * x;
+      if (is_blank) continue;
       results.output[position * counts.out_channels + out] += x * given.weight[w];
       results.input[source * counts.in_channels + in] += g * given.weight[w];
-      results.weight[w] += g * x;
     }
   }
 }
@@ -116,8 +117,11 @@ Results<T> run_plain_loops(const ConvolutionShape& shape, const Operands<T>& giv
   };
   repeat(given.bias, results.output);
   repeat(given.input_bias, results.input);
-  for (Index position = 0; position < shape.batch * counts.outputs; ++position) {
-    for (Index tap = 0; tap < counts.taps; ++tap) add_products(shape, counts, given, position, tap, results);
+  for (Index tap = 0; tap < counts.taps; ++tap) {
+    bool is_blank = true;
+    for (Index w = tap; w < counts.weights; w += counts.taps) is_blank = is_blank && given.weight[w] == 0;
+    for (Index position = 0; position < shape.batch * counts.outputs; ++position)
+      add_products(shape, counts, given, position, tap, is_blank, results);
   }
   return results;
 }
@@ -178,14 +182,27 @@ ConvolutionShape draw_shape(Draws& draws) {
 }
 
 template <class T>
-void expect_plain_loops(unsigned seed, int count) {
+void spoil_some(Draws& draws, Operands<T>& operands) {
+  for (std::vector<T>* each : {&operands.input.values, &operands.gradient.values, &operands.weight}) {
+    if (draws.one_in(2)) spoil(draws, *each);
+  }
+  if (draws.one_in(8)) spoil(draws, operands.bias);
+}
+
+template <class T>
+void expect_plain_loops(unsigned seed, int count, bool spoiled = false) {
   Draws draws(seed);
   for (int done = 0; done < count;) {
     const ConvolutionShape shape = draw_shape(draws);
     const Counts counts(shape);
     if (shape.batch * counts.outputs * counts.weights > 400'000) continue;
     SCOPED_TRACE(::testing::Message() << "case " << done++);
-    const auto operands = draw_operands<T>(draws, shape, [&](Index size) { return draws.whole<T>(size); });
+    auto operands = draw_operands<T>(draws, shape, [&](Index size) { return draws.whole<T>(size); });
+    for (Index tap = 0; tap < counts.taps && done % 3 == 0; ++tap) {
+      if (draws.one_in(2)) continue;
+      for (Index w = tap; w < counts.weights; w += counts.taps) operands.weight[w] = 0;
+    }
+    if (spoiled) spoil_some(draws, operands);
     const int threads = 1 + static_cast<int>(draws.below(4));
     expect_equal(run_kernels(shape, operands, threads, draws.one_in(3) ? draws.below(8) : 0),
                  run_plain_loops(shape, operands));
@@ -194,6 +211,11 @@ void expect_plain_loops(unsigned seed, int count) {
 
 TEST(ConvolutionKernels, MatchPlainLoopsInFloat) { expect_plain_loops<float>(1, 300); }
 TEST(ConvolutionKernels, MatchPlainLoopsInDouble) { expect_plain_loops<double>(2, 120); }
+
+TEST(ConvolutionKernels, GiveNanOnlyWherePlainLoopsDo) {
+  expect_plain_loops<float>(7, 200, true);
+  expect_plain_loops<double>(8, 60, true);
+}
 
 ConvolutionShape square(Index batch, Index groups, Index in_channels, Index out_channels, Index extent, Index stride) {
   const ConvolutionAxis axis{extent, (extent - 1) / stride + 1, 3, stride, 1, 1};
@@ -208,9 +230,9 @@ TEST(ConvolutionKernels, MatchPlainLoopsWhereTheWeightsOutgrowTheCache) {
 }
 
 // Enough channels and positions for Winograd's method, whose halves and quarters of whole numbers are exact too.
-TEST(ConvolutionKernels, MatchPlainLoopsWhereTheyMultiplyLess) {
-  Draws draws(5);
-  for (int done = 0; done < 60;) {
+void expect_plain_loops_by_fewer_products(unsigned seed, int count, void (*change)(Draws&, Operands<float>&)) {
+  Draws draws(seed);
+  for (int done = 0; done < count;) {
     ConvolutionShape shape{1 + draws.below(3), 1, 12 + draws.below(60), 8 + draws.below(70), {}};
     shape.axes[0].input = shape.axes[0].output = draws.one_in(6) ? 2 : 1;
     const bool is_wide = draws.one_in(8);
@@ -225,10 +247,56 @@ TEST(ConvolutionKernels, MatchPlainLoopsWhereTheyMultiplyLess) {
     const Counts counts(shape);
     if (shape.batch * counts.outputs * counts.weights > 8'000'000) continue;
     SCOPED_TRACE(::testing::Message() << "case " << done++);
-    const auto operands = draw_operands<float>(draws, shape, [&](Index size) { return draws.whole<float>(size); });
+    auto operands = draw_operands<float>(draws, shape, [&](Index size) { return draws.whole<float>(size); });
+    // Weights with many zeros would take the plain sum.
+    if (done % 6 != 0) std::replace(operands.weight.begin(), operands.weight.end(), 0.F, 1.F);
+    change(draws, operands);
     const int threads = 1 + static_cast<int>(draws.below(4));
     expect_equal(run_kernels(shape, operands, threads, draws.one_in(3) ? draws.below(8) : 0),
                  run_plain_loops(shape, operands));
+  }
+}
+
+TEST(ConvolutionKernels, MatchPlainLoopsWhereTheyMultiplyLess) {
+  expect_plain_loops_by_fewer_products(5, 60, [](Draws&, Operands<float>&) {});
+}
+
+TEST(ConvolutionKernels, GiveNoMoreNanWhereTheyMultiplyLess) {
+  expect_plain_loops_by_fewer_products(9, 30, spoil_some<float>);
+}
+
+TEST(ConvolutionKernels, DoNotOverflowBetweenNeighbours) {
+  const ConvolutionShape shape = square(2, 1, 32, 32, 12, 1);
+  const auto image = [](float value) { return Image<float>{{value}, {}}; };
+  const Operands<float> operands{image(0x1p127F), image(0x1p-20F), std::vector<float>(32 * 32 * 9, 0x1p-20F), {}, {}};
+  expect_equal(run_kernels(shape, operands, 2, 0), run_plain_loops(shape, operands));
+}
+
+// The last tap is 0 for every channel, for one of the output's, or for one of the input's.
+TEST(ConvolutionKernels, HideWhatLiesUnderATapOfZeros) {
+  Draws draws(10);
+  constexpr Index channels = 32, side = 12;
+  const ConvolutionShape shape = square(2, 1, channels, channels, side, 1);
+  const auto at = [](Index y, Index x) { return (y * side + x) * channels + 5; };
+  const auto image = [&] {
+    return Image<float>{draws.fractions(2 * side * side * channels),
+                        {1, {side * side * channels, 0, side * channels, channels}}};
+  };
+  for (const int whose : {0, 1, 2}) {
+    Operands<float> operands{image(), image(), draws.fractions(channels * channels * 9), {}, {}};
+    for (Index pair = 0; pair < channels * channels; ++pair) {
+      if (whose == 0 || (whose == 1 ? pair / channels : pair % channels) == 5) operands.weight[pair * 9 + 8] = 0;
+    }
+    const auto before = run_kernels(shape, operands, 1, 0);
+    for (const Index place : {6, 7}) {
+      Operands<float> changed = operands;
+      changed.input.values[at(place, place)] = changed.gradient.values[at(place, place)] =
+          whose == 0 && place == 7 ? detail::infinity<float> : 1e6F;
+      const auto after = run_kernels(shape, changed, 3, 0);
+      EXPECT_EQ(after.output[at(place - 1, place - 1)], before.output[at(place - 1, place - 1)]);
+      EXPECT_EQ(after.input[at(place + 1, place + 1)], before.input[at(place + 1, place + 1)]);
+      EXPECT_NE(after.output[at(place, place)], before.output[at(place, place)]);
+    }
   }
 }
 
@@ -237,6 +305,7 @@ TEST(ConvolutionKernels, KeepANanWithinItsWindows) {
   const ConvolutionShape shape = square(2, 1, 32, 32, 15, 1);
   Operands<float> operands = draw_operands<float>(draws, shape, [&](Index size) { return draws.whole<float>(size); });
   operands.input = {draws.whole<float>(2 * 15 * 15 * 32), {1, {15 * 15 * 32, 0, 15 * 32, 32}}};
+  std::replace(operands.weight.begin(), operands.weight.end(), 0.F, 1.F);
   operands.input.values[(6 * 15 + 7) * 32] = std::numeric_limits<float>::quiet_NaN();
   const std::vector<float> output = run_kernels(shape, operands, 1, 0).output;
   EXPECT_EQ(std::count_if(output.begin(), output.end(), [](float y) { return y != y; }), 3 * 3 * 32);
@@ -246,7 +315,8 @@ TEST(ConvolutionKernels, GiveTheSameBitsHoweverTheyAreSplit) {
   Draws draws(4);
   for (const auto& shape : {square(5, 1, 35, 20, 24, 1), square(1, 1, 70, 130, 7, 1), square(6, 3, 5, 9, 31, 2),
                             square(2, 2, 32, 3, 20, 1), square(4, 150, 1, 1, 18, 1), square(8, 1, 20, 20, 24, 1)}) {
-    const auto operands = draw_operands<float>(draws, shape, [&](Index size) { return draws.fractions(size); });
+    auto operands = draw_operands<float>(draws, shape, [&](Index size) { return draws.fractions(size); });
+    if (shape.batch % 4 == 0) spoil_some(draws, operands);
     const auto serial = run_kernels(shape, operands, 1, 0);
     for (const int threads : {2, 7}) {
       for (const Index cap : {0, 3}) expect_equal(run_kernels(shape, operands, threads, cap), serial);

@@ -23,14 +23,15 @@ Strides draw_strides(Draws& draws, Index rows, Index columns) {
 }
 
 template <class T>
-void expect_plain_loop(Draws& draws, Index m, Index n, Index k) {
+void expect_plain_loop(Draws& draws, Index m, Index n, Index k, bool spoiled = false) {
   SCOPED_TRACE(::testing::Message() << "m " << m << ", n " << n << ", k " << k);
   const Index outer = 1 + draws.below(2);
   const Index inner = 1 + draws.below(2);
   const Strides left = draw_strides(draws, m, k);
   const Strides right = draw_strides(draws, k, n);
-  const auto a = draws.whole<T>(outer * left.span);
-  const auto b = draws.whole<T>(inner * right.span);
+  auto a = draws.whole<T>(outer * left.span);
+  auto b = draws.whole<T>(inner * right.span);
+  if (spoiled) spoil(draws, draws.one_in(2) ? a : b);
   const auto bias = draws.whole<T>(draws.below(2) * n);
   std::vector<T> expected;
   for (Index product = 0; product < outer * inner; ++product) {
@@ -59,7 +60,7 @@ void expect_plain_loop(Draws& draws, Index m, Index n, Index k) {
                           {outer, inner},
                           {left.span, 0},
                           {0, right.span}});
-  EXPECT_TRUE(c == expected);
+  EXPECT_TRUE(same_numbers(c, expected));
 }
 
 template <class T>
@@ -81,6 +82,12 @@ void expect_plain_loops(unsigned seed, int count) {
 TEST(MatmulKernel, MatchesAPlainLoopInFloat) { expect_plain_loops<float>(1, 500); }
 TEST(MatmulKernel, MatchesAPlainLoopInDouble) { expect_plain_loops<double>(2, 250); }
 TEST(MatmulKernel, MatchesAPlainLoopInIntegers) { expect_plain_loops<int>(3, 40); }
+
+TEST(MatmulKernel, GivesNanOnlyWhereAPlainLoopDoes) {
+  Draws draws(6);
+  for (int i = 0; i < 200; ++i)
+    expect_plain_loop<float>(draws, 1 + draws.below(20), 1 + draws.below(70), 1 + draws.below(70), true);
+}
 
 TEST(MatmulKernel, MatchesAPlainLoopOnLongRows) {
   Draws draws(5);

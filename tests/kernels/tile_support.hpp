@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <random>
 #include <vector>
 
@@ -35,6 +36,21 @@ class Draws {
  private:
   std::mt19937 engine_;
 };
+
+// Puts an infinity of either sign or a NaN in a few places.
+template <class T>
+void spoil(Draws& draws, std::vector<T>& values) {
+  constexpr T bad[] = {detail::infinity<T>, detail::infinity<T>, -detail::infinity<T>, detail::not_a_number<T>};
+  for (Index left = values.empty() ? 0 : 1 + draws.below(3); left > 0; --left)
+    values[static_cast<std::size_t>(draws.below(static_cast<Index>(values.size())))] = bad[draws.below(4)];
+}
+
+// Equal, or NaN, in each place.
+template <class T>
+bool same_numbers(const std::vector<T>& a, const std::vector<T>& b) {
+  return std::equal(a.begin(), a.end(), b.begin(), b.end(),
+                    [](T x, T y) { return x == y || (std::isnan(x) && std::isnan(y)); });
+}
 
 // A device that splits every kernel behind `gate` as for `threads` threads, and runs the last worker first.
 class SplitDevice final : Executor {

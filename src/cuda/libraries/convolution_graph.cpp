@@ -71,13 +71,12 @@ constexpr Ports ports_of[] = {
      CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA}};
 
 unsigned forbidden_notes(cudnnDataType_t type, bool deterministic, bool tf32) {
-  unsigned notes = 1U << CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS;
+  // The two transforms mix in inputs that a zero weight should hide, and turn an infinity into NaN.
+  unsigned notes = 1U << CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS | 1U << CUDNN_NUMERICAL_NOTE_WINOGRAD |
+                   1U << CUDNN_NUMERICAL_NOTE_FFT;
   if (deterministic) notes |= 1U << CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC;
-  // On floats, tensor cores mean TF32, and the two transforms lose digits too.
-  if (type == CUDNN_DATA_FLOAT && !tf32) {
-    notes |=
-        1U << CUDNN_NUMERICAL_NOTE_TENSOR_CORE | 1U << CUDNN_NUMERICAL_NOTE_WINOGRAD | 1U << CUDNN_NUMERICAL_NOTE_FFT;
-  }
+  // On floats, tensor cores mean TF32.
+  if (type == CUDNN_DATA_FLOAT && !tf32) notes |= 1U << CUDNN_NUMERICAL_NOTE_TENSOR_CORE;
   return notes;
 }
 

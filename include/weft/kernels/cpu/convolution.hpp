@@ -2,7 +2,7 @@
 // depth is a patch.
 #pragma once
 
-#include "weft/kernels/cpu/correlation.hpp"
+#include "weft/kernels/cpu/mending.hpp"
 #include "weft/kernels/cpu/parallel.hpp"
 #include "weft/kernels/cpu/winograd.hpp"
 
@@ -21,20 +21,21 @@ class Correlator {
     const Index cost = larger<Index>(channels.inputs * job.sweep.taps.volume(), 8) * (channels.depthwise ? 4 : 1);
     const Team team = team_for(context, Gate::convolution, work_of(outputs, cost));
 
-    if constexpr (winograd::serves<T>) {
-      const winograd::Plan plan(job.sweep, channels);
-      if (packing_of(context) == Packing::measure) fusion_of(context)->winograd = plan.pays<T>();
-      if (only_packs(context) ? fusion_of(context)->winograd : plan.pays<T>())
-        return winograd::run(job, plan, team, context);
-    }
-
     // Where boxes are few, slices make up the number of tasks, and then smaller boxes do.
     constexpr Index least_positions = 24;
     const Index tasks = team.workers == 1 ? 1 : 4 * team.workers;
     const Index most = capped(context, Cap::convolution_positions, freestanding ? 16 : 384);
     const Slices slices(channels, divide_up(tasks, divide_up(positions, most)), panel_width<T>);
     const Index enough = larger(least_positions, divide_up(positions, divide_up(tasks, slices.count())));
-    return Correlator(job, slices, smaller(most, enough)).run_tasks(context, team);
+    Correlator plain(job, slices, smaller(most, enough));
+
+    if constexpr (winograd::serves<T>) {
+      const winograd::Plan plan(job.sweep, channels);
+      if (packing_of(context) == Packing::measure) fusion_of(context)->winograd = plan.pays<T>();
+      if (only_packs(context) ? fusion_of(context)->winograd : plan.pays<T>())
+        return plain.run_either(plan, context, team);
+    }
+    return plain.run_plain(context, team);
   }
 
  private:
@@ -43,24 +44,46 @@ class Correlator {
         slices_(slices),
         boxes_(job.sweep, most_positions, slices[0].sources.count, window_room<T>),
         patches_(job.source, job.strides, job.sweep, boxes_.size, slices[0].sources.count, false),
-        depth_(job.channels.inputs * job.sweep.taps.volume()),
+        taps_(job.sweep.taps.volume()),
+        depth_(job.channels.inputs * taps_),
         across_(lanes<T> >= 8 && job.channels.columns <= few_columns && job.channels.inputs % lanes<T> == 0 &&
-                depth_ >= 4 * lanes<T>) {}
+                depth_ >= 4 * lanes<T>),
+        padded_(job.sweep.needs_padding()) {}
 
-  bool run_tasks(Context& context, Team team) {
+  // Winograd's method, unless the weights hold a mask. The plain sum's packed weights fit in the same room. The method
+  // that is not used still borrows its scratch, since a prepared step has no more than its first weights took.
+  bool run_either(const winograd::Plan& plan, Context& context, Team team) {
+    winograd::Weights<T> weights(plan);
+    const PackedWeights<T> packed(context, weights.size());
+    weights.data = packed.data();
+    if (!packed || (packing_of(context) != Packing::use && !weights.fill(job_, context))) return false;
+    const bool is_masked = weights.is_masked();
+    return run_tasks(context, team, packed.data(), Scratch<T>(context, 0), is_masked) &&
+           (only_packs(context) || winograd::run(job_, weights, team, context, !is_masked));
+  }
+
+  bool run_plain(Context& context, Team team) {
     const Channels& channels = job_.channels;
     // Weights that few boxes read are packed a panel at a time, and never leave the first cache.
     const bool packs_first =
         channels.depthwise || across_ || (boxes_.count() > 2 && !freestanding) || packing_of(context) != Packing::none;
-    const Index positions = boxes_.size.volume();
     const PackedWeights<T> packed(context,
                                   packs_first ? channels.groups * packed_size<T>(depth_, channels.columns) : 0);
     const Scratch<T> workspace(context, packs_first ? 0 : panel_workspace<T>(channels.columns, depth_), team.workers);
+    return packed && workspace && run_tasks(context, team, packed.data(), workspace, true);
+  }
+
+  // Unless it `works`, it only borrows its scratch.
+  WEFT_NOINLINE bool run_tasks(Context& context, Team team, T* packed, const Scratch<T>& workspace, bool works) {
+    const Channels& channels = job_.channels;
+    const Index positions = boxes_.size.volume();
     const Scratch<T> staging(context, patches_.staging_size(), team.workers);
     const Scratch<Index> tables(context, 2 * positions + 2 * depth_);
-    if (!packed || !workspace || !staging || !tables) return false;
+    if (!staging || !tables) return false;
+    if (!works) return true;
 
-    packed_ = packed.data();
+    const bool fills = packed != nullptr && packing_of(context) != Packing::use;
+    packed_ = packed;
     a_rows_ = tables.data();
     c_rows_ = a_rows_ + positions;
     a_depths_ = c_rows_ + positions;
@@ -68,11 +91,12 @@ class Correlator {
     fill_offsets(a_rows_, boxes_.size, patches_.position_steps(boxes_.size));
     fill_offsets(c_rows_, boxes_.size, job_.result_steps);
     patches_.fill_patch_offsets(a_depths_, channels.inputs);
-    if (packing_of(context) != Packing::use) fill_filter_rows(job_, filter_rows_);
+    if (fills || !only_packs(context)) drop_blank_taps();
+    if (packing_of(context) != Packing::use && taps_ == job_.sweep.taps.volume()) fill_filter_rows(job_, filter_rows_);
 
     if (across_) {
-      pack_across(packed.needs_filling());
-    } else if (packed.needs_filling()) {
+      pack_across(fills);
+    } else if (fills) {
       const Index panels = divide_up(channels.columns, panel_width<T>);
       const Team packers = team_for(context, Gate::convolution, work_of(channels.groups * panels * depth_, 512));
       for_each_task(context, packers, channels.groups * panels, [&](Index number, int /*worker*/) {
@@ -86,10 +110,38 @@ class Correlator {
     return true;
   }
 
+  // Takes the taps whose weights are all 0 out of the depth, so that their inputs are never read.
+  void drop_blank_taps() {
+    constexpr Index dropped = -1;
+    const Four all = job_.sweep.taps;
+    const Index all_taps = taps_;
+    if (depth_ == 0) return;
+    Index tap = 0;
+    for (Four at{}; at[1] < all[1]; ++at[1]) {
+      for (at[2] = 0; at[2] < all[2]; ++at[2]) {
+        for (at[3] = 0; at[3] < all[3]; ++at[3], ++tap) {
+          if (!job_.is_blank(at.dot(job_.filter.steps))) continue;
+          for (Index row = tap; row < depth_; row += all_taps) a_depths_[row] = dropped;
+          --taps_;
+        }
+      }
+    }
+    if (taps_ == all_taps) return;
+    job_.filter.even_step = 0;
+    fill_filter_rows(job_, filter_rows_);
+    Index kept = 0;
+    for (Index row = 0; row < depth_; ++row) {
+      if (a_depths_[row] == dropped) continue;
+      a_depths_[kept] = a_depths_[row];
+      filter_rows_[kept++] = filter_rows_[row];
+    }
+    depth_ = kept;
+  }
+
   // Lays the weights and the depth out for `multiply_across`, a vector of channels to each step.
   void pack_across(bool fills) {
     const Filter<T>& filter = job_.filter;
-    const Index taps = job_.sweep.taps.volume();
+    const Index taps = taps_;
     const Index steps = depth_ / lanes<T>;
     const auto first_row = [&](Index step) { return step / taps * lanes<T> * taps + step % taps; };
     T* to = packed_;
@@ -146,6 +198,7 @@ class Correlator {
         }
       }
     }
+    if (padded_) mend_padding(job_, box, slice.results);
     job_.finish(box.first, block.rows, slice.results);
   }
 
@@ -156,12 +209,14 @@ class Correlator {
     return packed_panels<T>(packed_ + group * packed_size<T>(depth_, columns), depth_, columns);
   }
 
-  const Correlation<T>& job_;
+  Correlation<T> job_;
   Slices slices_;
   Boxes boxes_;
   Patches<T> patches_;
+  Index taps_;  // that are in the depth
   Index depth_;
   bool across_;
+  bool padded_;
   T* packed_ = nullptr;
   Index* a_rows_ = nullptr;
   Index* c_rows_ = nullptr;
@@ -178,7 +233,7 @@ void run(const Convolution<T>& kernel, Context& context) {
                       kernel.input_strides,
                       sweep,
                       Channels(shape.groups, shape.in_channels, shape.out_channels),
-                      {kernel.weight, shape.out_channels * patch, patch, {}, 1},
+                      {kernel.weight, shape.out_channels * patch, patch, sweep.taps.dense_steps(1), 1},
                       kernel.bias,
                       kernel.output,
                       sweep.positions.dense_steps(shape.groups * shape.out_channels),

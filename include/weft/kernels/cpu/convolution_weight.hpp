@@ -2,6 +2,7 @@
 // is a box of positions. The boxes are summed in parts that depend on the shapes alone, and the parts joined in order.
 #pragma once
 
+#include "weft/kernels/cpu/mending.hpp"
 #include "weft/kernels/cpu/parallel.hpp"
 #include "weft/kernels/cpu/scratch.hpp"
 #include "weft/kernels/cpu/weight_sums.hpp"
@@ -129,7 +130,10 @@ WEFT_NOINLINE void sum_weight_gradient(const ConvolutionWeightGradient<T>& kerne
   }
 
   if constexpr (winograd::serves<T>) {
-    if (const winograd::Plan plan(sweep, channels); plan.pays<T>()) return winograd::run(kernel, plan, context);
+    if (const winograd::Plan plan(sweep, channels); plan.pays<T>()) {
+      winograd::run(kernel, plan, context);
+      return mend_weights(kernel, patch, context);
+    }
   }
 
   // A box is the tile's depth: a panel of that many positions shares the first cache with the patches.
@@ -190,9 +194,12 @@ WEFT_NOINLINE void sum_weight_gradient(const ConvolutionWeightGradient<T>& kerne
                     patch);
     }
   });
-  if (parts == 1) return;
-  if (kernel.bias != nullptr) join_parts(partial.data() + weights, parts, part_pitch, all_columns, kernel.bias);
-  join_weights(partial.data(), parts, part_pitch, channels, patch, kernel.weight, context);
+  if (parts > 1) {
+    if (kernel.bias != nullptr) join_parts(partial.data() + weights, parts, part_pitch, all_columns, kernel.bias);
+    join_weights(partial.data(), parts, part_pitch, channels, patch, kernel.weight, context);
+  }
+  // Only a gradient that is not finite can spoil the padding's zeros, and it spoils all the weights of its channel.
+  if (sweep.needs_padding()) mend_weights(kernel, 1, context);
 }
 
 // At a stride of 1 the two images can change places, which gives the weights transposed and their taps last first.

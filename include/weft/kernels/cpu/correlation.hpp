@@ -28,6 +28,24 @@ struct Correlation {
   Four result_steps;
   [[no_unique_address]] Finisher finisher{};  // only for a dense result
 
+  // The first weight of one of the result's channels.
+  WEFT_INLINE const T* weights_of(Index channel) const {
+    return filter.data + channel / channels.columns * filter.group + channel % channels.columns * filter.column;
+  }
+
+  // Whether all the weights of the tap at `offset` are 0. It then hides its inputs, even those that are not finite.
+  WEFT_INLINE bool is_blank(Index offset) const {
+    for (Index group = 0; group < channels.groups; ++group) {
+      for (Index column = 0; column < channels.columns; ++column) {
+        const Index first = offset + group * filter.group + column * filter.column;
+        for (Index input = 0; input < channels.inputs; ++input) {
+          if (filter.data[first + input * filter.steps[0]] != 0) return false;
+        }
+      }
+    }
+    return true;
+  }
+
   // Some channels of `count` consecutive positions are final.
   WEFT_INLINE void finish(const Four& first, Index count, Range results) const {
     finisher({first.dot(result_steps) + results.first, results.count, count, channels.groups * channels.columns});

@@ -3,14 +3,27 @@
 // the terms never leave the cache.
 #pragma once
 
-#include "weft/kernels/cpu/correlation.hpp"
+#include "weft/kernels/cpu/mending.hpp"
 #include "weft/kernels/cpu/parallel.hpp"
 #include "weft/kernels/cpu/winograd_plan.hpp"
 
 namespace weft::detail::kernels::inline WEFT_ISA {
 namespace winograd {
 
-// The weights' terms: a packed [depth, columns] for each point.
+// How many of [rows, columns] are 0. The rows are whole vectors.
+template <class T>
+WEFT_NOINLINE Index count_zeros(const T* from, Index rows, Index columns, Index pitch) {
+  Index count = 0;
+  for (Index j = 0; j < columns; j += lanes<T>) {
+    typename Pack<T>::Flags::Raw zeros{};
+#pragma GCC unroll 4
+    for (Index i = 0; i < rows; ++i) zeros -= (Pack<T>::load(from + i * pitch + j) == T{0}).raw;
+    for (int lane = 0; lane < smaller<Index>(lanes<T>, columns - j); ++lane) count += zeros[lane];
+  }
+  return count;
+}
+
+// The weights' terms: a packed [depth, columns] for each point. The last element says whether they hold a mask.
 template <class T>
 struct Weights {
   const Plan& plan;
@@ -29,6 +42,10 @@ struct Weights {
   }
   Panels<T> at(int point) const { return packed_panels<T>(data + starts[point], depth(point), plan.columns); }
 
+  // A zero weight hides its input from the plain sum, but terms mix that input in, and cancel it only up to rounding.
+  // So the method leaves alone any weights with enough zeros to blank a tap for one channel of either image.
+  bool is_masked() const { return data != nullptr && data[size() - 1] != 0; }
+
   // Returns false where memory runs out.
   bool fill(const Correlation<T>& job, Context& context) const {
     constexpr Index inputs_at_once = 16;
@@ -40,16 +57,21 @@ struct Weights {
     if (data == nullptr) return true;
     fill_filter_rows(job, filter_rows.data());
     const Index blocks = divide_up(plan.inputs, inputs_at_once);
+    Index zeros = 0;
     for_each_task(context, team, blocks * divide_up(plan.columns, panel_width<T>), [&](Index number, int worker) {
       const Index first = number % blocks * inputs_at_once;
       const Range inputs{first, smaller(inputs_at_once, plan.inputs - first)};
       const Index column = number / blocks * panel_width<T>;
       pack_filter(job, filter_rows.data(), 0, {first * taps, inputs.count * taps}, column, gathered.data(worker));
+      const Index own_zeros = count_zeros(gathered.data(worker), inputs.count * taps,
+                                          smaller(panel_width<T>, plan.columns - column), panel_pitch<T>(plan.columns));
+      if (own_zeros > 0) __atomic_fetch_add(&zeros, own_zeros, __ATOMIC_RELAXED);
       for (Index pair = 0; pair < plan.pairs(); ++pair) {
         lift_panel(job.sweep.taps, gathered.data(worker), inputs, column, pair / plan.across.count(),
                    pair % plan.across.count());
       }
     });
+    data[size() - 1] = zeros >= smaller(plan.inputs, plan.columns) ? T{1} : T{0};
     return true;
   }
 
@@ -104,9 +126,11 @@ struct Target {
 template <class T>
 inline constexpr Index sums_pitch = (points * points + 1) * line_size<T>;
 
+// Returns the sum of the outputs, which is finite only if they all are.
 template <class T>
-WEFT_NOINLINE void write_outputs(const T* sums, Index line_step, const Target* targets, Index patches, Index columns,
-                                 const T* bias, T* result) {
+WEFT_NOINLINE T write_outputs(const T* sums, Index line_step, const Target* targets, Index patches, Index columns,
+                              const T* bias, T* result) {
+  Pack<T> total = T{0};
   for (Index patch = 0; patch < patches; ++patch, sums += sums_pitch<T>) {
     const Target target = targets[patch];
     for_each_vector<T>(columns, [&](Index j, auto count) WEFT_INLINE_LAMBDA {
@@ -119,16 +143,22 @@ WEFT_NOINLINE void write_outputs(const T* sums, Index line_step, const Target* t
         lines[0][i] = at(0) + (at(1) + at(2));
         lines[1][i] = at(3) + (at(1) - at(2));
       }
+      Pack<T> both[2];
       WEFT_UNROLL
       for (int line = 1; line >= 0; --line) {
         const Pack<T>* const m = lines[line];
         const Pack<T> middle = bias != nullptr ? m[1] + load(bias + j, count) : m[1];
         T* const to = result + target.first + line * target.line_step + j;
-        store(to + target.pixel_step, m[3] + (middle - m[2]), count);
-        store(to, m[0] + (middle + m[2]), count);
+        const Pack<T> left = m[0] + (middle + m[2]);
+        const Pack<T> right = m[3] + (middle - m[2]);
+        store(to + target.pixel_step, right, count);
+        store(to, left, count);
+        both[line] = left + right;
       }
+      total += both[0] + both[1];
     });
   }
+  return sum_lanes(total);
 }
 
 // A task takes a box of patches and a slice of the result's channels.
@@ -217,6 +247,7 @@ struct Correlator {
                    &lookahead,
                    lines};
     }
+    T total = 0;
     for (Index first = 0; first < count; first += batch) {
       const Source<T> from{source,      patch_offsets + first, smaller(batch, count - first),
                            plan.inputs, patches.step(2),       patches.step(3)};
@@ -227,9 +258,10 @@ struct Correlator {
           blocks[i].depth <= most_depth ? multiply_regular<line_size<T>>(blocks[i]) : multiply_deep(blocks[i]);
         }
       }
-      write_outputs(room.sums, batch * sums_pitch<T>, room.targets + first, from.count, columns.count,
-                    job.bias != nullptr ? job.bias + columns.first : nullptr, result);
+      total += write_outputs(room.sums, batch * sums_pitch<T>, room.targets + first, from.count, columns.count,
+                             job.bias != nullptr ? job.bias + columns.first : nullptr, result);
     }
+    if (needs_mending(total)) mend(job, outputs, columns);
     if (boxes.counts[3] == 1) return job.finish(outputs.first, outputs.size.volume(), columns);
     for (Four line = outputs.first; line[2] < outputs.first[2] + outputs.size[2]; ++line[2])
       job.finish(line, outputs.size[3], columns);
@@ -255,15 +287,10 @@ struct Correlator {
   }
 };
 
-// Returns false where memory runs out.
+// Returns false where memory runs out. Unless it `works`, it only borrows its scratch.
 template <class T>
-WEFT_NOINLINE bool run(const Correlation<T>& job, const Plan& plan, Team team, Context& context) {
-  Weights<T> weights(plan);
-  const PackedWeights<T> packed(context, weights.size());
-  weights.data = packed.data();
-  if (!packed || (packing_of(context) != Packing::use && !weights.fill(job, context))) return false;
-  if (only_packs(context)) return true;
-
+WEFT_NOINLINE bool run(const Correlation<T>& job, const Weights<T>& weights, Team team, Context& context, bool works) {
+  const Plan& plan = weights.plan;
   // Weights that outgrow the second cache must serve more patches each time that they pass by.
   const Index least = vector_registers == 32 && plan.columns <= lanes<T> ? 32 : 24;  // whole tiles
   const Index batch = weights.size() <= 2 * window_room<T> ? least : weights.size() <= 8 * window_room<T> ? 48 : 72;
@@ -283,6 +310,7 @@ WEFT_NOINLINE bool run(const Correlation<T>& job, const Plan& plan, Team team, C
   const Scratch<Target> targets(context, count, team.workers);
   const Scratch<Index> tables(context, count + points * weights.depth(0));
   if (!staging || !terms || !sums || !targets || !tables) return false;
+  if (!works) return true;
 
   fill_offsets(tables.data(), boxes.size, patches.position_steps(boxes.size));
   correlator.fill_depth_offsets(tables.data() + count);

@@ -9,7 +9,8 @@
 //   1      x0 w0                                                                        x1 w0
 //
 // Any kernel at any stride falls into such groups of taps, a stride apart, whose terms add up at the same four points.
-// An output reads no input that its own window lacks, and the errors are about those of the plain sum.
+// An output reads no input that its own window lacks, and the errors are about those of the plain sum. Weights that
+// hold a mask take the plain sum, and results that are not finite are summed again: see mending.hpp.
 #pragma once
 
 #include "weft/kernels/cpu/patches.hpp"
