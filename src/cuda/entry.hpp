@@ -22,9 +22,11 @@ Outcome run_compiled(const Kernel& kernel, Context& context) {
   WEFT_COMPILE_CUDA_REAL(Kernel)           \
   WEFT_COMPILE_CUDA(Kernel<float16>)       \
   WEFT_COMPILE_CUDA(Kernel<bfloat16>)
-#define WEFT_COMPILE_CUDA_ELEMENTS(Kernel) \
-  WEFT_COMPILE_CUDA_FLOATING(Kernel)       \
+#define WEFT_COMPILE_CUDA_INTEGERS(Kernel) \
   WEFT_COMPILE_CUDA(Kernel<std::int64_t>)  \
   WEFT_COMPILE_CUDA(Kernel<std::int32_t>)  \
   WEFT_COMPILE_CUDA(Kernel<std::uint8_t>)  \
   WEFT_COMPILE_CUDA(Kernel<bool>)
+#define WEFT_COMPILE_CUDA_ELEMENTS(Kernel) \
+  WEFT_COMPILE_CUDA_FLOATING(Kernel)       \
+  WEFT_COMPILE_CUDA_INTEGERS(Kernel)

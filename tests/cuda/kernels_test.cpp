@@ -136,6 +136,20 @@ TEST(CudaKernels, Reductions) {
   });
 }
 
+TEST(CudaKernels, ReduceAndReorderBytes) {
+  expect_as_on_cpu<float>([](auto& p) {
+    const auto bytes = cast<std::uint8_t>(abs(p.dense({40, 333})) * 50);
+    for (const Index axis : {0, 1}) {
+      p.keep(sum(bytes, axis), 0);
+      p.keep(sum(bytes > 50, axis), 0);
+      p.keep(prod(narrow(bytes, axis, 0, 5), axis), 0);
+      p.keep(cumsum(bytes, axis), 0);
+      p.keep(flip(bytes, axis), 0);
+      p.keep(roll(bytes, 7, axis), 0);
+    }
+  });
+}
+
 TEST(CudaKernels, LongSumsAreAccurate) {
   const Cuda device;
   const auto tenths = expand(full(device, {1, 4}, 0.1F), {1'000'000, 4});

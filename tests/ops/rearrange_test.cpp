@@ -3,6 +3,7 @@
 #include "support.hpp"
 #include "weft/nn/pixel_shuffle.hpp"
 #include "weft/ops/matrix.hpp"
+#include "weft/ops/pad.hpp"
 
 namespace weft::test {
 namespace {
@@ -94,6 +95,25 @@ TEST(Rearrange, HasGradients) {
   };
   const auto smooth = [&](const Doubles& x) { return all(x * 0.5); };
   EXPECT_GRADIENTS(2, smooth, normal(Cpu(), {2, 4}));
+}
+
+TEST(Rearrange, ReordersBytesWithNoListOfTheirPlaces) {
+  const Cpu dev({.threads = 1});
+  constexpr Index count = 1 << 16;
+  const auto bytes = zeros<std::uint8_t>(dev, {count});
+  assign(select(bytes, 0, 1), 7);
+  const std::size_t before = dev.memory().peak_bytes;
+  EXPECT_EQ(flip(bytes, 0).at(-2), 7);
+  EXPECT_EQ(roll(bytes, -2, 0).at(-1), 7);
+  EXPECT_EQ(pad(bytes, {3, 0}, {PadMode::reflect}).at(2), 7);
+  EXPECT_LT(dev.memory().peak_bytes - before, 2U * count);
+}
+
+TEST(Rearrange, FlipsWholeVectors) {
+  const Floats x = reshape(cast<float>(arange(120)), {3, 40});
+  EXPECT_EQ(values(flip(x, {0, 1})), values(119 - x));
+  EXPECT_EQ(values(flip(transpose(x, 0, 1), {0, 1})), values(119 - transpose(x, 0, 1)));
+  EXPECT_EQ(values(flip(x, {})), values(x));
 }
 
 TEST(Ranges, HavePyTorchsValues) {

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "support.hpp"
+#include "weft/ops/softmax.hpp"
 
 namespace weft::test {
 namespace {
@@ -218,6 +219,26 @@ TEST(Reduction, StaticShapesAreKept) {
   EXPECT_THAT(values(biased), ElementsAre(0, 0, 0));
   EXPECT_EQ(vector_norm<-1>(x, keepdim, {.ord = 1}).shape(), (Extents{2, 3, 1}));
   EXPECT_EQ(var(x, {0}).shape(), (Extents{3, 4}));
+}
+
+TEST(Reduction, OfBytesMakesNoWiderCopy) {
+  const Cpu dev({.threads = 1});
+  constexpr Index count = 1 << 16;
+  const auto bytes = full<std::uint8_t>(dev, {count / 2, 2}, 200);
+  const auto signs = full<std::int8_t>(dev, {count / 2, 2}, -1);
+  const auto flags = bytes > 0;
+  const std::size_t before = dev.memory().peak_bytes;
+  EXPECT_EQ(sum(bytes).item(), 200 * count);
+  EXPECT_THAT(values(sum(signs, 0)), Each(-count / 2));
+  EXPECT_EQ(sum(flags).item(), count);
+  EXPECT_EQ(prod(signs).item(), 1);
+  EXPECT_EQ(prod(narrow(bytes, 0, 0, 3)).item(), 64'000'000'000'000);
+  EXPECT_EQ(amax(bytes).item(), 200);
+  EXPECT_EQ(argmax(signs).item(), 0);
+  EXPECT_TRUE(all(flags).item() && any(bytes).item());
+  EXPECT_LT(dev.memory().peak_bytes - before, 2U * count);
+  EXPECT_EQ(cumsum(flatten(bytes), 0).at(-1), 200 * count);
+  EXPECT_LT(dev.memory().peak_bytes - before, 11U * count);
 }
 
 }  // namespace

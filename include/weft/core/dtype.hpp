@@ -29,6 +29,10 @@ concept Number = std::is_arithmetic_v<T> || is_half<T>;
 template <class T>
 using Wide = std::conditional_t<is_half<T>, float, T>;
 
+// The type of a sum or a product of many Ts.
+template <class T>
+using Summed = std::conditional_t<is_floating<T>, T, std::int64_t>;
+
 template <class T>
 inline constexpr T infinity = std::numeric_limits<T>::infinity();
 

@@ -29,7 +29,7 @@ struct Copy {
   To* to;
   const From* from;  // null to fill with `value`
   From value;
-  Walk<2> walk;  // to, from
+  Walk<2> walk;  // to, from; a stride of the source may be negative
 
   constexpr Index operations() const { return 0; }
 

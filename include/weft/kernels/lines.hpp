@@ -55,7 +55,7 @@ struct CumulativeSum {
   static constexpr const char* name = "cumsum";
   static constexpr bool precompiled = is_real<T>;
   const T* x;
-  T* out;
+  Summed<T>* out;
   Lines lines;
   bool reversed;  // from the end of each line
 

@@ -58,9 +58,9 @@ struct Sum {
   static constexpr const char* name = "sum";
   static constexpr bool precompiled = is_real<T>;
   const T* x;
-  T* out;
+  Summed<T>* out;
   Reduction over;
-  Wide<T> divisor;
+  Wide<Summed<T>> divisor;
 
   constexpr Index operations() const { return over.inputs(); }
 
@@ -95,7 +95,7 @@ struct Prod {
   static constexpr const char* name = "prod";
   static constexpr bool precompiled = is_real<T>;
   const T* x;
-  T* out;
+  Summed<T>* out;
   Reduction over;
 
   constexpr Index operations() const { return over.inputs(); }

@@ -89,6 +89,18 @@ WEFT_NOINLINE Any<T, D> scatter_along(const Route& route, const Any<T, D>& table
   }
 }
 
+// The backward pass of a read at `places` from a table that lies as `whole` does.
+template <class T, class D>
+void give_scattered(const Pass<T, D>& pass, const Route& route, const Layout& whole, const Places<D>& places) {
+  // Adding into the gradient so far keeps many small reads of one large table cheap.
+  Any<T, D> total = pass.recorded() || !is_computed<T, D> ? absent<T, D>() : pass.take_given(0);
+  if (handle_of(total).is_absent()) {
+    pass.give(0, scatter_along(route, total, whole, places, pass.gradient(), true));
+  } else {
+    pass.give(0, raw_scatter(route, total, places, pass.gradient(), true) ? std::move(total) : Any<T, D>());
+  }
+}
+
 // A block with `extents`, to which `index` broadcasts. Without `skips`, only the gradient skips an index.
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> gather_along(const Route& route, const Any<T, D>& table, const Places<D>& index,
@@ -100,14 +112,7 @@ WEFT_NOINLINE Any<T, D> gather_along(const Route& route, const Any<T, D>& table,
   if (!skips) lookup.skipped = -1;
   if (!launch(y, route.op, kernels::Gather<T>{data_of(y), data_of(table), lookup})) return {};
   record(route.op, y, {table}, {index}, [route, whole = layout_of(table)](auto& pass) {
-    const auto places = saved_as<std::int64_t>(pass, 0);
-    // Adding into the gradient so far keeps many small reads of one large table cheap.
-    Any<T, D> total = pass.recorded() || !is_computed<T, D> ? absent<T, D>() : pass.take_given(0);
-    if (handle_of(total).is_absent()) {
-      pass.give(0, scatter_along(route, total, whole, places, pass.gradient(), true));
-    } else {
-      pass.give(0, raw_scatter(route, total, places, pass.gradient(), true) ? std::move(total) : Any<T, D>());
-    }
+    give_scattered(pass, route, whole, saved_as<std::int64_t>(pass, 0));
   });
   return y;
 }
@@ -126,12 +131,41 @@ Any<T, D> take_slices(const Route& route, const Any<T, D>& x, const Places<D>& l
   return gather_along(route, x, laid_along(route.op, list, route.axis, x.rank()), extents, false);
 }
 
-// `count` slices of `x` from `first` on, where `border` says what lies outside the axis.
+// Fills `to` with the elements of `from` that start at `offset` and lie `strides` apart, which may be negative.
 template <class T, class D>
-Any<T, D> take_folded(const char* op, const Any<T, D>& x, int axis, Index first, Index count, kernels::Border border) {
-  const Places<D> list = allocate<std::int64_t>(op, x, count);
-  const kernels::FoldedPlaces<std::int64_t> kernel{data_of(list), count, first, x.shape()[axis], border};
-  return launch(list, op, kernel) ? take_slices({op, axis}, x, list) : Any<T, D>();
+WEFT_NOINLINE bool copy_by_strides(const char* op, const Any<T, D>& to, const Any<T, D>& from, Index offset,
+                                   const Extents& strides) {
+  if (!to.valid() || to.numel() == 0) return to.valid();
+  const kernels::Walk<2> walk = plan_copy(layout_of(to), {to.shape(), strides});
+  return launch(to, op, kernels::Copy<T, T>{data_of(to), data_of(from) + offset, {}, walk});
+}
+
+// `count` slices of `x` from `first` on, where `border` says what lies outside the axis. Those before the axis, in it
+// and after it are each evenly spaced, so only the gradient needs a list of their places.
+template <class T, class D>
+WEFT_NOINLINE Any<T, D> take_folded(const char* op, const Any<T, D>& x, int axis, Index first, Index count,
+                                    kernels::Border border) {
+  if (!usable(op, x)) return {};
+  const kernels::FoldedPlaces<std::int64_t> places{nullptr, count, first, x.shape()[axis], border};
+  Any<T, D> y = allocate<T>(op, x, replaced(x.shape(), axis, count), order_like(layout_of(x)));
+  const Index stride = x.strides()[axis];
+  Index begin = 0;
+  for (const Index bound : {-first, places.extent - first, count}) {
+    const Index end = smaller(bound, count);
+    if (end <= begin) continue;
+    const Index step = end - begin > 1 ? places.at(begin + 1) - places.at(begin) : 0;
+    if (!copy_by_strides(op, raw_window(op, y, {axis, begin, end - begin}), x, places.at(begin) * stride,
+                         replaced(x.strides(), axis, step * stride)))
+      return {};
+    begin = end;
+  }
+  record(op, y, {x}, {}, [op, axis, first, count, border, whole = layout_of(x)](auto& pass) {
+    const Places<D> list = allocate<std::int64_t>(op, pass.gradient(), count);
+    const kernels::FoldedPlaces<std::int64_t> kernel{data_of(list), count, first, whole.extents[axis], border};
+    if (!launch(list, op, kernel)) return pass.give(0, Any<T, D>());
+    give_scattered(pass, {op, axis}, whole, laid_along(op, list, axis, whole.rank()));
+  });
+  return y;
 }
 
 // As in PyTorch, a tensor of rank 0 is indexed as one of a single element.

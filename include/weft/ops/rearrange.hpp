@@ -100,14 +100,18 @@ WEFT_NOINLINE Any<T, D> roll_any(const Any<T, D>& x, const Extents& shifts, cons
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> flip_any(const Any<T, D>& x, const Extents& axes) {
   const char* op = "flip";
-  if (!check_reduction(op, node_of(x), axes, true)) return {};
-  if (axes.empty() || x.rank() == 0) return clone(x);
-  Any<T, D> y = x;
-  for (const Index axis : axes) {
-    const int at = wrap_axis(axis, x.rank());
-    const Index extent = x.shape()[at];
-    y = take_slices({op, at}, y, progression<std::int64_t, std::int64_t>(op, x.device(), extent, extent - 1, -1));
+  const Reduced flipped = check_reduction(op, node_of(x), axes, true);
+  if (!flipped) return {};
+  Extents strides = x.strides();
+  Index offset = 0;
+  for (int axis = 0; axis < x.rank() && !axes.empty(); ++axis) {
+    if ((flipped.mask >> axis & 1U) == 0) continue;
+    offset += (x.shape()[axis] - 1) * strides[axis];
+    strides[axis] = -strides[axis];
   }
+  Any<T, D> y = allocate<T>(op, x, x.shape(), order_like(layout_of(x)));
+  if (!copy_by_strides(op, y, x, offset, strides)) return {};
+  record(op, y, {x}, {}, [axes](auto& pass) { pass.give(0, flip_any(pass.gradient(), axes)); });
   return y;
 }
 

@@ -107,27 +107,36 @@ Any<T, D> product_of_others(const Any<T, D>& x, int axis) {
   return odd ? end_to_end(even, window_of("prod", outside, {axis, half, 1}), axis) : even;
 }
 
-// The axis stays, with extent 1.
+// The axes in `mask` stay, with extent 1. No tape follows the result.
+template <class T, class D>
+Any<Summed<T>, D> raw_product(const Any<T, D>& x, unsigned mask) {
+  Any<Summed<T>, D> y = allocate<Summed<T>>("prod", x, reduced_extents(x.shape(), mask, true));
+  if (!y.valid() || !launch(y, "prod", kernels::Prod<T>{data_of(x), data_of(y), plan_over(layout_of(x), mask)}))
+    return {};
+  return y;
+}
+
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> product_along(const Any<T, D>& x, int axis) {
-  Any<T, D> y = allocate<T>("prod", x, replaced(x.shape(), axis, 1));
-  if (!y.valid() || !launch(y, "prod", kernels::Prod<T>{data_of(x), data_of(y), plan_over(layout_of(x), 1U << axis)}))
-    return {};
+  Any<T, D> y = raw_product(x, 1U << axis);
   record("prod", y, {x}, {x},
          [axis](auto& pass) { pass.give(0, pass.gradient() * product_of_others(pass.saved(0), axis)); });
   return y;
 }
 
 template <class T, class D>
-auto prod_any(const Any<T, D>& x, const Extents& axes, bool keep) {
-  using Total = std::conditional_t<is_floating<T>, T, std::int64_t>;
+Any<Summed<T>, D> prod_any(const Any<T, D>& x, const Extents& axes, bool keep) {
   const Reduced reduced = check_reduction("prod", node_of(x), axes, keep);
-  if (!reduced) return Any<Total, D>();
-  Any<Total, D> y = x.rank() == 0 ? copy_any<Total>("prod", x, {}) : cast<Total>(x);
-  for (int axis = x.rank() - 1; axis >= 0; --axis) {
-    if ((reduced.mask >> axis & 1U) != 0) y = product_along(y, axis);
+  if (!reduced) return {};
+  if constexpr (is_floating<T>) {
+    Any<T, D> y = x.rank() == 0 ? copy_any<T>("prod", x, {}) : x;
+    for (int axis = x.rank() - 1; axis >= 0; --axis) {
+      if ((reduced.mask >> axis & 1U) != 0) y = product_along(y, axis);
+    }
+    return spread("prod", y, 0, reduced.extents);
+  } else {
+    return spread("prod", raw_product(x, reduced.mask), 0, reduced.extents);
   }
-  return spread("prod", y, 0, reduced.extents);
 }
 
 // The shift cancels in the result, so the gradient need not pass through it.

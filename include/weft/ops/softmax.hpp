@@ -57,21 +57,15 @@ WEFT_NOINLINE Any<T, D> softmax_any(const Any<T, D>& x, Index axis) {
 }
 
 template <class T, class D>
-WEFT_NOINLINE Any<T, D> running_sum(const Any<T, D>& x, Index axis, bool reversed) {
+WEFT_NOINLINE Any<Summed<T>, D> running_sum(const Any<T, D>& x, Index axis, bool reversed = false) {
   const LinePlan plan = plan_lines("cumsum", node_of(x), axis);
   if (!plan.ok) return {};
   const Any<T, D> dense = in_order("cumsum", x, plan.order);
-  Any<T, D> y = allocate<T>("cumsum", dense, x.shape(), plan.order);
+  Any<Summed<T>, D> y = allocate<Summed<T>>("cumsum", dense, x.shape(), plan.order);
   if (!launch(y, "cumsum", kernels::CumulativeSum<T>{data_of(dense), data_of(y), plan.lines, reversed})) return {};
   record("cumsum", y, {x}, {},
          [axis, reversed](auto& pass) { pass.give(0, running_sum(pass.gradient(), axis, !reversed)); });
   return y;
-}
-
-template <class T, class D>
-auto cumsum_any(const Any<T, D>& x, Index axis) {
-  using Total = std::conditional_t<is_floating<T>, T, std::int64_t>;
-  return usable("cumsum", x) ? running_sum(cast<Total>(x), axis, false) : Any<Total, D>();
 }
 
 }  // namespace weft::detail::inline WEFT_CONFIG
@@ -98,7 +92,7 @@ WEFT_ALONG_AXIS(softmax, detail::softmax_any<false>, detail::Native<X>)
 WEFT_ALONG_AXIS(log_softmax, detail::softmax_any<true>, detail::Native<X>)
 
 /// `cumsum<1>(x)` or `cumsum(x, 1)`, with the shape of `x`. Integers and bool are summed as int64.
-WEFT_ALONG_AXIS(cumsum, detail::cumsum_any, X)
+WEFT_ALONG_AXIS(cumsum, detail::running_sum, X)
 
 }  // namespace weft::inline WEFT_CONFIG
 

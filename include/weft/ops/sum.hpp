@@ -90,20 +90,17 @@ Any<T, D> spread(const char* op, const Any<T, D>& x, unsigned mask, const Extent
 
 // Sums over the axes in `mask`, and divides. `extents` are the other axes', with 1s anywhere.
 template <class T, class D>
-WEFT_NOINLINE Any<T, D> sum_over(const char* op, const Any<T, D>& x, unsigned mask, const Extents& extents,
-                                 Index divisor = 1) {
+WEFT_NOINLINE Any<Summed<T>, D> sum_over(const char* op, const Any<T, D>& x, unsigned mask, const Extents& extents,
+                                         Index divisor = 1) {
   if constexpr (is_half<T> && !computes_halves<D>) {
     return cast<T>(sum_over(op, cast<float>(x), mask, extents, divisor));
   } else {
-    Any<T, D> y = allocate<T>(op, x, extents);
+    Any<Summed<T>, D> y = allocate<Summed<T>>(op, x, extents);
     if (!y.valid()) return {};
-    if (!launch(
-            y, op,
-            kernels::Sum<T>{data_of(x), data_of(y), plan_over(layout_of(x), mask), static_cast<Wide<T>>(divisor)})) {
-      return {};
-    }
+    const auto by = static_cast<Wide<Summed<T>>>(divisor);
+    if (!launch(y, op, kernels::Sum<T>{data_of(x), data_of(y), plan_over(layout_of(x), mask), by})) return {};
     record(op, y, {x}, {}, [op, mask, divisor, whole = x.shape()](auto& pass) {
-      const auto share = divisor == 1 ? pass.gradient() : pass.gradient() * (1 / static_cast<Wide<T>>(divisor));
+      const auto share = divisor == 1 ? pass.gradient() : pass.gradient() * (1 / static_cast<Wide<Summed<T>>>(divisor));
       pass.give(0, spread(op, share, mask, whole));
     });
     return y;
@@ -138,10 +135,9 @@ WEFT_NOINLINE Any<T, D> sum_to(const char* op, Any<T, D> gradient, const Extents
 }
 
 template <class T, class D>
-auto sum_any(const Any<T, D>& x, const Extents& axes, bool keep) {
-  using Total = std::conditional_t<is_floating<T>, T, std::int64_t>;
+Any<Summed<T>, D> sum_any(const Any<T, D>& x, const Extents& axes, bool keep) {
   const Reduced reduced = check_reduction("sum", node_of(x), axes, keep);
-  return reduced ? sum_over("sum", cast<Total>(x), reduced.mask, reduced.extents) : Any<Total, D>();
+  return reduced ? sum_over("sum", x, reduced.mask, reduced.extents) : Any<Summed<T>, D>();
 }
 
 template <class T, class D>

@@ -91,7 +91,7 @@ __global__ void __launch_bounds__(most_block_threads)
 
 // As on the CPU, floats are summed in double.
 template <class T>
-using Running = std::conditional_t<is_real<T>, double, T>;
+using Running = std::conditional_t<is_real<T>, double, Summed<T>>;
 
 // A team, of a warp at most, owns one stretch of a line. Stretches are numbered as [outer, stretches, inner].
 struct ScanPlan {
@@ -118,13 +118,13 @@ __global__ void __launch_bounds__(block_threads)
   Lane<Total> carried = kernel.out != nullptr && first > 0 && end > 0 ? totals[number - kernel.lines.inner] : 0;
   for (Index at = first + rank; at < first + rank + plan.length; at += members) {
     const Index offset = (outer * size + (kernel.reversed ? size - 1 - at : at)) * kernel.lines.inner + within;
-    Lane<Total> sum = at < end ? kernel.x[offset] : 0;
+    Lane<Total> sum = at < end ? static_cast<Total>(kernel.x[offset]) : 0;
     for (int distance = 1; distance < members; distance *= 2) {
       const Total before = __shfl_up_sync(whole_warp, sum.raw, distance, members);
       if (rank >= distance) sum += before;
     }
     sum += carried;
-    if (at < end && kernel.out != nullptr) kernel.out[offset] = static_cast<T>(sum.raw);
+    if (at < end && kernel.out != nullptr) kernel.out[offset] = static_cast<Summed<T>>(sum.raw);
     carried = members > 1 ? __shfl_sync(whole_warp, sum.raw, members - 1, members) : sum.raw;
   }
   if (kernel.out == nullptr && rank == 0 && end > 0) totals[number] = carried.raw;
@@ -179,6 +179,6 @@ namespace weft::detail::gpu::inline WEFT_RELEASE {
 WEFT_COMPILE_CUDA_FLOATING(kernels::Softmax)
 WEFT_COMPILE_CUDA_FLOATING(kernels::SoftmaxBackward)
 WEFT_COMPILE_CUDA_REAL(kernels::CumulativeSum)
-WEFT_COMPILE_CUDA(kernels::CumulativeSum<std::int64_t>)
+WEFT_COMPILE_CUDA_INTEGERS(kernels::CumulativeSum)
 
 }  // namespace weft::detail::gpu::inline WEFT_RELEASE

@@ -164,11 +164,10 @@ Outcome run(const kernels::FirstMatch<T>& kernel, Context& context) {
 
 namespace weft::detail::gpu::inline WEFT_RELEASE {
 
-WEFT_COMPILE_CUDA_FLOATING(kernels::Sum)
-WEFT_COMPILE_CUDA(kernels::Sum<std::int64_t>)
+WEFT_COMPILE_CUDA_ELEMENTS(kernels::Sum)
 WEFT_COMPILE_CUDA_REAL(kernels::SquaredDeviation)
 WEFT_COMPILE_CUDA_REAL(kernels::Prod)
-WEFT_COMPILE_CUDA(kernels::Prod<std::int64_t>)
+WEFT_COMPILE_CUDA_INTEGERS(kernels::Prod)
 
 #define WEFT_ROW(T)                             \
   WEFT_COMPILE_CUDA(kernels::Extreme<T, true>)  \

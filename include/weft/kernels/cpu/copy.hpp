@@ -12,7 +12,7 @@ WEFT_INLINE void copy_run(To* __restrict to, Index to_step, const From* __restri
                           Index length) {
   Index at = 0;
   if constexpr (std::is_same_v<To, From> && lanes<To> != 1) {
-    if (to_step == 1 && from_step <= 1) {
+    if (to_step == 1 && (from_step == 0 || from_step == 1)) {
       const Pack<To> first(*from);
       for (; at + lanes<To> <= length; at += lanes<To>) {
         (from_step == 0 ? first : Pack<To>::load(from + at)).store(to + at);

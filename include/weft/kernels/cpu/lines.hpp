@@ -206,14 +206,14 @@ void run(const SoftmaxBackward<T>& kernel, Context& context) {
 template <class T>
 void run(const CumulativeSum<T>& kernel, Context& context) {
   // As in PyTorch, floats are summed in double, except on processors that may have to emulate it.
-  using Total = std::conditional_t<is_real<T> && !freestanding, double, T>;
+  using Total = std::conditional_t<is_real<T> && !freestanding, double, Summed<T>>;
   constexpr Index width = 16;
   const Lines lines = kernel.lines;
   for_each_group_of_lines(context, Gate::scan, Cap::scan_rows, lines, width, [&](Index start, Index count) {
     const auto offset = [&](Index at) { return start + (kernel.reversed ? lines.size - 1 - at : at) * lines.inner; };
     const auto add = [&](Pack<Total, 1>& total, Index at) {
-      total += kernel.x[at];
-      kernel.out[at] = static_cast<T>(total.raw);
+      total += static_cast<Total>(kernel.x[at]);
+      kernel.out[at] = static_cast<Summed<T>>(total.raw);
     };
     if (count == 1) {
       Pack<Total, 1> total = 0;

@@ -19,9 +19,24 @@ struct ReductionRule {
   }
 };
 
+// Integers become int64 one at a time.
 template <class T>
-struct SumRule : ReductionRule<T> {
-  static constexpr T identity = 0;
+struct WideningRule : ReductionRule<T> {
+  using Out = Summed<T>;
+
+  template <int N>
+  WEFT_INLINE static Pack<Out, N> term(Pack<T, N> x, Pack<T, N> /*center*/, Index /*position*/) {
+    if constexpr (std::is_same_v<T, Out>) {
+      return x;
+    } else {
+      return converted<Out>(x);
+    }
+  }
+};
+
+template <class T>
+struct SumRule : WideningRule<T> {
+  static constexpr Summed<T> identity = 0;
 
   template <class V>
   WEFT_INLINE static V join(V a, V b) {
@@ -40,8 +55,8 @@ struct DeviationRule : SumRule<T> {
 };
 
 template <class T>
-struct ProductRule : ReductionRule<T> {
-  static constexpr T identity = 1;
+struct ProductRule : WideningRule<T> {
+  static constexpr Summed<T> identity = 1;
 
   template <class V>
   WEFT_INLINE static V join(V a, V b) {
