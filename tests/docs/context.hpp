@@ -6,6 +6,8 @@
 
 #ifndef WEFT_FREESTANDING
 #include <iostream>
+#include <map>
+#include <variant>
 #endif
 
 namespace manual {

@@ -1,6 +1,14 @@
+#include <any>
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
 #include <optional>
+#include <unordered_map>
+#include <variant>
 
 #include "support.hpp"
+#include "temporary_folder.hpp"
 #include "weft/weft.hpp"
 
 namespace {
@@ -164,6 +172,101 @@ TEST(Module, PrintsItsTreeWithParameterCounts) {
             "    0.average: [2] buffer\n"
             "  1: Flatten");
 }
+
+struct Heads {
+  enum class Task { first, second = 12 };
+
+  struct Settings {
+    int gain = 1;
+    std::optional<double> shift;
+  };
+
+  std::vector<std::variant<nn::Linear<>, nn::Dropout>> body{nn::Linear(2, 2), nn::Dropout(1)};
+  std::map<std::string, nn::Linear<>, std::less<>> named{{"value", nn::Linear(2, 1)}, {"policy", nn::Linear(2, 3)}};
+  std::unordered_map<Task, std::variant<std::monostate, nn::Param<Shape<1>>>> numbered{
+      {Task::first, nn::Param<Shape<1>>{}}, {Task::second, nn::Param<Shape<1>>{}}, {Task{3}, {}}};
+  std::map<int, Settings> plain{{1, Settings{2, {}}}};
+  WEFT_MODULE(Heads, body, named, numbered, plain);
+
+  static Floats forward(auto& self, Floats x, const char* name) {
+    for (const auto& layer : self.body) x = std::visit([&](const auto& each) -> Floats { return each(x); }, layer);
+    return self.named.at(name)(x) * self.plain.at(1).gain;
+  }
+};
+
+TEST(Module, BuildsMapsAndVariants) {
+  auto model = build(Heads{});
+  EXPECT_THAT(keys(model), ElementsAre("body.0.weight", "body.0.bias", "named.policy.weight", "named.policy.bias",
+                                       "named.value.weight", "named.value.bias", "numbered.0", "numbered.12"));
+  EXPECT_THAT(to_string(cast<double>(model)), testing::HasSubstr("\n  named.value: Linear, 3 parameters\n"));
+  EXPECT_EQ(values(model(ones({2}), "value")), values(2 * model.named.at("value").bias));
+  model.eval();
+  EXPECT_FALSE(std::get<1>(model.body[1]).training());
+  const auto y = values(model(ones({2}), "policy"));
+  EXPECT_EQ(values(clone(model)(ones({2}), "policy")), y);
+
+  const TemporaryFolder folder;
+  auto other = build(Heads{});
+  other.eval();
+  io::save(folder / "heads.safetensors", model).check();
+  io::load(folder / "heads.safetensors", other).check();
+  EXPECT_EQ(values(other(ones({2}), "policy")), y);
+
+  EXPECT_EQ(nn::parameter_count(std::tie(model.body, model.numbered)), 8);
+  nn::freeze(model.named);
+  optim::SGD optimizer(model.body, {.lr = 0.5});
+  Tape tape;
+  const Gradients gradients = tape.backward(sum(model(ones({2}), "value")));
+  EXPECT_EQ(gradients.size(), 2);
+  optimizer.step(gradients);
+  EXPECT_NE(values(model(ones({2}), "policy")), y);
+}
+
+TEST(Module, RefusesMapsAndVariantsThatDoNotFit) {
+  const auto model = build(Heads{});
+  Heads other;
+  other.body[1] = nn::Linear(2, 2);
+  EXPECT_FAILS("differ at \"body.1\"", nn::copy_state(model, build(other)));
+  other = {};
+  other.named.erase("value");
+  other.named.emplace("worth", nn::Linear(2, 1));
+  EXPECT_FAILS("differ at \"named.value\"", nn::copy_state(model, build(other)));
+  other.named.emplace("a.b", nn::Linear(2, 1));
+  EXPECT_FAILS("\"a.b\" has a dot", build(other));
+}
+
+template <class X>
+struct Behind {
+  std::string name;
+  Extents sizes;
+  int numbers[3];
+  std::optional<int> count;
+  X last;
+  float after;
+};
+
+struct Tree {
+  std::vector<Tree> children;
+  Tree* parent;
+};
+
+struct Derived : Behind<nn::ReLU> {};
+struct Gain : nn::Param<Shape<2>> {};
+
+template <class... X>
+constexpr int hiders = (detail::hides_description<X>() + ...);
+
+template <class X>
+constexpr int hiders_around =
+    hiders<std::pair<int, X>, std::tuple<X>, std::unique_ptr<X[]>, std::shared_ptr<const X>, const X*, std::deque<X>,
+           std::multimap<int, X>, std::map<double, X>, Behind<X>, Behind<std::optional<X>>, Behind<X[2]>,
+           std::array<Behind<std::vector<std::pair<X, int>>>, 2>>;
+
+static_assert(hiders_around<nn::Linear<>> == 12 && hiders_around<nn::Param<Shape<2>>> == 12);
+static_assert(hiders_around<nn::ReLU> == 12 && hiders_around<nn::Dropout> == 12 && hiders<Derived, Gain> == 2);
+static_assert(hiders_around<double> == 0 && hiders_around<Tree> == 0 && hiders_around<Floats> == 0);
+static_assert(hiders<Behind<std::any>, Behind<std::function<void(nn::ReLU)>>, std::shared_ptr<Built<Tied>>,
+                     std::shared_ptr<struct Incomplete>, Behind<char[500]>, void (*)(nn::ReLU)> == 0);
 
 struct Doubled : nn::Linear<2, 2> {
   static void initialize(auto& self) { assign(self.bias, 3); }

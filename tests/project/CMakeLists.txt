@@ -107,6 +107,8 @@ weft_diagnostic_test(broadcast
 weft_diagnostic_test(cat_element_type "s/learns<float>(cpu, Mlp{})/cat<0>(zeros({2}), zeros<double>({2})).rank()/"
   float double)
 weft_diagnostic_test(built_twice "s/learns<float>(cpu, Mlp{})/build(cpu, build(cpu, Mlp{})).training()/" built)
+weft_diagnostic_test(hidden_module
+  "s/learns<float>(cpu, Mlp{})/build(cpu, nn::Residual<std::pair<Mlp, int>>{}).training()/" hides WEFT_MODULE)
 weft_diagnostic_test(unbuilt_optimizer "s/learns<float>(cpu, Mlp{})/optim::Adam(Mlp{}).group_count()/" built)
 
 if(WEFT_INSTALL)

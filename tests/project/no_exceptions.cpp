@@ -17,6 +17,37 @@ void expect(bool holds, const char* claim) {
   ++failures;
 }
 
+// The layer stands after a sound one, and its error has been taken before it is built.
+void expect_invalid(const auto& layer, const auto& call, const char* claim) {
+  expect(take_error().code() == ErrorCode::invalid_argument, claim);
+  const auto model = build(nn::Sequential{nn::Linear(4, 4), layer});
+  expect(!take_error().ok(), claim);
+  expect(!call(nn::get<1>(model), ones({3, 2, 4})).valid() && !take_error().ok(), claim);
+  expect(optim::SGD(model).group_count() == 0 && !take_error().ok(), claim);
+}
+
+struct BadlyInitialized : nn::Linear<4, 4> {
+  static void initialize(auto& self) { nn::init::apply(self.weight, nn::init::normal(0, -1)); }
+};
+
+void check_bad_options() {
+  const auto plainly = [](const auto& layer, const auto& x) { return layer(x); };
+  const auto recur = [](const auto& layer, const auto& x) { return layer(x).output; };
+  const auto step = [](const auto& cell, const auto& x) { return cell(select(x, 0, 0)); };
+  const auto attend = [](const auto& layer, const auto& x) { return layer(x, x, x).output; };
+  expect_invalid(nn::GRU(4, 4, {.dropout = 1.5}), recur, "a GRU's dropout");
+  expect_invalid(nn::GRU(4, 4, {.num_layers = 0}), recur, "a GRU of no layers");
+  expect_invalid(nn::RNN(4, 4, {.nonlinearity = nn::Nonlinearity::sigmoid}), recur, "an RNN's nonlinearity");
+  expect_invalid(nn::RNNCell(4, 4, {.nonlinearity = nn::Nonlinearity::sigmoid}), step, "a cell's nonlinearity");
+  expect_invalid(nn::Repeated(nn::ReLU{}, -2), plainly, "a negative count");
+  expect_invalid(nn::MultiheadAttention(4, 2, {.dropout = -1}), attend, "attention's dropout");
+  expect_invalid(nn::MultiheadAttention(4, 3), attend, "heads that do not divide the width");
+
+  const auto model = build(BadlyInitialized{});
+  expect(take_error().code() == ErrorCode::invalid_argument, "a negative deviation is an error");
+  expect(!model(ones({4})).valid() && !take_error().ok(), "a failed initialize gives an invalid model");
+}
+
 }  // namespace
 
 int main() {
@@ -48,6 +79,8 @@ int main() {
 
   expect(!build(dev, nn::LSTMCell(-1, 4)).weight_ih.valid(), "a cell of a negative size builds no weights");
   expect(take_error().code() == ErrorCode::invalid_argument, "that size is the error");
+
+  check_bad_options();
 
   const auto captured = capture([&](const Tensor<AnyShape, std::int64_t>& targets) {
     Tape tape;

@@ -201,7 +201,7 @@ struct MultiheadAttention {
   }
 
   MultiheadAttention(Index embed, Index heads, const MultiheadAttentionOptions& options = {})
-      : MultiheadAttention(checked_width(embed, heads), heads, options.kdim.value_or(embed),
+      : MultiheadAttention(checked_width(embed, heads, options.dropout), heads, options.kdim.value_or(embed),
                            options.vdim.value_or(embed), options) {}
 
   template <class Q>
@@ -227,13 +227,15 @@ struct MultiheadAttention {
         dropout(options.dropout),
         batch_first(options.batch_first) {
     out_proj.bias.initializer = init::zeros();
-    detail::check_probability("MultiheadAttention", "dropout", dropout);
   }
 
-  static Index checked_width(Index embed, Index heads) {
-    if (embed > 0 && embed < detail::highest<Index> / 3 && heads > 0 && embed % heads == 0) return embed;
-    return detail::fail(ErrorCode::invalid_argument, "MultiheadAttention: embed_dim ", embed,
-                        " must be a positive multiple of num_heads ", heads);
+  // After an error, a width that `build` refuses.
+  static Index checked_width(Index embed, Index heads, double probability) {
+    if (embed > 0 && embed < detail::highest<Index> / 3 && heads > 0 && embed % heads == 0)
+      return detail::check_probability("MultiheadAttention", "dropout", probability) ? embed : dyn;
+    detail::fail(ErrorCode::invalid_argument, "MultiheadAttention: embed_dim ", embed,
+                 " must be a positive multiple of num_heads ", heads);
+    return dyn;
   }
 };
 

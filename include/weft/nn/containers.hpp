@@ -78,12 +78,14 @@ struct Repeated {
                      std::array<Block, static_cast<std::size_t>(detail::larger<Index>(Count, 0))>>
       layers;
 #endif
-  WEFT_MODULE(Repeated, layers);
+  // Absent, unless the count was bad. Then it builds into an invalid tensor, which makes the model invalid.
+  [[no_unique_address]] std::conditional_t<Count == dyn, Param<>, detail::None> weft_bad_count;
+  WEFT_MODULE(Repeated, layers, weft_bad_count);
   static constexpr bool weft_nameless = true;
 
   Repeated(const Block& block = {}) requires(Count != dyn) : layers(copies(block, std::make_index_sequence<Count>{})) {}
 
-  Repeated(const Block& block, Index count) requires(Count == dyn) {
+  Repeated(const Block& block, Index count) requires(Count == dyn) : weft_bad_count(Extents(count), {}, count < 0) {
     if (count < 0)
       detail::fail(ErrorCode::invalid_argument, "Repeated: the count is ", count, ", and must not be negative");
     for (Index i = 0; i < count; ++i) layers.push_back(block);
@@ -94,6 +96,9 @@ struct Repeated {
     constexpr bool fits = std::is_convertible_v<decltype(x), Y>;
     static_assert(fits, "Repeated: the block's result must have the shape and element type of its input");
     if constexpr (fits) {
+      if constexpr (Count == dyn && std::is_default_constructible_v<Y>) {
+        if (!detail::usable_or_absent("Repeated", self.weft_bad_count)) return Y();
+      }
       Y y = x;
       for (const auto& block : self.layers) y = block(y, more...);
       return y;

@@ -4,13 +4,15 @@
 #include <array>
 #include <optional>
 
+#include "weft/nn/hidden.hpp"
 #include "weft/nn/init.hpp"
-#include "weft/tensor/traversal.hpp"
 
 namespace weft::detail::inline WEFT_CONFIG {
 
 template <class S>
 struct TensorDescription {
+  using WeftTensor = void;
+
   Extents extents = extents_of<S>;
   nn::Initializer initializer;
   bool present = true;
@@ -51,11 +53,6 @@ struct Buffer : detail::TensorDescription<S> {
 
 namespace weft::detail::inline WEFT_CONFIG {
 
-template <class X>
-concept IsDescription = requires {
-  typename X::WeftModule;
-};
-
 // A field's kind, by the type F that the description gives it:
 //   `Built<T, D>` is its type in the built twin;
 //   `make<T, D>(source, maker)` builds it from the description's field, or from another twin's;
@@ -71,6 +68,11 @@ struct Field {
 
   template <class T, class D>
   static const F& make(const F& source, auto& /*maker*/) {
+    // Here, and not above, since a struct inside the description cannot be examined until that is complete.
+    static_assert(!hides_description<F>(),
+                  "WEFT_MODULE: this field hides a module, a Param or a Buffer, which would not be built: give its "
+                  "struct a WEFT_MODULE, or use an array, std::vector, std::optional, std::variant, or a map whose "
+                  "keys are strings, integers or enums");
     return source;
   }
 
@@ -213,6 +215,101 @@ requires(!Field<Item>::is_plain) struct Field<std::optional<Item>> {
       return static_cast<void>(fail_on_structure(visitor.op, path));
     if (first) Field<Item>::visit(visitor, path, *first, *others...);
   }
+};
+
+// A tensor or a built model in a map or a variant of plain values is copied with it.
+template <class Item>
+concept IsDescribed = !IsTensor<Item> && !IsBuilt<Item> && !FieldOf<Item>::is_plain;
+
+// The same kind of map, with the same order or hash, of other items.
+template <class F, class Item>
+struct MapOf;
+
+template <template <class...> class Map, class Key, class... Rest, class Item>
+requires requires { typename Map<Key, Rest...>::key_compare; }
+struct MapOf<Map<Key, Rest...>, Item> {
+  using Type = Map<Key, Item, typename Map<Key, Rest...>::key_compare>;
+};
+
+template <template <class...> class Map, class Key, class... Rest, class Item>
+requires requires { typename Map<Key, Rest...>::hasher; }
+struct MapOf<Map<Key, Rest...>, Item> {
+  using Type = Map<Key, Item, typename Map<Key, Rest...>::hasher, typename Map<Key, Rest...>::key_equal>;
+};
+
+// An entry's key is a part of its tensors' keys, as in PyTorch's ModuleDict.
+template <HasNamedEntries F>
+requires(!IsDescription<F> && IsDescribed<typename F::mapped_type> &&
+         requires { typename MapOf<F, int>::Type; }) struct Field<F> {
+  using Item = FieldOf<typename F::mapped_type>;
+  static constexpr bool is_plain = false;
+
+  template <class T, class D>
+  using Built = typename MapOf<F, typename Item::template Built<T, D>>::Type;
+
+  template <class T, class D>
+  static Built<T, D> make(const auto& source, auto& maker) {
+    Built<T, D> items = empty_like<Built<T, D>>(source);
+    for_each_entry(source, nullptr, [&](const Path* entry, const auto& key, const auto& item) {
+      check_name("build", entry);
+      items.emplace(key, Item::template make<T, D>(item, maker));
+    });
+    return items;
+  }
+
+  static void visit(auto& visitor, const Path* path, auto& first, auto&... others) {
+    if (((others.size() != first.size()) || ...)) return static_cast<void>(fail_on_structure(visitor.op, path));
+    for_each_entry(first, path, [&](const Path* entry, [[maybe_unused]] const auto& key, auto& item) {
+      if (((others.find(key) == others.end()) || ...)) return static_cast<void>(fail_on_structure(visitor.op, entry));
+      if (check_name(visitor.op, entry)) Item::visit(visitor, entry, item, others.at(key)...);
+    });
+  }
+
+ private:
+  template <class Map>
+  static Map empty_like(const auto& source) {
+    if constexpr (requires { source.key_comp(); }) {
+      return Map(source.key_comp());
+    } else {
+      return Map(source.size(), source.hash_function(), source.key_eq());
+    }
+  }
+
+  // With a dot in a name, two tensors could share a key in a file.
+  static bool check_name(const char* op, const Path* entry) {
+    return std::string_view(entry->name).find('.') == std::string_view::npos ||
+           fail(ErrorCode::invalid_argument, op, ": the map's key \"", entry->name,
+                "\" has a dot: use a name with none");
+  }
+};
+
+// As with an optional, the alternative that it holds takes the variant's own key.
+template <template <class...> class Variant, class... Items>
+requires(IsVariant<Variant<Items...>> && (IsDescribed<Items> || ...)) struct Field<Variant<Items...>> {
+  static constexpr bool is_plain = false;
+
+  template <class T, class D>
+  using Built = Variant<typename FieldOf<Items>::template Built<T, D>...>;
+
+  template <class T, class D, std::size_t At = 0>
+  static Built<T, D> make(const auto& source, auto& maker) {
+    if constexpr (At + 1 < sizeof...(Items)) {
+      if (source.index() != At) return make<T, D, At + 1>(source, maker);
+    }
+    return Built<T, D>(std::in_place_index<At>, ItemAt<At>::template make<T, D>(get<At>(source), maker));
+  }
+
+  static void visit(auto& visitor, const Path* path, auto& first, auto&... others) {
+    if (((others.index() != first.index()) || ...)) return static_cast<void>(fail_on_structure(visitor.op, path));
+    Alternatives<Variant<Items...>>::choose(first.index(), [&](auto number) {
+      constexpr std::size_t at = decltype(number)::value;
+      ItemAt<at>::visit(visitor, path, get<at>(first), get<at>(others)...);
+    });
+  }
+
+ private:
+  template <std::size_t At>
+  using ItemAt = FieldOf<std::remove_reference_t<decltype(get<At>(std::declval<Variant<Items...>&>()))>>;
 };
 
 // A tuple that is quick to compile: an aggregate with a base for each item.

@@ -190,6 +190,14 @@ void run_initialize(Twin& module) {
   if constexpr (requires { Description::initialize(module); }) Description::initialize(module);
 }
 
+// Without exceptions, a module whose `initialize` failed must not go on with the values that it was left with.
+struct Invalidator : Visitor {
+  template <Role>
+  static void tensor(const Path* /*path*/, auto& x) {
+    if (!handle_of(x).is_absent()) x = std::remove_reference_t<decltype(x)>();
+  }
+};
+
 // Makes a twin's fields from a description's.
 template <class D>
 struct Builder {
@@ -202,7 +210,16 @@ struct Builder {
     return build_field<T, D>(device, source.extents, wanted, Access::state(source.initializer), role);
   }
 
-  static void finish(const auto& /*description*/, auto& module) { run_initialize(module); }
+  template <class Description>
+  static void finish(const Description& /*description*/, auto& module) {
+    if constexpr (requires { Description::initialize(module); }) {
+      const ErrorWatch errors;
+      run_initialize(module);
+      if constexpr (!WEFT_EXCEPTIONS) {
+        if (errors.failed()) visit_modules(Invalidator{{"build"}}, nullptr, module);
+      }
+    }
+  }
 };
 
 }  // namespace weft::detail::inline WEFT_CONFIG
@@ -244,7 +261,7 @@ struct Builder {
 
 /// `WEFT_MODULE(Name, fields...)` makes the struct that it stands in a module. List every field that `forward`
 /// reads, at most 64, after they are declared. A field is a `nn::Param`, a `nn::Buffer`, a module, an array,
-/// vector or optional of those, or a plain value, which is copied.
+/// vector, optional, variant or map of those, or a plain value, which is copied.
 #define WEFT_MODULE(...) WEFT_MODULE_FIELDS(__VA_ARGS__, )
 
 namespace weft::inline WEFT_CONFIG {

@@ -74,11 +74,25 @@ struct RecurrentPlan {
   double dropout;
 };
 
-inline CellKind rnn_kind(const char* op, nn::Nonlinearity nonlinearity) {
-  if (nonlinearity == nn::Nonlinearity::relu) return CellKind::relu;
-  if (nonlinearity != nn::Nonlinearity::tanh)
-    fail(ErrorCode::invalid_argument, op, ": the nonlinearity must be tanh or relu");
-  return CellKind::tanh;
+inline CellKind rnn_kind(nn::Nonlinearity nonlinearity) {
+  return nonlinearity == nn::Nonlinearity::relu ? CellKind::relu : CellKind::tanh;
+}
+
+// The weights of a layer or a cell with these options. There are none after an error.
+template <class Options>
+RecurrentWeights weights_for(const char* op, CellKind kind, Index input_size, Index hidden_size,
+                             const Options& options) {
+  if constexpr (requires { options.nonlinearity; }) {
+    if (options.nonlinearity != nn::Nonlinearity::tanh && options.nonlinearity != nn::Nonlinearity::relu)
+      return fail(ErrorCode::invalid_argument, op, ": the nonlinearity must be tanh or relu");
+  }
+  if constexpr (requires { options.num_layers; }) {
+    if (!check_probability(op, "dropout", options.dropout)) return {};
+    return describe_recurrent(op, kind, input_size, hidden_size, options.num_layers, options.bidirectional,
+                              options.bias);
+  } else {
+    return describe_recurrent(op, kind, input_size, hidden_size, 1, false, options.bias);
+  }
 }
 
 // `layer` is the rank of an unbatched input, the input features and the output features.
@@ -217,51 +231,47 @@ auto cell_forward(const char* op, const Model& self, const X& x, const State& st
   }                                                                                             \
   static_assert(true)
 
-#define WEFT_RECURRENT_LAYER(Name, cell_kind, has_cell)                                                              \
-  template <Index In = dyn, Index Hidden = dyn>                                                                      \
-  struct Name {                                                                                                      \
-    detail::RecurrentPlan weft_plan;                                                                                 \
-    detail::RecurrentWeights all_weights;                                                                            \
-    WEFT_MODULE(Name, weft_plan, all_weights);                                                                       \
-    WEFT_RECURRENT_CONSTRUCTORS(Name);                                                                               \
-                                                                                                                     \
-    Name(Index input_size, Index hidden_size, const Name##Options& options = {})                                     \
-        : weft_plan{cell_kind, options.batch_first, options.dropout},                                                \
-          all_weights(detail::describe_recurrent(#Name, weft_plan.kind, input_size, hidden_size, options.num_layers, \
-                                                 options.bidirectional, options.bias)) {                             \
-      detail::check_probability(#Name, "dropout", options.dropout);                                                  \
-    }                                                                                                                \
-                                                                                                                     \
-    template <class State = detail::None>                                                                            \
-    static auto forward(auto& self, const auto& x, const State& state = {}) {                                        \
-      return detail::recurrent_forward<has_cell, In>(self, x, state);                                                \
-    }                                                                                                                \
+#define WEFT_RECURRENT_LAYER(Name, cell_kind, has_cell)                                                \
+  template <Index In = dyn, Index Hidden = dyn>                                                        \
+  struct Name {                                                                                        \
+    detail::RecurrentPlan weft_plan;                                                                   \
+    detail::RecurrentWeights all_weights;                                                              \
+    WEFT_MODULE(Name, weft_plan, all_weights);                                                         \
+    WEFT_RECURRENT_CONSTRUCTORS(Name);                                                                 \
+                                                                                                       \
+    Name(Index input_size, Index hidden_size, const Name##Options& options = {})                       \
+        : weft_plan{cell_kind, options.batch_first, options.dropout},                                  \
+          all_weights(detail::weights_for(#Name, weft_plan.kind, input_size, hidden_size, options)) {} \
+                                                                                                       \
+    template <class State = detail::None>                                                              \
+    static auto forward(auto& self, const auto& x, const State& state = {}) {                          \
+      return detail::recurrent_forward<has_cell, In>(self, x, state);                                  \
+    }                                                                                                  \
   }
 
-#define WEFT_RECURRENT_CELL(Name, cell_kind, has_cell)                                                              \
-  template <Index In = dyn, Index Hidden = dyn>                                                                     \
-  struct Name {                                                                                                     \
-    detail::CellKind weft_kind;                                                                                     \
-    Param<> weight_ih, weight_hh, bias_ih, bias_hh;                                                                 \
-    WEFT_MODULE(Name, weft_kind, weight_ih, weight_hh, bias_ih, bias_hh);                                           \
-    WEFT_RECURRENT_CONSTRUCTORS(Name);                                                                              \
-                                                                                                                    \
-    Name(Index input_size, Index hidden_size, const Name##Options& options = {})                                    \
-        : Name(cell_kind,                                                                                           \
-               detail::describe_recurrent(#Name, cell_kind, input_size, hidden_size, 1, false, options.bias)[0]) {} \
-                                                                                                                    \
-    template <class State = detail::None>                                                                           \
-    static auto forward(auto& self, const auto& x, const State& state = {}) {                                       \
-      return detail::cell_forward<has_cell, In, Hidden>(#Name, self, x, state);                                     \
-    }                                                                                                               \
-                                                                                                                    \
-   private:                                                                                                         \
-    Name(detail::CellKind given, const detail::CellWeights<Param<>>& all)                                           \
-        : weft_kind(given),                                                                                         \
-          weight_ih(all.weight_ih),                                                                                 \
-          weight_hh(all.weight_hh),                                                                                 \
-          bias_ih(all.bias_ih),                                                                                     \
-          bias_hh(all.bias_hh) {}                                                                                   \
+#define WEFT_RECURRENT_CELL(Name, cell_kind, has_cell)                                                   \
+  template <Index In = dyn, Index Hidden = dyn>                                                          \
+  struct Name {                                                                                          \
+    detail::CellKind weft_kind;                                                                          \
+    Param<> weight_ih, weight_hh, bias_ih, bias_hh;                                                      \
+    WEFT_MODULE(Name, weft_kind, weight_ih, weight_hh, bias_ih, bias_hh);                                \
+    WEFT_RECURRENT_CONSTRUCTORS(Name);                                                                   \
+                                                                                                         \
+    Name(Index input_size, Index hidden_size, const Name##Options& options = {})                         \
+        : Name(cell_kind, detail::weights_for(#Name, cell_kind, input_size, hidden_size, options)[0]) {} \
+                                                                                                         \
+    template <class State = detail::None>                                                                \
+    static auto forward(auto& self, const auto& x, const State& state = {}) {                            \
+      return detail::cell_forward<has_cell, In, Hidden>(#Name, self, x, state);                          \
+    }                                                                                                    \
+                                                                                                         \
+   private:                                                                                              \
+    Name(detail::CellKind given, const detail::CellWeights<Param<>>& all)                                \
+        : weft_kind(given),                                                                              \
+          weight_ih(all.weight_ih),                                                                      \
+          weight_hh(all.weight_hh),                                                                      \
+          bias_ih(all.bias_ih),                                                                          \
+          bias_hh(all.bias_hh) {}                                                                        \
   }
 
 namespace weft::nn::inline WEFT_CONFIG {
@@ -271,14 +281,14 @@ namespace weft::nn::inline WEFT_CONFIG {
 /// output is alike, with directions * Hidden features. The state is [num_layers * directions, N, Hidden]. All three
 /// may lack N. `all_weights[layer * directions + direction]` has weight_ih, weight_hh, bias_ih and bias_hh.
 WEFT_RECURRENT_LAYER(GRU, detail::CellKind::gru, false);
-WEFT_RECURRENT_LAYER(RNN, detail::rnn_kind("RNN", options.nonlinearity), false);
+WEFT_RECURRENT_LAYER(RNN, detail::rnn_kind(options.nonlinearity), false);
 
 /// As `GRU`, with an `LSTMState`.
 WEFT_RECURRENT_LAYER(LSTM, detail::CellKind::lstm, true);
 
 /// One step: `h = cell(x)` or `h = cell(x, h)`, where x is [N, In] and h is [N, Hidden]. Both may lack N.
 WEFT_RECURRENT_CELL(GRUCell, detail::CellKind::gru, false);
-WEFT_RECURRENT_CELL(RNNCell, detail::rnn_kind("RNNCell", options.nonlinearity), false);
+WEFT_RECURRENT_CELL(RNNCell, detail::rnn_kind(options.nonlinearity), false);
 
 /// As `GRUCell`, with an `LSTMState`.
 WEFT_RECURRENT_CELL(LSTMCell, detail::CellKind::lstm, true);

@@ -49,6 +49,7 @@ struct Field<RecurrentWeights> {
   template <class T, class D>
   static Built<T, D> make(const auto& source, auto& maker) {
     const auto tensor = [&](const auto& from) { return Field<nn::Param<>>::make<T, D>(from, maker); };
+    if (source.size() == 0) return fail_on_invalid("build");
     Built<T, D> all;
     all.directions = source.directions;
     for (Index at = 0; at < source.size(); ++at) {
@@ -67,6 +68,9 @@ struct Field<RecurrentWeights> {
     if (((others.size() != first.size() || others.directions != first.directions) || ...)) {
       return static_cast<void>(fail_on_structure(visitor.op, path->parent));
     }
+    // After an error there are no weights. An invalid one stands for them, so that the model is not trained or saved.
+    const auto invalid = [&](auto... tensors) { Field<nn::Param<>>::visit(visitor, path, tensors...); };
+    if (first.size() == 0) invalid(decltype(first[0].weight_ih){}, decltype(others[0].weight_ih){}...);
     for (Index at = 0; at < first.size(); ++at) {
       const auto tensor = [&](const char* stem, auto&... tensors) {
         Text name;

@@ -1,4 +1,4 @@
-// Walks the tensors of whatever holds some: a tensor, a built module, or a container or tuple of them.
+// Walks the tensors of whatever holds some: a tensor, a built module, or a container, map, tuple or variant of them.
 #pragma once
 
 #include "weft/tensor/erased.hpp"
@@ -63,11 +63,65 @@ concept IsTuple = !IsRange<X> && requires {
   std::tuple_size<X>::value;
 };
 
+template <class X>
+struct Alternatives {};
+
+// Maps and variants are known by their members, which spares every program their headers.
+template <class X>
+concept IsMap = requires(const X& x, const typename X::key_type& key) {
+  typename X::mapped_type;
+  x.at(key);
+};
+
+template <class X>
+concept IsVariant = requires(const X& x) {
+  x.valueless_by_exception();
+  Alternatives<X>::are_known;
+};
+
+template <class Key>
+concept IsNumberKey = std::is_integral_v<Key> || std::is_enum_v<Key>;
+
+template <class X>
+concept HasNamedEntries = IsMap<X> &&
+    (IsNumberKey<typename X::key_type> || std::is_convertible_v<const typename X::key_type&, std::string_view>);
+
+// Calls `action(path, key, item)` for each entry, in the order of the keys. A hashed map's own order would differ
+// between two copies of it.
+template <HasNamedEntries Map, class Action>
+void for_each_entry(Map& map, const Path* path, const Action& action) {
+  constexpr bool is_numbered = IsNumberKey<typename Map::key_type>;
+  using Name = std::conditional_t<is_numbered, Index, std::string_view>;
+  const auto meet = [&](auto& entry) {
+    Text name;
+    append(name, {Piece(static_cast<Name>(entry.first))});
+    const Path child{path, name.c_str(), 0};
+    action(&child, entry.first, entry.second);
+  };
+  if constexpr (requires { typename Map::key_compare; }) {
+    for (auto& entry : map) meet(entry);
+  } else {
+    const auto before = [](auto a, auto b) { return static_cast<Name>(a->first) < static_cast<Name>(b->first); };
+    for (auto last = map.end();;) {
+      auto next = map.end();
+      for (auto at = map.begin(); at != map.end(); ++at) {
+        if ((last == map.end() || before(last, at)) && (next == map.end() || before(at, next))) next = at;
+      }
+      if (next == map.end()) return;
+      meet(*(last = next));
+    }
+  }
+}
+
 // A tensor or a module inside X, which tells the element type and the device. It is void if there is none.
 template <class X>
 constexpr auto first_holder() {
   if constexpr (IsTensor<X> || IsBuilt<X>) {
     return std::type_identity<X>{};
+  } else if constexpr (HasNamedEntries<X>) {
+    return first_holder<typename X::mapped_type>();
+  } else if constexpr (IsVariant<X>) {
+    return Alternatives<X>::first();
   } else if constexpr (IsTuple<X>) {
     return first_holder<std::remove_cvref_t<std::tuple_element_t<0, X>>>();
   } else if constexpr (IsRange<X>) {
@@ -88,6 +142,10 @@ template <class X, class T, class D>
 constexpr bool holds_only() {
   if constexpr (IsTensor<X> || IsBuilt<X>) {
     return std::is_same_v<ElementOf<X>, T> && std::is_same_v<DeviceOf<X>, D>;
+  } else if constexpr (IsMap<X>) {
+    return holds_only<typename X::mapped_type, T, D>();
+  } else if constexpr (IsVariant<X>) {
+    return Alternatives<X>::template hold_only<T, D>();
   } else if constexpr (IsTuple<X>) {
     const auto all = []<std::size_t... I>(std::index_sequence<I...>) {
       return (holds_only<std::remove_cvref_t<std::tuple_element_t<I, X>>, T, D>() && ...);
@@ -98,6 +156,37 @@ constexpr bool holds_only() {
   }
 }
 
+// The alternatives of a variant. Some may hold no tensors.
+template <template <class...> class Variant, class... Items>
+struct Alternatives<Variant<Items...>> {
+  static constexpr bool are_known = true;
+
+  template <class T, class D>
+  static constexpr bool hold_only() {
+    return (holds_only<std::conditional_t<HoldsTensors<Items>, Items, Any<T, D>>, T, D>() && ...);
+  }
+
+  static constexpr auto first() { return first_of<Items...>(); }
+
+  // Calls `action(number)` with the place of the one that a variant holds, as a constant.
+  static void choose(std::size_t index, const auto& action) {
+    const auto each = [&]<std::size_t... I>(std::index_sequence<I...>) {
+      ((index == I ? action(std::integral_constant<std::size_t, I>{}) : void()), ...);
+    };
+    each(std::index_sequence_for<Items...>{});
+  }
+
+ private:
+  template <class First, class... Rest>
+  static constexpr auto first_of() {
+    if constexpr (HoldsTensors<First> || sizeof...(Rest) == 0) {
+      return first_holder<First>();
+    } else {
+      return first_of<Rest...>();
+    }
+  }
+};
+
 template <HoldsTensors X>
 void visit_nodes(const X& holder, const NodeVisitor& visitor, const Path* path = nullptr) {
   [[maybe_unused]] Path child{path, nullptr, 0};
@@ -105,6 +194,15 @@ void visit_nodes(const X& holder, const NodeVisitor& visitor, const Path* path =
     if (!handle_of(holder).is_absent()) visitor(path, Role::bare, handle_of(holder));
   } else if constexpr (IsBuilt<X>) {
     holder.weft_visit(path, visitor);
+  } else if constexpr (IsMap<X>) {
+    for_each_entry(holder, path, [&](const Path* entry, const auto& /*key*/, const auto& item) {
+      visit_nodes(item, visitor, entry);
+    });
+  } else if constexpr (IsVariant<X>) {
+    Alternatives<X>::choose(holder.index(), [&](auto number) {
+      const auto& item = get<decltype(number)::value>(holder);
+      if constexpr (HoldsTensors<std::remove_cvref_t<decltype(item)>>) visit_nodes(item, visitor, path);
+    });
   } else if constexpr (IsTuple<X>) {
     const auto each = [&]<std::size_t... I>(std::index_sequence<I...>) {
       ((child.index = I, visit_nodes(get<I>(holder), visitor, &child)), ...);
