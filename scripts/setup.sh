@@ -43,7 +43,7 @@ install_packages() {
   exit 1
 }
 
-# configure PRESET FOLDER. It starts afresh where another generator made the folder.
+# configure PRESET FOLDER [OPTION ...]. It starts afresh where another generator made the folder.
 configure() {
-  if [[ -f $2/build.ninja ]]; then cmake --preset "$1"; else cmake --preset "$1" --fresh; fi
+  if [[ -f $2/build.ninja ]]; then cmake --preset "$1" "${@:3}"; else cmake --preset "$1" --fresh "${@:3}"; fi
 }
