@@ -7,67 +7,104 @@
 
 namespace weft::detail::inline WEFT_CONFIG {
 
+// The part of a List that does not depend on the type of its items, so that a program holds one copy of it.
+class ListMemory {
+ public:
+  Index size() const { return size_; }
+  DeviceState* device() const { return device_.get(); }
+
+ protected:
+  using Relocate = void (*)(void* to, void* from, Index count);
+
+  ListMemory() = default;
+  ListMemory(ListMemory&& other) noexcept { swap(other); }
+
+  ~ListMemory() {
+    if (items_ != nullptr) release();
+  }
+
+  void swap(ListMemory& other) noexcept {
+    std::swap(device_, other.device_);
+    std::swap(items_, other.items_);
+    std::swap(size_, other.size_);
+    std::swap(bytes_, other.bytes_);
+  }
+
+  // With no `relocate`, the items' bytes are copied.
+  WEFT_NOINLINE bool grow(const char* op, DeviceState* device, std::size_t bytes, std::size_t item_size,
+                          Relocate relocate) {
+    if (items_ != nullptr) device = device_.get();
+    bytes = larger(larger(bytes, 2 * bytes_), freestanding ? 0 : 32 * item_size);
+    void* grown = allocate_host(op, device, bytes);
+    if (grown == nullptr) return false;
+    if (items_ == nullptr) {
+      device_ = DeviceRef(device);
+    } else {
+      if (relocate != nullptr) relocate(grown, items_, size_);
+      if (relocate == nullptr) __builtin_memcpy(grown, items_, static_cast<std::size_t>(size_) * item_size);
+      release();
+    }
+    items_ = grown;
+    bytes_ = bytes;
+    return true;
+  }
+
+  void* items_ = nullptr;
+  Index size_ = 0;
+  std::size_t bytes_ = 0;
+
+ private:
+  void release() { device_->host.release(items_, bytes_); }
+
+  DeviceRef device_;
+};
+
 // A growing array. It takes its memory from the first device that it is shown.
 template <class T>
-class List {
+class List : public ListMemory {
  public:
   List() = default;
-  List(List&& other) noexcept { swap(other); }
+  List(List&& other) noexcept = default;
 
   List& operator=(List other) noexcept {
     swap(other);
     return *this;
   }
 
-  ~List() {
-    shrink(0);
-    if (items_ != nullptr) device_->host.release(items_, bytes(capacity_));
-  }
+  ~List() { shrink(0); }
 
   // Makes room for `count` more. False after an error that names `op`.
   bool make_room(const char* op, DeviceState* device, Index count = 1) {
-    return size_ + count <= capacity_ || grow(op, device, larger(size_ + count, 2 * capacity_));
+    const std::size_t bytes = static_cast<std::size_t>(size_ + count) * sizeof(T);
+    return bytes <= bytes_ || grow(op, device, bytes, sizeof(T), relocation());
   }
 
   // There must be room.
-  T& push(T item) { return *new (items_ + size_++) T(std::move(item)); }
+  T& push(T item) { return *new (begin() + size_++) T(std::move(item)); }
 
   void shrink(Index size) {
-    while (size_ > size) items_[--size_].~T();
+    if constexpr (std::is_trivially_destructible_v<T>) size_ = smaller(size_, size);
+    while (size_ > size) begin()[--size_].~T();
   }
 
-  Index size() const { return size_; }
-  T& operator[](Index at) const { return items_[at]; }
-  T* begin() const { return items_; }
-  T* end() const { return items_ + size_; }
-  DeviceState* device() const { return device_.get(); }
+  T& operator[](Index at) const { return begin()[at]; }
+  T* begin() const { return static_cast<T*>(items_); }
+  T* end() const { return begin() + size_; }
 
  private:
-  static std::size_t bytes(Index count) { return static_cast<std::size_t>(count) * sizeof(T); }
-
-  void swap(List& other) noexcept {
-    std::swap(device_, other.device_);
-    std::swap(items_, other.items_);
-    std::swap(size_, other.size_);
-    std::swap(capacity_, other.capacity_);
+  // A type with no pointer into itself may say that copying its bytes moves it.
+  static constexpr Relocate relocation() {
+    if constexpr (std::is_trivially_copyable_v<T> || requires { T::moves_as_bytes; }) {
+      return nullptr;
+    } else {
+      return [](void* to, void* from, Index count) {
+        for (Index i = 0; i < count; ++i) {
+          new (static_cast<T*>(to) + i) T(std::move(static_cast<T*>(from)[i]));
+          static_cast<T*>(from)[i].~T();
+        }
+      };
+    }
   }
-
-  WEFT_NOINLINE bool grow(const char* op, DeviceState* device, Index capacity) {
-    if (!freestanding) capacity = larger<Index>(capacity, 32);
-    List grown;
-    grown.device_ = items_ != nullptr ? device_ : DeviceRef(device);
-    grown.items_ = static_cast<T*>(allocate_host(op, grown.device(), bytes(capacity)));
-    if (grown.items_ == nullptr) return false;
-    grown.capacity_ = capacity;
-    for (T& item : *this) grown.push(std::move(item));
-    swap(grown);
-    return true;
-  }
-
-  DeviceRef device_;
-  T* items_ = nullptr;
-  Index size_ = 0;
-  Index capacity_ = 0;
 };
 
 // Numbers distinct keys in the order in which they are added, and finds them again in constant time.

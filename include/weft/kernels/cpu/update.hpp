@@ -49,12 +49,16 @@ void run(const Update<Rule, T, Batch>& kernel, Context& context) {
   const Index tasks = freestanding ? 1 : divide_up(total, capped(context, Cap::optimizer_elements, even));
   for_each_task(context, team, tasks, [&](Index task, int /*worker*/) {
     std::int64_t steps = *kernel.items[0].steps;
-    Step step(kernel.settings, static_cast<T>(steps));
+    // By way of double, which a microcontroller links anyway: the direct conversion would bring half a kilobyte more.
+    const auto step_at = [&](std::int64_t count) {
+      return Step(kernel.settings, static_cast<T>(static_cast<double>(count)));
+    };
+    Step step = step_at(steps);
     for (int i = 0; i < kernel.item_count; ++i) {
       const UpdateItem<T>& item = kernel.items[i];
       const Index share = tasks == 1 ? item.count : round_up(divide_up(item.count, tasks), unit);
       if (task * share >= item.count) continue;
-      if (*item.steps != steps) step = Step(kernel.settings, static_cast<T>(steps = *item.steps));
+      if (*item.steps != steps) step = step_at(steps = *item.steps);
       unsigned has = 0;
       for (int state = 0; state < most_update_states; ++state) has |= item.states[state] != nullptr ? 1U << state : 0;
       const bool is_usual = has == 3 && total <= 32768;
