@@ -8,6 +8,8 @@
 #include <vector>
 #include <weft/weft.hpp>
 
+#include "mode.hpp"
+
 // `WEFT_LATENCY("NAME/MODE", function)` adds the entry latency/NAME/MODE.
 #define WEFT_LATENCY(name, function) BENCHMARK(function)->Name("latency/" name)->UseRealTime()
 
@@ -32,13 +34,14 @@ void time_each_call(benchmark::State& state, const auto& call) {
   state.counters["tail"] = seconds[seconds.size() * 999 / 1000];
 }
 
-enum class Mode { eager, captured };
-
 template <Mode How>
 void time_step(benchmark::State& state, const auto& step, const auto&... inputs) {
   if constexpr (How == Mode::captured) {
-    auto captured = capture(step);
+    auto captured = capture_unchanging(step);
     time_each_call(state, [&] { return captured(inputs...); });
+  } else if constexpr (How == Mode::checked) {
+    auto checked = capture(step);
+    time_each_call(state, [&] { return checked(inputs...); });
   } else {
     time_each_call(state, [&] { return step(inputs...); });
   }

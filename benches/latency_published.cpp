@@ -42,6 +42,7 @@ void gpt2_prompt(benchmark::State& state) { continue_from(state, 0, prompt_lengt
 void gpt2_token(benchmark::State& state) { continue_from(state, prompt_length, 1); }
 
 WEFT_LATENCY("resnet18/eager", resnet18<Mode::eager>);
+WEFT_LATENCY("resnet18/checked", resnet18<Mode::checked>);
 WEFT_LATENCY("resnet18/captured", resnet18<Mode::captured>);
 WEFT_LATENCY("gpt2_prompt/eager", gpt2_prompt);
 WEFT_LATENCY("gpt2_token/eager", gpt2_token);

@@ -31,10 +31,13 @@ void lstm_step(benchmark::State& state) {
 }
 
 WEFT_LATENCY("tiny/eager", tiny<Mode::eager>);
+WEFT_LATENCY("tiny/checked", tiny<Mode::checked>);
 WEFT_LATENCY("tiny/captured", tiny<Mode::captured>);
 WEFT_LATENCY("cnn/eager", cnn<Mode::eager>);
+WEFT_LATENCY("cnn/checked", cnn<Mode::checked>);
 WEFT_LATENCY("cnn/captured", cnn<Mode::captured>);
 WEFT_LATENCY("lstm_step/eager", lstm_step<Mode::eager>);
+WEFT_LATENCY("lstm_step/checked", lstm_step<Mode::checked>);
 WEFT_LATENCY("lstm_step/captured", lstm_step<Mode::captured>);
 
 }  // namespace

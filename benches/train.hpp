@@ -7,14 +7,17 @@
 #include <cstdio>
 #include <weft/weft.hpp>
 
-#define WEFT_MODE(name, function, mode, captured)       \
-  BENCHMARK(::weft::bench::in_mode<function, captured>) \
-      ->Name(name "/" mode)                             \
-      ->UseRealTime()                                   \
+#include "mode.hpp"
+
+#define WEFT_MODE(name, function, mode)                                  \
+  BENCHMARK(::weft::bench::in_mode<function, ::weft::bench::Mode::mode>) \
+      ->Name(name "/" #mode)                                             \
+      ->UseRealTime()                                                    \
       ->Unit(benchmark::kMillisecond)
-#define WEFT_ENTRY(name, function, device, Device)                       \
-  WEFT_MODE("train/" name "/" device, function<Device>, "eager", false); \
-  WEFT_MODE("train/" name "/" device, function<Device>, "captured", true)
+#define WEFT_ENTRY(name, function, device, Device)                \
+  WEFT_MODE("train/" name "/" device, function<Device>, eager);   \
+  WEFT_MODE("train/" name "/" device, function<Device>, checked); \
+  WEFT_MODE("train/" name "/" device, function<Device>, captured)
 
 // `WEFT_WORKLOAD(name, function)` adds the entries train/NAME/DEVICE/MODE, for a function template on the device.
 #ifdef WEFT_HAS_CUDA
@@ -29,11 +32,11 @@
 namespace weft::bench {
 
 // The mode of the entry that is running. It is no template argument, so that each model is compiled once.
-inline bool captures = false;
+inline Mode mode = Mode::eager;
 
-template <void (*Workload)(benchmark::State&), bool Captured>
+template <void (*Workload)(benchmark::State&), Mode Chosen>
 void in_mode(benchmark::State& state) {
-  captures = Captured;
+  mode = Chosen;
   Workload(state);
 }
 
@@ -88,8 +91,15 @@ void train(benchmark::State& state, const auto& description, const auto& make_ba
     Tape tape;
     optimizer.step(tape.backward(loss_of<Compute>(model, input, target)));
   };
-  auto replayed = capture(plain);
-  const auto step = [&] { captures ? replayed(batch.first, batch.second) : plain(batch.first, batch.second); };
+  const auto checked = capture(plain);
+  const auto unchanging = capture_unchanging(plain);
+  const auto step = [&] {
+    switch (mode) {
+      case Mode::eager: return plain(batch.first, batch.second);
+      case Mode::checked: return checked(batch.first, batch.second);
+      case Mode::captured: return unchanging(batch.first, batch.second);
+    }
+  };
   // The first call also outlasts PyTorch's threads, which spin for 0.2 s after their turn in a comparison.
   static const auto settled = std::chrono::steady_clock::now() + std::chrono::milliseconds(300);
   for (int i = 0; i < 3 || std::chrono::steady_clock::now() < settled; ++i) {

@@ -111,7 +111,7 @@ add_subdirectory(project)
 add_subdirectory(docs)
 
 # What ThreadSanitizer runs: split kernels, shared models, replays, published weights, the loader's workers.
-set(threaded kernels_split_test training_threads_test device_cpu_test autodiff_tape_test capture_capture_test
+set(threaded kernels_split_test training_threads_test device_cpu_test autodiff_tape_test capture_capture_test capture_unchanging_test
   capture_prepare_test datasets_loader_test)
 add_custom_target(threaded_tests)
 add_dependencies(threaded_tests ${threaded} capture_publishing)

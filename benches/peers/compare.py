@@ -9,18 +9,18 @@ nothing else to standard output, and reads its thread count from WEFT_NUM_THREAD
 """
 
 import argparse
-import json
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import torch
 
+import entries
 import workloads
+
 
 # Networks of sizes that fit no vector or tile. Only their ratio counts.
 UNEVEN = dict(cnn_odd=1.5, cnn_wide=1.5, cnn_narrow=1.5)
@@ -33,7 +33,6 @@ TARGETS: dict[tuple[str, str], dict[str, float]] = {
 }
 # PyTorch's speed depends on the processor's maker, so this share of the FMA ceiling passes too.
 ENOUGH_OF_CEILING = {"eager": 0.5, "captured": 0.65}
-SECONDS_PER = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1}
 
 
 def peer_modes(name: str, device: str, mode: str) -> list[str]:
@@ -47,22 +46,6 @@ def core_ceiling() -> float:
         source, program = Path(__file__).with_name("fma_peak.cpp"), f"{folder}/fma_peak"
         subprocess.run(["g++", "-O2", "-march=native", source, "-o", program], check=True)
         return 1e9 * float(subprocess.check_output([program]))
-
-
-def weft_run(bench: str, entry: str, threads: int) -> dict[str, Any]:
-    report = subprocess.check_output(
-        [bench, f"--benchmark_filter=^{entry}(/|$)", "--benchmark_format=json"],
-        env=os.environ | {"WEFT_NUM_THREADS": str(threads)},
-    )
-    runs = [run for run in json.loads(report or "{}").get("benchmarks", []) if not run.get("error_occurred")]
-    if not runs:
-        sys.exit(f"{entry} did not run")
-    return runs[0]
-
-
-def weft_seconds(bench: str, entry: str, threads: int) -> float:
-    run = weft_run(bench, entry, threads)
-    return run["real_time"] * SECONDS_PER[run["time_unit"]]
 
 
 def main() -> bool:
@@ -91,7 +74,7 @@ def main() -> bool:
         ]
         rounds = [
             (
-                weft_seconds(args.bench, f"train/{name}/{args.device}/{args.mode}", threads),
+                entries.weft_seconds(args.bench, f"train/{name}/{args.device}/{args.mode}", threads),
                 min(workloads.median_seconds(step, args.device, 0.5) for step, _ in peers),
             )
             for _ in range(args.rounds)

@@ -17,7 +17,7 @@ from collections.abc import Callable
 import torch
 import torch.nn.functional as F
 
-import compare
+import entries
 import workloads
 
 TARGET = 0.8
@@ -66,7 +66,7 @@ def main() -> bool:
         steps = [make_step(known[name], form) for form in (torch.contiguous_format, torch.channels_last)]
         rounds = [
             (
-                compare.weft_seconds(args.bench, f"convolution/{name}", args.threads),
+                entries.weft_seconds(args.bench, f"convolution/{name}", args.threads),
                 min(workloads.median_seconds(step, "cpu", args.seconds) for step in steps),
             )
             for _ in range(args.rounds)

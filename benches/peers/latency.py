@@ -17,7 +17,7 @@ from collections.abc import Callable
 
 import torch
 
-import compare
+import entries
 import workloads
 
 Call = Callable[[], object]
@@ -99,7 +99,7 @@ def main() -> bool:
     os.environ["BENCHMARK_MIN_TIME"] = str(args.seconds)
     workloads.tune("cpu")
     listing = subprocess.check_output([args.bench, "--benchmark_list_tests", "--benchmark_filter=^latency/"], text=True)
-    entries = [line.split("/")[1:3] for line in listing.split()]
+    listed = [line.split("/")[1:3] for line in listing.split()]
     short = []
     print("                        weft, microseconds  pytorch, microseconds")
     print("name         mode          median    99.9%      median    99.9%   ratio")
@@ -107,12 +107,12 @@ def main() -> bool:
         make_calls, threads = PEERS[name]
         threads = threads or len(os.sched_getaffinity(0))
         torch.set_num_threads(threads)
-        calls, modes = make_calls(), [mode for own, mode in entries if own == name]
+        calls, modes = make_calls(), [mode for own, mode in listed if own == name]
         ours: dict[str, list[tuple[float, float]]] = {mode: [] for mode in modes}
         theirs = []
         for _ in range(args.rounds):
             for mode in modes:
-                run = compare.weft_run(args.bench, f"latency/{name}/{mode}", threads)
+                run = entries.weft_run(args.bench, f"latency/{name}/{mode}", threads)
                 ours[mode].append((run["median"], run["tail"]))
             theirs.append(min(percentiles(call, args.seconds) for call in calls))
         for mode, rounds in ours.items():

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import torch
 
-import compare
+import entries
 import workloads
 
 STEPS = 10
@@ -46,7 +46,7 @@ def main() -> bool:
     parser.add_argument("name", nargs="?", default="resnet20", choices=list(workloads.WORKLOADS))
     args = parser.parse_args()
     threads = len(os.sched_getaffinity(0))
-    ours = compare.weft_run(args.bench, f"train/{args.name}/cpu/eager", threads)["peak_rise_bytes"]
+    ours = entries.weft_run(args.bench, f"train/{args.name}/cpu/eager", threads)["peak_rise_bytes"]
     print(f"weft           {ours / 2**20:7.1f} MiB")
     theirs = []
     for mode in ("eager", "nhwc"):

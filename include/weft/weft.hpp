@@ -8,6 +8,7 @@
 #include "weft/autodiff/tape.hpp"
 #include "weft/capture/capture.hpp"
 #include "weft/capture/prepare.hpp"
+#include "weft/capture/unchanging.hpp"
 #include "weft/device/choice.hpp"
 #include "weft/io/checkpoint.hpp"
 #include "weft/io/weights.hpp"

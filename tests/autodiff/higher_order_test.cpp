@@ -25,7 +25,6 @@ TEST(HigherOrder, AGradientPenaltyHasTheRightGradientAndTrains) {
   EXPECT_GRADIENTS(1, penalty, critic);
 
   optim::Adam optimizer(critic, {.lr = 0.03});
-  optimizer.allow_missing_gradients();  // a slope does not depend on the last bias
   const double before = penalty().item();
   for (int step = 0; step < 100; ++step) {
     Tape tape;
@@ -53,6 +52,44 @@ TEST(HigherOrder, APhysicsInformedLossFindsTheSolution) {
     optimizer.step(tape.backward(loss()));
   }
   EXPECT_LT(amax(abs(u(x) - sin(x))).item(), 0.02);
+}
+
+TEST(HigherOrder, ADerivativeThatIsZeroEverywhereIsZeros) {
+  const Cpu dev({.seed = 1});
+  const auto net = build<double>(dev, nn::Sequential<nn::Linear<1, 4>, nn::ReLU, nn::Linear<4, 1>>{});
+  const auto unused = build<double>(dev, nn::Linear<1, 1>{});
+  const Doubles x = randn<double>(dev, {3, 1});
+  const std::vector<double> none(3, 0);
+  const auto first = [&](const Doubles& at) { return slope(net, at); };
+  const auto second = [&](const Doubles& at) { return slope(first, at); };
+  EXPECT_EQ(second(x).to_vector(), none);
+  EXPECT_EQ(slope(second, x).to_vector(), none);
+  EXPECT_EQ(slope([](const Doubles& at) { return slope([](const Doubles& v) { return 3 * v; }, at); }, x).to_vector(),
+            none);
+
+  Tape tape;
+  static_cast<void>(unused(x));
+  const Gradients gradients = tape.backward(sum(square(first(x))));
+  EXPECT_EQ(gradients[nn::get<2>(net).bias].item(), 0);
+  EXPECT_FALSE(gradients.contains(unused.weight));
+}
+
+TEST(Tape, TakesARecurrentLayersCarriedStateForAConstant) {
+  const auto run = [](bool detaches) {
+    const Cpu dev({.seed = 1});
+    const auto lstm = build(dev, nn::LSTM(2, 3, {.num_layers = 2, .bidirectional = true}));
+    nn::LSTMState<> state{zeros(dev, {4, 3}), zeros(dev, {4, 3})};
+    optim::SGD optimizer(lstm, {.lr = 0.1});
+    for (int step = 0; step < 3; ++step) {
+      Tape tape;
+      const auto [output, next] = lstm(test::Floats(randn(dev, {5, 2})), state);
+      optimizer.step(tape.backward(sum(output)));
+      const auto& [h, c] = next;
+      state = {detaches ? detach(h) : h, detaches ? detach(c) : c};
+    }
+    return state.h.to_vector();
+  };
+  EXPECT_EQ(run(false), run(true));
 }
 
 TEST(Recompute, UpdatesRunningStatisticsOnce) {

@@ -80,15 +80,128 @@ TEST_F(TapeTest, NoGradAndDetachMakeConstants) {
   EXPECT_THAT(values(outer.backward(sum(x * constant + detach(x) * x))[x]), ElementsAre(3, 6, 9));
 }
 
-TEST_F(TapeTest, WhatAFinishedTapeMadeIsAConstant) {
+TEST_F(TapeTest, WhatAnEarlierPassWentThroughIsAConstant) {
   nn::unfreeze(w);
-  Floats carried;
+  const Floats rollout = w * w;
+  Floats state;
+  Floats next;
   {
     Tape first;
-    carried = w * w;
+    const Floats hidden = w * w;
+    state = reshape(hidden, {3});  // no pass touches this op, or the next
+    next = hidden * w;
+    first.backward(sum(hidden));
   }
   Tape second;
-  EXPECT_THAT(values(second.backward(sum(carried * w))[w]), ElementsAre(16, 25, 36));
+  EXPECT_THAT(values(second.backward(sum((rollout + state + next) * w))[w]), ElementsAre(96, 175, 288));
+}
+
+TEST_F(TapeTest, RefusesAValueWhoseGradientAnEarlierTapeKept) {
+  nn::unfreeze(w);
+  const Floats other = tensor(dev, {1, 1, 1});
+  nn::unfreeze(other);
+  const auto use = [&](const Floats& value) {
+    Tape tape;
+    EXPECT_THAT(values(tape.gradients(sum(detach(value) + w))[w]), ElementsAre(1, 1, 1));
+    EXPECT_EQ(tape.gradients(sum(value * other), wrt(other))[other].to_vector(), value.to_vector());
+    EXPECT_FAILS("compute it again, or detach it", tape.gradients(sum(value * 2 + w)));
+    EXPECT_FAILS("compute it again, or detach it", tape.gradients(sum(value + w), wrt(w)));
+  };
+  Floats value;
+  {
+    const Tape without_a_pass;
+    value = w * w;
+  }
+  use(value);
+  {
+    Tape beside;
+    value = w * w;
+    beside.backward(sum(w * detach(value)));
+  }
+  use(value);
+  {
+    Tape by_the_input;
+    by_the_input.watch(x);
+    value = x * w;
+    by_the_input.backward(sum(value), wrt(x));
+  }
+  use(value);
+  Tape still_alive;
+  value = w * w;
+  still_alive.gradients(sum(other));
+  use(value);
+}
+
+TEST_F(TapeTest, AnEarlierValueOfAWatchedTensorMattersOnlyWhereThatIsWatched) {
+  Floats value;
+  {
+    Tape first;
+    first.watch(x);
+    value = x * x;
+  }
+  Tape second;
+  second.watch(w);
+  EXPECT_THAT(values(second.gradients(sum(value * w))[w]), ElementsAre(1, 4, 9));
+  second.watch(x);
+  EXPECT_FAILS("an earlier tape", second.backward(sum(value + x)));
+}
+
+Floats on_another_thread(const auto& function) {
+  Floats made;
+  std::thread([&] { made = function(); }).join();
+  return made;
+}
+
+TEST_F(TapeTest, RefusesWhatAnotherThreadComputedDuringItsLife) {
+  nn::unfreeze(w);
+  const Floats earlier = on_another_thread([&] { return w * w; });
+  Tape tape;
+  tape.watch(x);
+  const Floats hidden = x * 2;
+  const auto slope = [&](const auto& function) {
+    return values(tape.gradients(sum(on_another_thread(function) * 2 + x + w))[x]);
+  };
+  EXPECT_FAILS("another thread", slope([&] { return exp(w) + 1; }));
+  EXPECT_FAILS("another thread", slope([&] { return reshape(x, {3}); }));
+  EXPECT_FAILS("another thread", slope([&] { return hidden * earlier; }));
+  EXPECT_FAILS("another thread", slope([&] {
+                 const Tape own;
+                 return w * w;
+               }));
+  EXPECT_FAILS("another thread", tape.gradients(on_another_thread([&] { return sum(w); })));
+
+  const Floats rows = zeros(dev, {2, 3});
+  const Floats row = on_another_thread([&] { return assign(select(rows, 0, 1), w * 2), rows; });
+  EXPECT_FAILS("another thread", tape.gradients(sum(row * x)));
+  EXPECT_THAT(values(tape.gradients(sum(select(detach(rows), 0, 1) * x))[x]), ElementsAre(8, 10, 12));
+
+  EXPECT_THAT(slope([&] { return earlier * 3; }), ElementsAre(1, 1, 1));
+  EXPECT_THAT(slope([&] { return detach(w * x); }), ElementsAre(1, 1, 1));
+  EXPECT_THAT(slope([&] { return Tape().backward(sum(w * w))[w]; }), ElementsAre(1, 1, 1));
+  EXPECT_THAT(slope([&] {
+                const NoGrad pause;
+                return w * x;
+              }),
+              ElementsAre(1, 1, 1));
+}
+
+TEST_F(TapeTest, NoticesThatConstMemoryWasRefilledAndDoesNotCopyIt) {
+  std::vector<float> memory(3 << 12, 1);
+  const Floats all = wrap(dev, std::as_const(memory), {1 << 12, 3});
+  const Floats column = select(all, 1, 1);
+  const Floats scale = ones(dev, {1});
+  const std::size_t before = dev.memory().used_bytes;
+  Tape tape;
+  tape.watch(scale);
+  const auto whole = sum(all * scale);
+  const auto part = sum(column * scale);
+  EXPECT_LT(dev.memory().used_bytes - before, sizeof(float) << 12);
+  EXPECT_EQ(tape.gradients(whole)[scale].item(), 3 << 12);
+  memory[300] = -1;
+  EXPECT_FAILS("wrap memory that you refill without const", tape.gradients(whole));
+  EXPECT_EQ(tape.gradients(part)[scale].item(), 1 << 12);
+  memory[301] = -1;
+  EXPECT_FAILS("changed in place", tape.gradients(part));
 }
 
 TEST_F(TapeTest, NestedTapesGiveHigherDerivativesAndMayEndInAnyOrder) {

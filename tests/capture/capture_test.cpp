@@ -1,499 +1,262 @@
-// A captured step gives the plain step's result or an error, however the world changes between its calls.
+// `capture` gives what the plain function gives, whatever that reads and does, and replays where it can.
+#include <cfenv>
+#include <functional>
+#include <mutex>
 #include <optional>
+#include <random>
 #include <thread>
-#include <tuple>
+#include <weft/capture/trial.hpp>
 
 #include "capture/support.hpp"
 
 namespace weft::test {
 namespace {
 
-using Net = nn::Sequential<nn::Linear<6, 8>, nn::BatchNorm1d<8>, nn::ReLU, nn::Dropout, nn::Linear<8, 3>>;
+using Net = nn::Sequential<nn::Linear<4, 4>, nn::BatchNorm1d<4>, nn::ReLU, nn::Dropout, nn::Linear<4, 4>>;
 using Labels = Tensor<AnyShape, std::int64_t>;
 
-// A model and its optimizer, with a training step and a forward pass that add what they give to `seen`.
-template <class Optimizer = optim::Adam<>>
-struct Trainer {
-  struct Train {
-    Trainer* self;
-
-    Floats operator()(const Floats& x, const Labels& y) const {
-      Tape tape;
-      const auto loss = cross_entropy(self->model(x), y);
-      Gradients gradients = tape.backward(loss);
-      optim::clip_grad_norm(self->model, gradients, 0.5);
-      self->optimizer.step(gradients);
-      return loss;
-    }
-  };
-
-  struct Infer {
-    Trainer* self;
-
-    Floats operator()(const Floats& x) const { return self->model(x); }
-  };
-
-  Trainer(bool captured, Bits& bits) : train(captured, {this}), infer(captured, {this}), seen(bits) {}
-  ~Trainer() { add_state(seen, model); }
-
-  void steps(int count, Index rows = 5) {
-    for (int i = 0; i < count; ++i)
-      add_bits(seen, train(Floats(randn(dev, {rows, 6})), Labels(randint(dev, 0, 3, {rows}))));
+// A training step of random statements, which read and change the host's state, and random changes between its calls.
+class RandomProgram {
+ public:
+  explicit RandomProgram(unsigned seed) : random_(seed), dev_({.seed = seed, .threads = 1}) {
+    statements_.resize(2 + random_() % 7);
+    for (unsigned& statement : statements_) statement = random_() % 20;
   }
 
-  void predictions(int count) {
-    for (int i = 0; i < count; ++i) add_bits(seen, infer(Floats(randn(dev, {4, 6}))));
+  Bits run(bool captured, Index& replays) {
+    const std::function<Floats(const Floats&)> plain = [this](const Floats& x) { return step(x); };
+    const auto checked = capture(plain, {.max_plans = 3});
+    for (int call = 0; call < 12; ++call) {
+      if (random_() % 2 == 0) change(random_() % 13);
+      const Floats x = randn(dev_, {rows_, 4});
+      try {
+        add_bits(seen_, captured ? checked(x) : plain(x));
+      } catch (const Error& error) {
+        seen_.push_back(static_cast<std::uint32_t>(error.code()));
+      }
+    }
+    add_state(seen_, model_);
+    for (const Floats& x : {carried_, tables_[0], tables_[1], total_, Floats(randn(dev_, {2}))}) add_bits(seen_, x);
+    for (const Floats& x : kept_) add_bits(seen_, x);
+    seen_.push_back(static_cast<std::uint32_t>(count_));
+    replays += checked.stats().replays;
+    return seen_;
   }
 
-  Cpu dev{{.seed = 1, .threads = 1}};
-  Built<Net> model = build(dev, Net{});
-  Optimizer optimizer{model};
-  Either<Train> train;
-  Either<Infer> infer;
-  Bits& seen;
-};
-
-TEST(Capture, KeepsAPlanForEachShapeAndMode) {
-  expect_same_story([](bool captured, Bits& seen) {
-    Trainer<> t(captured, seen);
-    optim::ExponentialLR schedule(t.optimizer, {.gamma = 0.5});
-    for (int epoch = 0; epoch < 3; ++epoch) {
-      t.model.train();
-      t.steps(2, 5);
-      t.steps(1, 7);
-      t.predictions(1);
-      t.model.eval();
-      t.predictions(2);
-      t.steps(1, 5);
-      schedule.step();
-    }
-    t.train.expect(3, 9);
-    t.infer.expect(2, 7);
-  });
-}
-
-TEST(Capture, FollowsFreezesAndOptimizerOptions) {
-  expect_same_story([](bool captured, Bits& seen) {
-    Trainer<optim::SGD<>> t(captured, seen);
-    for (int round = 0; round < 2; ++round) {
-      t.steps(2);
-      nn::freeze(get<0>(t.model));
-      t.steps(2);
-      nn::unfreeze(get<0>(t.model));
-    }
-    t.train.expect(2, 6);
-    t.optimizer.set_options({.lr = 0.1, .momentum = 0.9});  // the next step makes the state
-    t.steps(3);
-    t.optimizer.set_options({.lr = 0.2, .momentum = 0.5, .weight_decay = 0.1});
-    t.steps(1);
-    t.train.expect(3, 9);
-  });
-}
-
-struct Signed {
-  struct Options {
-    double lr = 0.01;
-    double beta = 0.9;
-  };
-  static constexpr const char* state[] = {"momentum"};
-
-  static void update(auto& u, const Options& options) {
-    u.state[0] = lerp(u.gradient, u.state[0], options.beta);
-    u.parameter -= u.lr * sign(u.state[0]) / u.step;
-  }
-};
-
-TEST(Capture, FollowsAUsersRule) {
-  expect_same_story([](bool captured, Bits& seen) {
-    Trainer<optim::Optimizer<Signed>> t(captured, seen);
-    t.steps(2);
-    t.optimizer.set_lr(0.5);
-    t.steps(2);
-    t.train.expect(1, 3);
-    t.optimizer.set_options({.beta = 0.1});
-    t.steps(2);
-    t.train.expect(2, 4);
-  });
-}
-
-TEST(Capture, SeesALoadedCheckpoint) {
-  expect_same_story([](bool captured, Bits& seen) {
-    Trainer<> t(captured, seen);
-    t.steps(2);
-    std::vector<std::byte> saved;
-    io::save_checkpoint(saved, t.model, t.optimizer, t.dev).check();
-    t.steps(2);
-    t.model.eval();
-    t.predictions(2);
-    io::load_checkpoint(saved, t.model, t.optimizer, t.dev).check();
-    t.predictions(2);
-    t.model.train();
-    t.steps(2);
-  });
-}
-
-TEST(Capture, SeesEveryWayToRebindAParameter) {
-  expect_same_story([](bool captured, Bits& seen) {
-    Trainer<> t(captured, seen);
-    t.model.eval();
-    auto& weight = get<0>(t.model).weight;
-    const auto fresh = [&] { return randn<Shape<8, 6>>(t.dev); };
-    t.predictions(2);
-    const auto kept = weight;
-    weight = fresh();
-    t.predictions(2);
-    const auto taken = std::exchange(weight, fresh());
-    t.predictions(2);
-    auto other = fresh();
-    std::swap(weight, other);
-    t.predictions(2);
-    nn::tie(weight, kept);
-    t.predictions(2);
-    t.model = build(t.dev, Net{});
-    t.predictions(2);
-    t.infer.expect(6, 6);
-  });
-}
-
-TEST(Capture, SeesTensorsThatTheFunctionRefersTo) {
-  expect_same_story([](bool captured, Bits& seen) {
-    const Cpu dev;
-    const Floats data = randn(dev, {8, 3});
-    Floats rows = slice(data, 0, 0, 2);
-    std::vector<Floats> list{randn(dev, {3})};
-    float memory[3] = {1, 2, 3};
-    const auto wrapped = wrap(dev, memory);
-    const Either step(captured, [&] { return rows * list[0] + wrapped; });
-    for (Index i = 0; i < 3; ++i) {
-      add_bits(seen, step());
-      memory[i] = -5;
-      assign(list[0], list[0] * 2);
-      add_bits(seen, step());
-      rows = slice(data, 0, i + 1, i + 3);
-      add_bits(seen, step());
-      list.clear();
-      list.push_back(randn(dev, {3}));
-    }
-    step.expect(6, 3);
-  });
-}
-
-TEST(Capture, RepeatsWhatItKeptOfWeightsWhenTheyChange) {
-  expect_same_story([](bool captured, Bits& seen) {
-    const Cpu dev;
-    const auto model = build(dev, nn::Linear<4, 4>{});
-    const Either infer(captured, [&](const Floats& x) { return x * (model.bias * 2); });
-    const Either decay(captured, [&] { model.bias *= 0.5; });
-    for (int i = 0; i < 3; ++i) {
-      for (int j = 0; j < 2; ++j) add_bits(seen, infer(Floats(randn(dev, {4}))));
-      decay();
-    }
-    EXPECT_EQ(infer.replayed.stats().launches, captured ? 1 : 0);
-    float* unseen = model.bias.mutable_data();
-    for (int i = 0; i < 3; ++i) {
-      unseen[0] = static_cast<float>(i);
-      add_bits(seen, infer(Floats(ones(dev, {4}))));
-    }
-  });
-}
-
-TEST(Capture, RepeatsTheModesThatAStepSets) {
-  expect_same_story([](bool captured, Bits& seen) {
-    Trainer<> t(captured, seen);
-    const Either step(captured, [&](const Floats& x) {
-      t.model.train();
-      return Floats(t.model(x));
-    });
-    for (int i = 0; i < 4; ++i) {
-      t.model.eval();
-      add_bits(seen, step(Floats(randn(t.dev, {4, 6}))));
-      EXPECT_TRUE(t.model.training());
-    }
-    step.expect(1, 3);
-  });
-}
-
-TEST(Capture, RepeatsRecomputationAndMixedPrecision) {
-  expect_same_story([](bool captured, Bits& seen) {
-    Trainer<> t(captured, seen);
-    optim::GradScaler scaler(t.dev);
-    const Either step(captured, [&](const Floats& x) {
-      Tape tape;
-      const auto loss = mean(recompute(t.model, x)) + mean(autocast<bfloat16>(get<0>(t.model))(x));
-      scaler.step(t.optimizer, tape.backward(scaler.scale(loss)));
-      scaler.update();
-      return loss;
-    });
-    for (int i = 0; i < 5; ++i) add_bits(seen, step(Floats(randn(t.dev, {4, 6}) * (i == 3 ? 1e38 : 1))));
-    step.expect(1, 4);
-  });
-}
-
-TEST(Capture, TellsInputsApartByHowTheyOverlap) {
-  expect_same_story([](bool captured, Bits& seen) {
-    const Cpu dev;
-    Floats outside = randn(dev, {4});
-    const Either step(captured, [&](const Floats& a, const Floats& b) {
-      a += b;
-      outside *= 2;
-      return a * b + outside;
-    });
-    for (int i = 0; i < 2; ++i) {
-      const Floats x = randn(dev, {12});
-      add_bits(seen, step(slice(x, 0, 0, 4), slice(x, 0, 4, 8)));
-      add_bits(seen, step(slice(x, 0, 1, 5), slice(x, 0, 0, 4)));
-      add_bits(seen, step(slice(x, 0, 0, 8, 2), slice(x, 0, 1, 9, 2)));
-      const Floats part = slice(x, 0, 8, 12);
-      add_bits(seen, step(part, part));
-      add_bits(seen, step(outside, part));
-      add_bits(seen, x);
-    }
-    step.expect(4, 4);
-  });
-}
-
-struct Parts {
-  Floats value;
-  int count;
-  std::vector<Floats> more;
-};
-
-TEST(Capture, GivesResultsThatLastAndShareMemoryAsPlainOnesDo) {
-  expect_same_story([](bool captured, Bits& seen) {
-    const Cpu dev;
-    const Floats outside = randn(dev, {2, 2});
-    const Either step(captured, [&](const std::pair<Floats, double>& in) {
-      const Floats y = in.first * in.second + outside;
-      return Parts{y, 7, {y, select(y, 1, 1), select(in.first, 0, 1), outside, transpose(outside, 0, 1), Floats()}};
-    });
-    std::vector<Parts> held;
-    for (int i = 0; i < 6; ++i) {
-      const Floats x = randn(dev, {2, 2});
-      held.push_back(step(std::pair(x, i % 2 + 0.5)));
-      x += 1;
-    }
-    outside += 1;
-    for (const Parts& parts : held) {
-      parts.value *= 2;
-      EXPECT_EQ(parts.count, 7);
-      EXPECT_FALSE(parts.more.back().valid());
-      for (std::size_t i = 0; i + 1 < parts.more.size(); ++i) add_bits(seen, parts.more[i]);
-    }
-    step.expect(2, 4);
-  });
-}
-
-TEST(Capture, CarriesStateInPlaceOrThroughItsArguments) {
-  expect_same_story([](bool captured, Bits& seen) {
-    const Cpu dev;
-    const auto lstm = build(dev, nn::LSTM<3, 4>{});
-    const auto cell = build(dev, nn::GRUCell<3, 4>{});
-    nn::LSTMState<> state{zeros(dev, {1, 4}), zeros(dev, {1, 4})};
-    const Floats h = zeros(dev, {4});
-    const Either passed(captured, [&](const Floats& x, const nn::LSTMState<>& before) { return lstm(x, before); });
-    const Either written(captured, [&](const Floats& x) { assign(h, cell(x, h)); });
-    for (int i = 0; i < 4; ++i) {
-      const auto [output, next] = passed(Floats(randn(dev, {2, 3})), state);
-      state = next;
-      written(Floats(randn(dev, {3})));
-      add_bits(seen, output * h);
-    }
-    passed.expect(1, 3);
-    written.expect(1, 3);
-  });
-}
-
-TEST(Capture, RefusesAStepThatAlwaysRebindsWhatOutlivesIt) {
-  const Cpu dev;
-  const Floats x = ones(dev, {1});
-  Floats h = zeros(dev, {1});
-  const auto carries = capture([&](const Floats& in) { return h = h + in; });
-  EXPECT_EQ(carries(x).item(), 1);
-  EXPECT_EQ(carries(x).item(), 2);
-  EXPECT_FAILS("keeps a tensor [1] in a variable that outlives it", carries(x));
-  EXPECT_EQ(h.item(), 2);
-
-  Floats other = full(dev, {1}, 5);
-  const auto swaps = capture([&] {
-    std::swap(h, other);
-    return h + 0;
-  });
-  EXPECT_EQ(swaps().item(), 5);
-  EXPECT_EQ(swaps().item(), 2);
-  EXPECT_FAILS("rebinds a variable that outlives it", swaps());
-
-  std::vector<Floats> queue{x * 1, x * 2, x * 3};
-  const auto pops = capture([&] {
-    const Floats last = queue.back() + 0;
-    queue.pop_back();
-    return last;
-  });
-  EXPECT_EQ(pops().item(), 3);
-  EXPECT_EQ(pops().item(), 2);
-  EXPECT_FAILS("lets go of a tensor [1]", pops());
-}
-
-TEST(Capture, LetsAFirstRunMakeWhatLasts) {
-  expect_same_story([](bool captured, Bits& seen) {
-    const Cpu dev;
-    Floats table;
-    const Either step(captured, [&](const Floats& x) {
-      if (!table.valid()) table = randn(dev, {3});
-      Floats local;
-      local = table;
-      local = local * x;
-      return local;
-    });
-    for (int i = 0; i < 5; ++i) add_bits(seen, step(Floats(randn(dev, {3}))));
-    step.expect(3, 2);
-  });
-}
-
-TEST(Capture, RefusesWorkOnTheHost) {
-  const Cpu dev;
-  const Floats x = ones(dev, {1});
-  optim::SGD optimizer(x);
-  std::vector<float> host{1};
-  EXPECT_FAILS("item: a captured step", capture([&] { x.item(); })());
-  EXPECT_FAILS("at: a captured step", capture([&] { x.at(0); })());
-  EXPECT_FAILS("to_vector: a captured step", capture([&] { x.to_vector(); })());
-  EXPECT_FAILS("to_string: a captured step", capture([&] { to_string(x); })());
-  EXPECT_FAILS("data: a captured step", capture([&] { x.data(); })());
-  EXPECT_FAILS("begin: a captured step", capture([&] { x.begin(); })());
-  EXPECT_FAILS("mutable_data: a captured step", capture([&] { x.mutable_data(); })());
-  EXPECT_FAILS("copy_from: a captured step", capture([&] { x.copy_from(host); })());
-  EXPECT_FAILS("tensor: a captured step", capture([&] { tensor(dev, host); })());
-  EXPECT_FAILS("wrap: a captured step", capture([&] { wrap(dev, host); })());
-  EXPECT_FAILS("manual_seed: a captured step", capture([&] { dev.manual_seed(1); })());
-  EXPECT_FAILS("between calls", capture([&] { optimizer.set_lr(1); })());
-  EXPECT_FAILS("between calls", capture([&] { optimizer.lr(); })());
-  EXPECT_FAILS("max_plans is 0", capture([] {}, {.max_plans = 0}));
-
-  const auto listed = capture([&] { return tensor(dev, {1, 2}) += x; });
-  for (int i = 0; i < 3; ++i) EXPECT_THAT(values(listed()), near({2, 3}));
-  EXPECT_EQ(listed.stats().replays, 2);
-
-  const auto unset = capture([&] { return isnan(empty(dev, {2})); });
-  unset();
-  EXPECT_FAILS("a tensor that no kernel has written", unset());
-
-  const auto threaded = capture([&](const Floats& in) {
-    const Floats doubled = in * 2;
-    std::thread([&] { doubled += 1; }).join();
-    return doubled;
-  });
-  EXPECT_EQ(threaded(Floats(x + 0)).item(), 3);
-  EXPECT_FAILS("another thread", threaded(Floats(x + 0)));
-}
-
-TEST(Capture, RunsPlainUnderATapeAndInsideAnotherCapture) {
-  const Cpu dev;
-  const auto inner = capture([](const Floats& x) { return x * x; });
-  const auto outer = capture([&](const Floats& x) {
+ private:
+  Floats step(const Floats& x) {
     Tape tape;
-    tape.watch(x);
-    return tape.backward(sum(inner(x)))[x] + inner(x);
-  });
-  for (const double value : {1, 2, 3}) {
-    const Floats x = full(dev, {1}, value);
-    EXPECT_EQ(inner(x).item(), value * value);
-    EXPECT_EQ(outer(x).item(), 2 * value + value * value);
-    Tape tape;
-    tape.watch(x);
-    EXPECT_EQ(tape.backward(inner(x))[x].item(), 2 * value);
+    Floats y = model_(x);
+    for (const unsigned statement : statements_) y = apply(statement, y);
+    const Floats loss = mean(square(tanh(y)));
+    optimizer_.step(tape.backward(loss));
+    return loss;
   }
-  EXPECT_EQ(inner.stats().replays, 2);
-  EXPECT_EQ(outer.stats().replays, 2);
+
+  Floats apply(unsigned statement, const Floats& y) {
+    switch (statement) {
+      case 0: return y * scale_;
+      case 1: return flag_ ? Floats(sin(y)) : Floats(relu(y));
+      case 2: return y + tables_[choice_];
+      case 3: return extra_ ? Floats(y * *extra_) : y;
+      case 4: return y + static_cast<double>(++count_ % 2);
+      case 5: return y + (carried_ = tanh(carried_ + detach(mean(y, 0))));
+      case 6: return amax(y).item() > 1 ? Floats(y / 2) : y;
+      case 7: return memory_[1] += 1, y * wrapped_;
+      case 8: return assign(wrapped_, detach(mean(y, 0))), y + memory_[2];
+      case 9: return y + tensor(dev_, std::vector<float>(4, static_cast<float>(scale_)));
+      case 10: return y + index_select(tables_[0], 0, Labels(full<std::int64_t>(dev_, {4}, place_)));
+      case 11: return kept_.push_back(detach(y) * 2), y;
+      case 12: return total_ += detach(sum(y)), y + *total_pointer_;
+      case 13: return optimizer_.set_lr(0.01 * scale_), y;
+      case 14: return y + randn(dev_, {4});
+      case 15: return y + on_another_thread([&, part = detach(y) * 2] { return part + randn(dev_, {4}); });
+      case 16: {
+        const Floats read = y * clone(tables_[1]);
+        return read + on_another_thread([&] { return tables_[1] *= 0.5; }).at(0);
+      }
+      case 17: return std::swap(tables_[0], tables_[1]), y + tables_[0];
+      case 18: return recompute([](const Floats& v) { return Floats(dropout(exp(-v * v), 0.25)); }, y);
+      default: return y + get<4>(model_)(y);
+    }
+  }
+
+  static Floats on_another_thread(const std::function<Floats()>& function) {
+    Floats made;
+    std::thread([&] { made = function(); }).join();
+    return made;
+  }
+
+  void change(unsigned what) {
+    switch (what) {
+      case 0: scale_ *= 0.5; break;
+      case 1: flag_ = !flag_; break;
+      case 2: choice_ = 1 - choice_; break;
+      case 3: extra_ ? extra_.reset() : static_cast<void>(extra_.emplace(randn(dev_, {4}))); break;
+      case 4: get<3>(model_).p = get<3>(model_).p == 0 ? 0.25 : 0; break;
+      case 5: model_.training() ? model_.eval() : model_.train(); break;
+      case 6: rows_ = 8 - rows_; break;
+      case 7: place_ = (place_ + 2) % 6; break;  // 4 is out of range
+      case 8: memory_[0] -= 1; break;
+      case 9: tables_[0] = randn(dev_, {4}); break;
+      case 10: nn::freeze(get<0>(model_)); break;
+      case 11: get<0>(model_).weight *= 0.5; break;
+      default: dev_.manual_seed(7);
+    }
+  }
+
+  std::mt19937 random_;
+  std::vector<unsigned> statements_;
+  Cpu dev_;
+  Built<Net> model_ = build(dev_, Net{});
+  optim::Adam<> optimizer_{model_};
+  double scale_ = 1.5;
+  bool flag_ = false;
+  int choice_ = 0;
+  int count_ = 0;
+  Index rows_ = 3;
+  Index place_ = 0;
+  float memory_[4] = {1, 2, 3, 4};
+  Floats wrapped_ = wrap(dev_, memory_);
+  Floats tables_[2] = {randn(dev_, {4}), randn(dev_, {4})};
+  Floats carried_ = zeros(dev_, {4});
+  Floats total_ = zeros(dev_, {1});
+  const float* total_pointer_ = total_.data();
+  std::optional<Floats> extra_;
+  std::vector<Floats> kept_;
+  Bits seen_;
+};
+
+TEST(Capture, GivesThePlainBitsForRandomProgramsThatChangeTheHostsState) {
+  Index replays = 0;
+  for (unsigned seed = 0; seed < 300; ++seed) {
+    const Bits plain = RandomProgram(seed).run(false, replays);
+    ASSERT_TRUE(RandomProgram(seed).run(true, replays) == plain) << "seed " << seed;
+  }
+  EXPECT_GT(replays, 300 * 12 / 3);
 }
 
-TEST(Capture, CountsItsWritesSoThatATapeNoticesThem) {
+TEST(Capture, ReplaysAnUnchangedStepAndStillRunsIt) {
   const Cpu dev;
-  const Floats scale = ones(dev, {1});
+  const auto model = build(dev, Net{});
+  optim::AdamW optimizer(model);
+  int calls = 0;
+  double weight = 1;
+  const auto step = capture([&](const Floats& x, const Labels& y) {
+    ++calls;
+    Tape tape;
+    const auto loss = weight * cross_entropy(model(x), y);
+    optimizer.step(tape.backward(loss));
+    return loss.item();
+  });
+  const auto steps = [&](int count) {
+    for (int i = 0; i < count; ++i) step(Floats(randn(dev, {5, 4})), Labels(randint(dev, 0, 4, {5})));
+  };
+  steps(2);
+  const std::size_t allocations = dev.memory().system_allocations;
+  steps(8);
+  EXPECT_EQ(dev.memory().system_allocations, allocations);
+  EXPECT_EQ(calls, 10);
+  EXPECT_EQ(step.stats().replays, 9);
+  EXPECT_EQ(step.stats().plans, 1);
+  for (int i = 0; i < 40; ++i) weight *= 0.9, steps(1);
+  EXPECT_EQ(step.stats().recordings, 41);
+  EXPECT_EQ(step.stats().plans, 16);
+  steps(2);
+  EXPECT_EQ(step.stats().replays, 11);
+}
+
+TEST(Capture, RunsPlainOnlyWhileShortKernelsAreFasterThatWay) {
+  using detail::capturing::Trial;
+  Trial trial;
+  // The plain calls of one period, for a step of ten launches.
+  const auto plain_calls = [&](std::int64_t held_time, std::int64_t plain_time) {
+    Index count = 0;
+    for (bool was_timed = false; !was_timed || trial.is_timed();) {
+      was_timed = trial.is_timed();
+      count += trial.holds() ? 0 : 1;
+      trial.finish_call(trial.holds() ? held_time : plain_time, 10);
+    }
+    return count;
+  };
+  EXPECT_EQ(plain_calls(9'000, 10'000), 12);
+  EXPECT_EQ(plain_calls(11'000, 10'000), 12);
+  EXPECT_EQ(plain_calls(11'000, 10'000), Trial::period - 12);
+  EXPECT_EQ(plain_calls(1'100'000, 1'000'000), Trial::period - 24);
+  EXPECT_EQ(plain_calls(1'100'000, 1'000'000), 0);
+}
+
+TEST(Capture, KeepsWhatTheFunctionDidBeforeItThrewAndItsRounding) {
+  const Cpu dev;
   const Floats x = ones(dev, {1});
-  const auto grow = capture([&] { scale += 1; });
-  grow();
-  Tape tape;
-  tape.watch(x);
-  const Floats y = x * scale;
+  const auto throws = capture([&] {
+    x += 1;
+    throw std::runtime_error("mine");
+  });
+  for (int call = 0; call < 2; ++call) EXPECT_THROW(throws(), std::runtime_error);
+  EXPECT_EQ(x.item(), 3);
+
+  const auto bounds = capture([&] {
+    std::fesetround(FE_UPWARD);
+    const Floats above = reciprocal(x);
+    std::fesetround(FE_DOWNWARD);
+    const Floats below = reciprocal(x);
+    std::fesetround(FE_TONEAREST);
+    return above - below;
+  });
+  for (int call = 0; call < 2; ++call) EXPECT_GT(bounds().item(), 0);
+}
+
+TEST(Capture, GivesItsMemoryBackAndLeavesAnArenaAlone) {
+  const Cpu dev;
   {
-    const NoGrad pause;
-    grow();
+    Floats state = ones(dev, {100});
+    const auto step = capture([&] { state = exp(-state) * 2; });
+    for (int call = 0; call < 3; ++call) step();
+    EXPECT_EQ(step.stats().replays, 2);
+    step.clear();
+    state = {};
+    EXPECT_EQ(dev.memory().used_bytes, 0U);
   }
-  EXPECT_EQ(grow.stats().replays, 1);
-  EXPECT_FAILS("changed in place", tape.backward(y));
+  const auto local = capture([] {
+    std::vector<std::byte> arena(1 << 16);
+    const Cpu own({.threads = 1, .arena = arena});
+    return to(default_device(), Floats(ones(own, {3}) * 2));
+  });
+  for (int call = 0; call < 2; ++call) EXPECT_THAT(values(local()), near({2, 2, 2}));
 }
 
-TEST(Capture, KnowsDevicesAndParametersAmongItsArguments) {
-  expect_same_story([](bool captured, Bits& seen) {
-    const Cpu devices[] = {Cpu({.seed = 1}), Cpu({.seed = 2})};
-    const Floats weights[] = {randn(devices[0], {3}), randn(devices[0], {3})};
-    optim::SGD optimizer(weights, {.lr = 0.1});
-    optimizer.allow_missing_gradients();
-    const Either step(captured, [&](const Floats& x, const Floats& weight) {
-      Tape tape;
-      const auto y = randn_like(x) * x * sin(weight);
-      optimizer.step(tape.backward(sum(y)));
-      return y;
+TEST(Capture, RunsALongLoopOfReadsAndTakesAnyArguments) {
+  const auto count = capture([](const std::string& text, const Floats& start) {
+    Floats x = start;
+    while (x.item() < static_cast<float>(100 * text.size())) x = x + 1;
+    return x * 2;
+  });
+  for (int call = 0; call < 2; ++call) EXPECT_EQ(count(std::string("ab"), Floats(zeros({1}))).item(), 400);
+}
+
+// The actor reads the weights under a lock that it has given up by the time its call ends.
+TEST(Capture, KeepsTheOrderThatALockGives) {
+  const Cpu dev({.threads = 1});
+  const auto model = build(dev, nn::Linear<8, 8>{});
+  const auto set = [&](int round) {
+    assign(model.weight, round);
+    assign(model.bias, -8 * round);
+  };
+  set(0);
+  std::mutex mutex;
+  const std::jthread learner([&] {
+    const auto update = capture([&](int round) {
+      const std::lock_guard lock(mutex);
+      set(round % 3);
     });
-    for (int i = 0; i < 8; ++i) {
-      const auto y = step(Floats(randn(devices[i % 2], {3})), weights[i / 2 % 2]);
-      EXPECT_TRUE(y.device() == devices[i % 2]);
-      add_bits(seen, y);
-    }
-    step.expect(4, 4);
+    for (int round = 0; round < 2000; ++round) update(round);
   });
-}
-
-TEST(Capture, StopsAtAFaultBeforeTheUpdate) {
-  expect_same_story([](bool captured, Bits& seen) {
-    Trainer<> t(captured, seen);
-    const Floats x = randn(t.dev, {5, 6});
-    const Labels bad = full<std::int64_t>(t.dev, {5}, 3);
-    for (int i = 0; i < 2; ++i) {  // while recording, and then in a replay
-      EXPECT_FAILS("cross_entropy: index 3 is out of range for an extent of 3", t.train(x, bad));
-      t.steps(2);
-    }
-    t.train.expect(1, 3);
+  const auto act = capture([&](const Floats& x) {
+    const std::lock_guard lock(mutex);
+    return amax(abs(model(x)));
   });
-}
-
-TEST(Capture, DropsDeadWorkButNotItsChecks) {
-  const Cpu dev;
-  const auto step = capture([](const Floats& x, const Labels& places) {
-    static_cast<void>(exp(matmul(x, x)));
-    static_cast<void>(index_select(x, 0, places));
-    return x + 1;
-  });
-  const Floats x = ones(dev, {2, 2});
-  step(x, Labels(zeros<std::int64_t>(dev, {1})));
-  EXPECT_EQ(step.stats().launches, 2);
-  EXPECT_FAILS("index 2 is out of range", step(x, Labels(full<std::int64_t>(dev, {1}, 2))));
-}
-
-TEST(Capture, BoundsItsPlansAndGivesItsMemoryBack) {
-  const Cpu dev;
-  const auto step = capture([](const Floats& x) { return sum(exp(x) * x); }, {.max_plans = 3});
-  for (const Index size : {100, 200, 100, 300, 400, 100, 200}) step(Floats(ones(dev, {size})));
-  EXPECT_EQ(step.stats().plans, 3);
-  EXPECT_EQ(step.stats().recordings, 5);
-  step.clear();
-  EXPECT_EQ(dev.memory().used_bytes, 0U);
-}
-
-TEST(Capture, PlansALongLoop) {
-  expect_same_story([](bool captured, Bits& seen) {
-    const Cpu dev;
-    const Either step(captured, [](const Floats& x) {
-      Tape tape;
-      tape.watch(x);
-      Floats y = x;
-      for (Index i = 0; i < 3000; ++i) y = sin(y) + mean(slice(y, 0, 0, 1 + i % 40) * 0.5);
-      return tape.backward(sum(y))[x] + y;
-    });
-    for (int i = 0; i < 2; ++i) add_bits(seen, step(Floats(randn(dev, {40}))));
-    step.expect(1, 1);
-    EXPECT_LE(step.replayed.stats().planned_bytes, step.replayed.stats().live_bytes * 115 / 100);
-  });
+  for (int call = 0; call < 2000; ++call) ASSERT_EQ(act(Floats(ones(dev, {2, 8}))).item(), 0);
 }
 
 }  // namespace

@@ -27,7 +27,7 @@ struct Instance {
   Prepared prepared;
   Tensor<AnyShape> batch = randn(effect.dev, {16, 2, 32});
   Tensor<AnyShape> loss;
-  Captured<Training> step{Training{build(effect.dev, Training::Net{})}};
+  CapturedUnchanging<Training> step{Training{build(effect.dev, Training::Net{})}};
 };
 
 }  // namespace

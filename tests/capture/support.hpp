@@ -26,37 +26,54 @@ void add_state(Bits& bits, const Model& model) {
   nn::for_each_buffer(model, add);
 }
 
+// Whether an `Either` that is captured uses `capture`, or `capture_unchanging`.
+inline bool is_checked = false;
+
 // A function that is captured or plain.
 template <class Function>
 class Either {
  public:
-  Either(bool captured, const Function& function) : replayed(function), plain_(function), captured_(captured) {}
+  Either(bool captured, const Function& function)
+      : unchanging(function), checked(function), plain_(function), captured_(captured) {}
 
-  auto operator()(const auto&... arguments) const { return captured_ ? replayed(arguments...) : plain_(arguments...); }
-
-  // Checks the counts of the captured form.
-  void expect(Index recordings, Index replays) const {
-    if (!captured_) return;
-    EXPECT_EQ(replayed.stats().recordings, recordings);
-    EXPECT_EQ(replayed.stats().replays, replays);
+  auto operator()(const auto&... arguments) const {
+    if (!captured_) return plain_(arguments...);
+    return is_checked ? checked(arguments...) : unchanging(arguments...);
   }
 
-  Captured<Function> replayed;
+  CaptureStats stats() const { return is_checked ? checked.stats() : unchanging.stats(); }
+
+  // Checks the counts of `capture_unchanging`. `capture` tells calls apart by their kernels alone, and must replay too.
+  void expect(Index recordings, Index replays) const {
+    if (!captured_) return;
+    if (is_checked) {
+      EXPECT_GT(stats().replays, 0);
+      return;
+    }
+    EXPECT_EQ(stats().recordings, recordings);
+    EXPECT_EQ(stats().replays, replays);
+  }
+
+  CapturedUnchanging<Function> unchanging;
+  Captured<Function> checked;
 
  private:
   Function plain_;
   bool captured_;
 };
 
-// `story(captured, seen)` adds the same bits to `seen` both ways.
+// `story(captured, seen)` adds the same bits to `seen` plain, and captured in both ways.
 template <class Story>
 void expect_same_story(const Story& story) {
   Bits plain;
-  Bits captured;
   story(false, plain);
-  story(true, captured);
   EXPECT_FALSE(plain.empty());
-  EXPECT_TRUE(plain == captured);
+  for (const bool checks : {true, false}) {
+    is_checked = checks;
+    Bits captured;
+    story(true, captured);
+    EXPECT_TRUE(plain == captured) << (checks ? "capture" : "capture_unchanging");
+  }
 }
 
 }  // namespace weft::test

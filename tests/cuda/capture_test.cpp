@@ -83,7 +83,7 @@ TEST(CudaCapture, WritesItsInputsAndKeepsItsScratchSpace) {
 
 TEST(CudaCapture, ShowsAProfileEachLaunchOfAReplay) {
   const Cuda dev;
-  const auto step = capture([](const OnGpu& x) { return sum(x * x); });
+  const auto step = capture_unchanging([](const OnGpu& x) { return sum(x * x); });
   const OnGpu x = ones(dev, {100});
   step(x);
   const Profiler profiler;
@@ -98,9 +98,9 @@ TEST(CudaCapture, RefusesWorkOnTheHostAndOnTwoDevices) {
   const Cuda dev;
   const OnGpu x = ones(dev, {1});
   const Floats on_cpu = ones({1});
-  EXPECT_FAILS("item: a captured step", capture([&] { x.item(); })());
-  EXPECT_FAILS("a captured step", capture([&] { to(dev, on_cpu); })());
-  const auto both = capture([&] {
+  EXPECT_FAILS("item: capture_unchanging", capture_unchanging([&] { x.item(); })());
+  EXPECT_FAILS("capture_unchanging", capture_unchanging([&] { to(dev, on_cpu); })());
+  const auto both = capture_unchanging([&] {
     x += 1;
     on_cpu += 1;
   });

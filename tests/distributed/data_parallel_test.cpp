@@ -188,7 +188,7 @@ TEST_F(Parallel, AGradientIsMissingOnlyIfNoRankHasIt) {
   EXPECT_THAT(values(gradients[tensors[0]]), near({1, 1}));
   EXPECT_THAT(values(gradients[tensors[1]]), near({1.0 / group_.size(), 1.0 / group_.size()}));
   EXPECT_FALSE(gradients.contains(tensors[2]));
-  auto captured = capture([&] { pass(); });
+  auto captured = capture_unchanging([&] { pass(); });
   EXPECT_FAILS("\"2\" has no gradient on this rank", captured());
   nn::freeze(tensors[1]);
   EXPECT_EQ(pass().size(), 1);

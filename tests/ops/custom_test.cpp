@@ -1,5 +1,6 @@
 #include "weft/ops/custom.hpp"
 
+#include <functional>
 #include <tuple>
 
 #include "support.hpp"
@@ -8,6 +9,7 @@
 #include "weft/nn/linear.hpp"
 #include "weft/nn/parameters.hpp"
 #include "weft/ops/recompute.hpp"
+#include "weft/tensor/wrap.hpp"
 
 namespace {
 
@@ -45,6 +47,31 @@ TEST(CustomOp, SaysWhenItHasNoSecondDerivative) {
   EXPECT_FAILS("mine: the op has no second derivative", outer.backward(sum(slope * x)));
 }
 
+TEST(CustomOp, HasNoSecondDerivativeWhereItsBackwardGoesRoundTheTape) {
+  const Cpu dev;
+  const Doubles x = full<double>(dev, {1}, 3);
+  const Doubles two = full<double>(dev, {1}, 2);
+  Doubles kept;
+  using Backward = std::function<Doubles(const Doubles&, const Doubles&, const Doubles&)>;
+  const auto curvature = [&](const Backward& backward) {  // of x * x * x
+    Tape outer;
+    Tape inner;
+    outer.watch(x);
+    inner.watch(x);
+    const auto cube = [&](const Doubles& a) { return (kept = a * 1) * a * a; };
+    const Doubles slope = inner.backward(sum(custom_op("cube", cube, backward, x)))[x];
+    EXPECT_EQ(slope.item(), 27);
+    return outer.backward(sum(slope))[x].item();
+  };
+  const char* advice = "cube: the op has no second derivative: write all of its backward function with ops";
+  EXPECT_FAILS(advice, curvature([](auto& g, auto&, auto& a) { return 3 * g * a * a.item(); }));
+  EXPECT_FAILS(advice, curvature([](auto& g, auto&, auto& a) { return 3 * g * a * *a.data(); }));
+  EXPECT_FAILS(advice, curvature([](auto& g, auto&, auto& a) { return g * a * (3 * detach(a)).to_vector()[0]; }));
+  EXPECT_FAILS(advice, curvature([&](auto& g, auto&, auto& a) { return 3 * g * a * kept; }));
+  EXPECT_EQ(curvature([&](auto& g, auto&, auto& a) { return (two.item() + 1) * g * a * a; }), 18);
+  EXPECT_EQ(curvature([&](auto& g, auto&, auto& a) { return g * scaled_square(a, sum(two) + 1); }), 18);
+}
+
 TEST(CustomOp, LosesNoGradientInSilence) {
   const Cpu dev;
   const Doubles x = normal(dev, 3);
@@ -55,6 +82,8 @@ TEST(CustomOp, LosesNoGradientInSilence) {
   tape.watch(x, w);
   EXPECT_FAILS("pass it as an input", custom_op(
                                           "mine", [&](const Doubles& a) { return a * w; }, same, x));
+  const auto by_host = [&](const Doubles& a) { return a * w.at(0); };
+  EXPECT_FAILS("pass it as an input", custom_op("mine", by_host, same, x));
   EXPECT_FAILS("no gradient for input 1", tape.gradients(sum(custom_op("mine", product, same, x, w))));
   EXPECT_FAILS("the gradient for input 0 is [], not [3]",
                tape.gradients(custom_op(
@@ -130,6 +159,61 @@ TEST(Recompute, RefusesAChangedWeightAndAValueThatLeaked) {
   EXPECT_FAILS("only the result has a gradient", tape.gradients(sum(leaked)));
   detach(w) += 1;
   EXPECT_FAILS("has since been changed", tape.backward(y));
+}
+
+TEST(Recompute, RefusesABlockThatReadsAnythingThatHasChanged) {
+  const Cpu dev;
+  Doubles factor;
+  Tensor<AnyShape, std::int64_t> places;
+  double number = 0;
+  double memory[2];
+  Index turn = 0;
+  const Doubles wrapped = wrap(dev, memory);
+  auto drop = build<double>(dev, nn::Dropout(0.25));
+  const auto slope = [&](const Doubles& x, const std::function<void()>& change) {
+    factor = full<double>(dev, {2}, 2);
+    places = tensor<std::int64_t>(dev, {1, 0});
+    number = memory[0] = memory[1] = 3;
+    turn = 0;
+    drop.train();
+    const auto block = [&](const Doubles& a) {
+      const Doubles mask = cast<double>(places > 0);
+      return drop(a * (factor + mask) * number * wrapped) + a * tensor<double>(dev, {static_cast<double>(turn), 1.0});
+    };
+    Tape tape;
+    tape.watch(x);
+    const auto y = sum(recompute(block, x));
+    change();
+    return values(tape.backward(y)[x]);
+  };
+  // At 0 the block's result is the same whatever has changed.
+  for (const double at : {0, 1}) {
+    const Doubles x = full<double>(dev, {2}, at);
+    EXPECT_EQ(slope(x, [] {}).size(), 2U);
+    EXPECT_FAILS("has changed", slope(x, [&] { factor += 1; }));
+    EXPECT_FAILS("has changed", slope(x, [&] { factor = factor + 1; }));
+    EXPECT_FAILS("has changed", slope(x, [&] { assign(places, 1); }));
+    EXPECT_FAILS("has changed", slope(x, [&] { number = 4; }));
+    EXPECT_FAILS("has changed", slope(x, [&] { drop.eval(); }));
+    EXPECT_FAILS("has changed", slope(x, [&] { memory[0] = memory[1] = 4; }));
+    EXPECT_FAILS("has changed", slope(x, [&] { turn = 1; }));
+  }
+}
+
+TEST(Recompute, TakesAnInputThatIsRefilledAndATableThatItsFirstRunMakes) {
+  const Cpu dev;
+  const Doubles w = ones<double>(dev, {2});
+  double memory[] = {1, 2};
+  Doubles table;
+  const auto block = [&](const Doubles& a) {
+    if (!table.valid()) table = full<double>(dev, {2}, 3) * 2;
+    return a * table * w;
+  };
+  Tape tape;
+  tape.watch(w);
+  const auto y = sum(recompute(block, Doubles(wrap(dev, memory))));
+  memory[0] = 100;
+  EXPECT_THAT(values(tape.backward(y)[w]), ElementsAre(6, 12));
 }
 
 TEST(Recompute, RefusesAChangedFrozenWeightAndADrawThatItCannotRepeat) {

@@ -82,7 +82,7 @@ int main() {
 
   check_bad_options();
 
-  const auto captured = capture([&](const Tensor<AnyShape, std::int64_t>& targets) {
+  const auto captured = capture_unchanging([&](const Tensor<AnyShape, std::int64_t>& targets) {
     Tape tape;
     const auto loss = cross_entropy(model(x), targets);
     optimizer.step(tape.backward(loss));
@@ -95,7 +95,14 @@ int main() {
   expect(model(x).to_vector() == recorded, "a failed replay changes nothing");
   expect(captured(labels).valid() && captured.stats().replays == 1, "the plan outlives a fault");
 
-  const auto reads = capture(step);
+  const auto checked = capture(step);
+  const auto before = model(x).to_vector();
+  checked(x, labels + 1);
+  expect(take_error().code() == ErrorCode::out_of_range && model(x).to_vector() == before, "a held step can fail");
+  for (int call = 0; call < 3; ++call) checked(x, labels);
+  expect(take_error().ok() && checked.stats().replays > 0 && model(x).to_vector() != before, "and then replays");
+
+  const auto reads = capture_unchanging(step);
   reads(x, labels);
   expect(take_error().code() == ErrorCode::unsupported && reads.stats().plans == 0,
          "a read while recording is an error");

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "weft/autodiff/no_grad.hpp"
-#include "weft/autodiff/recording.hpp"
+#include "weft/autodiff/reach.hpp"
 #include "weft/tensor/traversal.hpp"
 
 namespace weft::detail::inline WEFT_CONFIG {
@@ -35,9 +35,12 @@ struct Step {
 
 inline bool check_saved(Entry& entry) {
   for (const SavedValue& saved : entry.saved()) {
-    if (!saved.value || saved.value->owner->version.get() == saved.version) continue;
+    if (!saved.value || version_of(*saved.value) == saved.version) continue;
     return fail(ErrorCode::autodiff, entry.name, ": the tensor ", saved.value->layout.extents,
-                " that it saved for the backward pass has since been changed in place");
+                " that it saved for the backward pass has since been changed in place",
+                saved.value->owner->storage == Storage::read_only
+                    ? ": wrap memory that you refill without const, or clone the tensor"
+                    : "");
   }
   return true;
 }
@@ -57,11 +60,14 @@ struct Selection {
 class BackwardPass {
  public:
   // Unless `keep` is set, the recording ends, and each entry is freed as the pass leaves it.
-  BackwardPass(Recording& tape, bool keep) : tape_(tape), keep_(keep), was_paused_(std::exchange(tape.paused, true)) {}
+  BackwardPass(Recording& tape, bool keep) : tape_(tape), keep_(keep), was_paused_(std::exchange(tape.paused, true)) {
+    if (!is_recording()) mute_tapes();  // so that its gradients are constants to other threads too
+  }
   BackwardPass(const BackwardPass&) = delete;
   BackwardPass& operator=(const BackwardPass&) = delete;
 
   ~BackwardPass() {
+    thread_tapes.last_muted = muted_before_;
     tape_.paused = was_paused_;
     if (!keep_) tape_.clear();
     for (Slot& slot : tape_.slots) slot.gradient = {};
@@ -69,9 +75,11 @@ class BackwardPass {
 
   WEFT_NOINLINE bool run(const char* op, Node* y, Gradient seed, const Selection* selection, GradientTable& table) {
     if (!check_start(op, y, seed) || (selection != nullptr && selection->failed)) return false;
-    const Index root = tape_.enrol(op, *y);
+    const Index root = tape_.enrol_input(op, y) ? tape_.enrol(op, *y) : -1;
     if (root < 0) return false;
     mark_needed(selection);
+    mark_reached(tape_, root);
+    if (!check_strays(op, tape_, selection == nullptr) || !judge(op, tape_)) return false;
     tape_.slots[root].gradient = std::move(seed);
     for (Entry* entry = tape_.last; entry != nullptr;) {
       if (!run_entry(*entry)) return false;
@@ -83,7 +91,7 @@ class BackwardPass {
       }
 #endif
     }
-    return collect(op, table);
+    return collect(op, y->id.get(), table);
   }
 
  private:
@@ -142,7 +150,7 @@ class BackwardPass {
     return !step.failed && !tape_.errors.failed();
   }
 
-  bool collect(const char* op, GradientTable& table) {
+  bool collect(const char* op, std::uint64_t result, GradientTable& table) {
     for (const Slot& slot : tape_.slots) {
       if (!slot.own_gradient || !slot.gradient.value) continue;
       return fail(ErrorCode::autodiff, op, ": the result depends on a gradient from this same tape, which does not ",
@@ -150,7 +158,12 @@ class BackwardPass {
     }
     for (Index i = 0; i < tape_.slots.size(); ++i) {
       Slot& slot = tape_.slots[i];
-      if (!slot.kept || !slot.gradient.value) continue;
+      if (!slot.kept) continue;
+      if (!slot.gradient.value) {
+        if (!slot.linked || !slot.variable.value) continue;
+        slot.gradient = {slot.variable.rules->zeros(*slot.variable.value), slot.variable.rules};
+      }
+      if (is_recording()) link(op, slot.gradient.value, result);
       if (!table.put(op, tape_.followed.key(i), std::exchange(slot.gradient, {}), false)) return false;
     }
     for (Index i = 0; keep_ && i < table.gradients.size(); ++i) {
@@ -161,18 +174,42 @@ class BackwardPass {
     return true;
   }
 
+  // Tells the tapes that record this pass what the gradient is a function of, even where no op shows it.
+  WEFT_COLD static void link(const char* op, Handle& gradient, std::uint64_t result) {
+    static constexpr BackwardType passing{0,
+                                          [](const void* /*backward*/, Step& step) {
+                                            const Gradient& given = step.result(0).gradient;
+                                            step.give(0, given.value, *given.rules);
+                                          },
+                                          nullptr, nullptr};
+    if (!gradient) return;
+    const Handle bare = std::exchange(gradient, view_node(op, *gradient, gradient->layout, 0));
+    if (!gradient) return;
+    const Variable input = bare.get();
+    const Variable alias = gradient.get();
+    note_derived(*gradient, *bare);
+    for_each_recording([&](Recording& tape) {
+      const Index source = tape.followed.find(result);
+      if (source < 0 && !tape.follows(*bare)) return;
+      tape.append({op, {&alias, 1}, {&input, 1}, {}, &passing, op}, {&source, 1});
+      if (!tape.broken) tape.last->links = true;
+    });
+  }
+
   Recording& tape_;
   bool keep_;
   bool was_paused_;
+  std::uint64_t muted_before_ = thread_tapes.last_muted;
 };
 
 // What a backward function computed without ops, as a new variable that other tapes refuse to differentiate.
-WEFT_COLD inline Handle without_derivative(const Step& step, const Handle& gradient) {
-  static constexpr BackwardType refusal{0,
-                                        [](const void* /*backward*/, Step& second) {
+WEFT_COLD inline Handle without_derivative(const Step& step, const Handle& gradient, const char* advice) {
+  static constexpr BackwardType refusal{sizeof advice,
+                                        [](const void* backward, Step& second) {
                                           second.failed = true;
                                           fail(ErrorCode::autodiff, second.entry.name,
-                                               ": the op has no second derivative");
+                                               ": the op has no second derivative",
+                                               *static_cast<const char* const*>(backward));
                                         },
                                         nullptr, nullptr};
   const char* op = step.entry.name;
@@ -187,7 +224,7 @@ WEFT_COLD inline Handle without_derivative(const Step& step, const Handle& gradi
   for_each_recording([&](Recording& tape) {
     const Index forward = tape.followed.find(step.tape.followed.key(step.entry.first_result));
     if (forward < 0 && !follows_any(tape, inputs)) return;
-    tape.append({op, {&result, 1}, inputs, {}, &refusal, op}, {&forward, forward >= 0 ? 1U : 0U});
+    tape.append({op, {&result, 1}, inputs, {}, &refusal, &advice}, {&forward, forward >= 0 ? 1U : 0U});
   });
   return alias;
 }

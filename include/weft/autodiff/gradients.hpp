@@ -11,6 +11,7 @@ struct GradientRules {
   Handle (*add)(Handle a, Handle b);
   Handle (*scale)(const Handle& a, double factor);
   Handle (*own)(Handle a);  // with elements that have no gaps and that nothing else shares
+  Handle (*zeros)(const Node& like);
 };
 
 // Defined beside the ops.
@@ -18,6 +19,8 @@ template <class T, class D>
 const GradientRules& gradient_rules();
 
 struct Gradient {
+  static constexpr bool moves_as_bytes = true;
+
   Handle value;
   const GradientRules* rules = nullptr;
 };

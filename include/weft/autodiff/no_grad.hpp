@@ -3,13 +3,30 @@
 
 #include "weft/tensor/erased.hpp"
 
+namespace weft::detail::inline WEFT_CONFIG {
+
+WEFT_NOINLINE inline Handle detached_node(Node& node) {
+  Handle view = view_node("detach", node, node.layout, 0);
+  if (!view) return {};
+  if (HostReads* reads = thread_tapes.host_reads) reads->cut = reads->cut || is_followed(node, reads->last_serial);
+  if (thread_tapes.tracer != nullptr) thread_tapes.tracer(*view, &node, 0);
+#ifndef WEFT_FREESTANDING
+  view->origin.detached = true;
+#endif
+  return view;
+}
+
+}  // namespace weft::detail::inline WEFT_CONFIG
+
 namespace weft::inline WEFT_CONFIG {
 
-/// Pauses all of this thread's tapes while it lives. A tape that is made inside it does record.
+/// Pauses all of this thread's tapes while it lives, and makes what the thread computes a constant to every other
+/// thread's. A tape that is made inside it does record.
 class NoGrad {
  public:
-  [[nodiscard]] NoGrad()
-      : muted_before_(std::exchange(detail::thread_tapes.last_muted, detail::thread_tapes.last_serial)) {}
+  [[nodiscard]] NoGrad() : muted_before_(detail::mute_tapes()) {
+    if (detail::HostReads* reads = detail::thread_tapes.host_reads) reads->cut = true;
+  }
   NoGrad(const NoGrad&) = delete;
   NoGrad& operator=(const NoGrad&) = delete;
   ~NoGrad() { detail::thread_tapes.last_muted = muted_before_; }
@@ -22,7 +39,8 @@ class NoGrad {
 template <detail::IsTensor X>
 X detach(const X& x) {
   if (!detail::usable("detach", x)) return {};
-  return detail::shaped<detail::ShapeOf<X>>(detail::raw_view("detach", detail::erased(x), detail::layout_of(x)));
+  return detail::from_handle<detail::ElementOf<X>, detail::DeviceOf<X>, detail::ShapeOf<X>>(
+      detail::detached_node(*detail::node_of(x)));
 }
 
 }  // namespace weft::inline WEFT_CONFIG

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "weft/autodiff/gradients.hpp"
+#include "weft/kernels/checksum.hpp"
 
 namespace weft::detail::inline WEFT_CONFIG {
 
@@ -18,11 +19,14 @@ struct BackwardType {
 // One input or result of an op. Null, invalid and absent ones are never followed.
 struct Variable {
   Node* node = nullptr;
+  const GradientRules* rules = nullptr;  // an input of floating-point elements has them
 
   Variable() = default;
-  Variable(Node* given) : node(given) {}
+  Variable(Node* given, const GradientRules* its_rules = nullptr) : node(given), rules(its_rules) {}
   template <IsTensor X>
-  Variable(const X& x) : node(node_of(x)) {}
+  Variable(const X& x) : node(node_of(x)) {
+    if constexpr (is_floating<ElementOf<X>>) rules = &gradient_rules<ElementOf<X>, DeviceOf<X>>();
+  }
 };
 
 // A value that a backward function reads.
@@ -52,6 +56,15 @@ struct OpRecord {
   const void* backward;
 };
 
+// Changes when the elements do. Weft cannot count the program's own writes, so there it is their checksum.
+WEFT_NOINLINE inline std::uint32_t version_of(const Node& node) {
+  const Node& owner = *node.owner;
+#ifndef WEFT_FREESTANDING
+  if (node.device->kind.graphs != nullptr) return owner.version.get();  // the host cannot read a GPU's memory
+#endif
+  return owner.unseen_size != 0 ? kernels::checksum(node.data, node.layout, owner.unseen_size) : owner.version.get();
+}
+
 struct SavedValue {
   Handle value = Handle::absent();
   std::uint32_t version = 0;
@@ -67,7 +80,8 @@ struct alignas(8) Entry {
   int result_count;
   int input_count;
   int saved_count;
-  bool hollow;  // part of a block that will be run again, so it has not saved what the block made
+  bool links = false;  // its result is a gradient of its last input, and so a function of all that this depends on
+  bool hollow;         // part of a block that will be run again, so it has not saved what the block made
 #ifndef WEFT_FREESTANDING
   ModuleTag module = current_module();
 #endif
@@ -91,12 +105,22 @@ struct alignas(8) Entry {
 
 // A variable on a tape. Its number is that of its id in `Listener::followed`.
 struct Slot {
+  static constexpr bool moves_as_bytes = true;
+
   Gradient gradient;
+  Gradient variable{};        // a parameter or a watched tensor itself, once an op has used it
+  Stray stray{};              // for one that is
+  Dependence sources{};       // `judge` finds the variables that it depends on,
+  Dependence starved{};       // the parameters among them that no pass has given a gradient,
+  bool met = false;           // and whether a pass has gone through any op on the way
   bool asked_for = false;     // a parameter, or watched: its gradient is returned unless wrt(...) says otherwise
   bool watched = false;       // followed even while it is frozen
   bool own_gradient = false;  // made by this tape's own pass, which the tape did not record
   bool kept = false;          // the running pass returns its gradient
   bool needed = false;        // the running pass must bring a gradient to it
+  bool reached = false;       // the running pass's result depends on it
+  bool linked = false;        // by way of a gradient, so that a derivative which no op gives is zero
+  bool spent = false;         // some pass has brought it a gradient
 };
 
 class Recording;
@@ -129,6 +153,8 @@ class Recording : public Listener {
     while (*link != nullptr && *link != this) link = &(*link)->outer;
     if (*link != nullptr) *link = outer;
     while (last != nullptr) drop_last();
+    if (unspent) unspent->rest = variables_;
+    unspent = {};
     followed = {};
     slots = {};
   }
@@ -143,12 +169,29 @@ class Recording : public Listener {
     return followed.add(id);
   }
 
+  // Gives a slot to a parameter, and to a value that the tape must not take for a constant. False after an error.
+  WEFT_NOINLINE bool enrol_input(const char* op, const Variable& input) {
+    Node& node = *input.node;
+    const Stray found = node.trainable || has(node) ? Stray{} : stray(node);
+    if (!node.trainable && !found.dependence && !has(node)) return true;
+    const Index number = enrol(op, node);
+    if (number < 0) return false;
+    Slot& slot = slots[number];
+    if (found.dependence) slot.sources = (slot.stray = found).dependence;
+    if (slot.asked_for && !slot.variable.value && input.rules != nullptr) {
+      slot.variable = {Handle::share(&node), input.rules};
+      slot.sources = Dependence::on(node.id.get(), node.trainable);
+    }
+    variables_.add(slot.sources);
+    return true;
+  }
+
   // `extra` are more inputs, by their slots on this tape.
   WEFT_NOINLINE void append(const OpRecord& op, std::span<const Index> extra = {}) {
     // An op that is missing from the tape would lose gradients, so until it is on, the tape counts as broken.
     const bool was_broken = std::exchange(broken, true);
     for (const Variable& input : op.inputs) {
-      if (input.node != nullptr && input.node->trainable && enrol(op.name, *input.node) < 0) return;
+      if (input.node != nullptr && !enrol_input(op.name, input)) return;
     }
     const Entry header{.previous = last,
                        .next = nullptr,
@@ -160,7 +203,7 @@ class Recording : public Listener {
                        .saved_count = static_cast<int>(op.saves.size()),
                        .hollow = hollow_from >= 0};
     for (const Variable& result : op.results) {
-      if (enrol(op.name, *result.node) < 0) return;
+      if (!enrol_result(op.name, *result.node)) return;
     }
     void* memory = allocate_host(op.name, slots.device(), header.bytes());
     if (memory == nullptr) return;
@@ -201,6 +244,7 @@ class Recording : public Listener {
   List<Slot> slots;
   Entry* first = nullptr;
   Entry* last = nullptr;
+  Ref<Unspent> unspent;
   ErrorWatch errors;
   Index hollow_from = -1;  // inside a block that will be run again, the block's first slot
   bool stopped = false;
@@ -210,6 +254,23 @@ class Recording : public Listener {
 #endif
 
  private:
+  // What is made under NoGrad is a constant to the tapes that it pauses. A value must not keep an arena in use that
+  // is not its own device's.
+  bool enrol_result(const char* op, Node& node) {
+    const Index slot = enrol(op, node);
+    if (slot < 0) return false;
+    if (outer != nullptr && thread_tapes.last_muted != 0) return true;
+    if (!unspent) {
+      void* memory = allocate_host(op, node.device, sizeof(Unspent));
+      if (memory == nullptr) return false;
+      unspent = Ref<Unspent>(new (memory) Unspent{0, DeviceRef(node.device)});
+    }
+    if (unspent->device.get() != node.device && unspent->device->host.is_arena()) return true;
+    node.origin.tape = unspent;
+    node.origin.slot = static_cast<std::int32_t>(slot);
+    return true;
+  }
+
   // A parameter keeps its slot when it is frozen, but what is done with it from then on gives it no gradient.
   Index slot_of_input(const Node* node) const {
     const Index slot = node != nullptr ? followed.find(node->id.get()) : -1;
@@ -224,8 +285,9 @@ class Recording : public Listener {
 
   static bool save(const char* op, const Save& wanted, SavedValue& saved) {
     const Node& node = *wanted.node;
+    // Wrapped const memory may be weights in flash, and is never copied.
     if (node.owner->storage != Storage::exposed) {
-      saved = {Handle::share(wanted.node), node.owner->version.get()};
+      saved = {Handle::share(wanted.node), version_of(node)};
       return true;
     }
     Handle copy = wanted.copy(op, node, memory_order(node.layout));
@@ -236,6 +298,8 @@ class Recording : public Listener {
     saved.value = std::move(copy);
     return true;
   }
+
+  Dependence variables_;  // all that its ops have used
 };
 
 // Calls `action(recording)` for each tape that is recording on this thread.
@@ -253,11 +317,26 @@ inline bool follows_any(const Recording& tape, std::span<const Variable> variabl
   return false;
 }
 
+// Whether anything needs more of this thread's ops than `note_origin` tells.
+inline bool is_listened_to() { return thread_tapes.innermost != nullptr; }
+
+WEFT_NOINLINE inline void note_origin(const char* op, std::span<const Variable> results,
+                                      std::span<const Variable> inputs) {
+  for (const Variable& result : results) {
+    if (result.node == nullptr) return;
+    note_number(result.node, op);
+    for (const Variable& input : inputs) {
+      if (input.node != nullptr) note_derived(*result.node, *input.node);
+    }
+  }
+}
+
 // Puts an op on each tape that follows one of its inputs. Its results must be new variables.
 WEFT_NOINLINE inline void record_op(const OpRecord& op) {
   for (const Variable& result : op.results) {
     if (result.node == nullptr) return;
   }
+  note_origin(op.name, op.results, op.inputs);
   for_each_recording([&](Recording& tape) {
     if (follows_any(tape, op.inputs)) tape.append(op);
   });

@@ -114,6 +114,10 @@ class Tape {
       detail::fail(ErrorCode::autodiff, "watch: backward has ended this tape");
     } else if (const Index slot = state_.enrol("watch", *node); slot >= 0) {
       state_.slots[slot].asked_for = state_.slots[slot].watched = true;
+      state_.watched.add(detail::Dependence::on(node->id.get(), false));
+#ifndef WEFT_FREESTANDING
+      node->origin.watched.set(true);
+#endif
     }
   }
 

@@ -1,32 +1,49 @@
-// Finds a number by an address, before any device is known that could lend the memory.
+// Finds a number by an address.
 #pragma once
 
 #include "weft/capture/graph.hpp"
-#include "weft/device/list.hpp"
 
 namespace weft::detail::capturing::inline WEFT_CONFIG {
 
 class AddressIndex {
  public:
-  AddressIndex() { heap_.references.increment(); }  // so that the last list does not destroy it
-
   // -1 for an address that was not added.
-  Index find(const void* address) const {
-    const Index at = keys_.find(address_of(address));
-    return at >= 0 ? numbers_[at] : -1;
+  Index find(const void* address) const { return cells_.empty() ? -1 : cell_for(address).number; }
+
+  // In place of any number that it had.
+  void add(const void* address, Index number) {
+    if (2 * (taken_.count() + 1) > cells_.count()) grow();
+    Cell& cell = cell_for(address);
+    if (cell.number < 0) taken_.push_back(&cell);
+    cell = {address, number};
   }
 
-  // The address must be new.
-  void add(const void* address, Index number) {
-    if (!keys_.make_room("capture", &heap_)) return;
-    numbers_.push_back(number);
-    keys_.add(address_of(address));
+  // It keeps its memory.
+  void clear() {
+    for (Cell* cell : taken_) *cell = {};
+    taken_.clear();
   }
 
  private:
-  CpuState heap_{Index{-1}};
-  KeyIndex keys_;
-  Row<Index> numbers_;
+  struct Cell {
+    const void* address = nullptr;
+    Index number = -1;
+  };
+
+  Cell& cell_for(const void* address) const {
+    for (auto at = static_cast<Index>(address_of(address) * std::uint64_t{0x9E3779B97F4A7C15} >> 40U);; ++at) {
+      Cell& cell = cells_[at & (cells_.count() - 1)];
+      if (cell.number < 0 || cell.address == address) return cell;
+    }
+  }
+
+  WEFT_COLD void grow() {
+    const Row<Cell> old = std::exchange(cells_, Row<Cell>(larger<Index>(2 * cells_.count(), 128)));
+    for (Cell*& cell : taken_) cell = &(cell_for(cell->address) = *cell);
+  }
+
+  Row<Cell> cells_;
+  Row<Cell*> taken_;
 };
 
 }  // namespace weft::detail::capturing::inline WEFT_CONFIG

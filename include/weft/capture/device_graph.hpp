@@ -78,8 +78,9 @@ class DeviceGraph {
   bool launch(DeviceState& device, const Program& program, std::byte* block) {
     const DeviceGraphs& calls = *device.kind.graphs;
     if (is_observed() && thread_observers.profiler != nullptr) {
+      std::size_t scratch_used = 0;
       for (Index at = 0; at < program.launch_count(); ++at) {
-        if (!calls.run(program.launch(at))) return false;
+        if (!calls.run(program.launch(at), scratch_used)) return false;
       }
       return true;
     }

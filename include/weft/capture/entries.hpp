@@ -1,4 +1,4 @@
-// The calls between `Captured` and `Prepared`, which are compiled for each function, and the rest of this folder, which
+// The calls between the public classes, which are compiled for each function, and the rest of this folder, which
 // `weft::weft` compiles once. Other programs take the bodies from entry_bodies.hpp.
 #pragma once
 
@@ -18,10 +18,10 @@ struct CaptureOptions {
   Index max_plans = 16;
 };
 
-/// What a `Captured` has done so far. The last three describe the plan that was made or replayed last.
+/// What a captured function has done so far. The last three describe the plan that was made or replayed last.
 struct CaptureStats {
   Index plans = 0;                ///< kept now
-  Index recordings = 0;           ///< calls that ran the function to record it
+  Index recordings = 0;           ///< calls whose kernels had no plan yet
   Index replays = 0;              ///< calls that replayed a plan
   Index launches = 0;             ///< kernels in a replay
   std::size_t planned_bytes = 0;  ///< for all that the step makes and does not return, with the kernels' scratch space
@@ -51,6 +51,12 @@ struct HostArray {
   int code;
   bool writable;
 };
+
+// `held` holds a HeldCall, which the first call makes. `finish_holding` is false after an error.
+WEFT_CAPTURE_ENTRY void start_holding(Boxed& held, const CaptureOptions& options);
+WEFT_CAPTURE_ENTRY bool finish_holding(const Boxed& held);
+WEFT_CAPTURE_ENTRY CaptureStats stats_of_held(const Boxed& held);
+WEFT_CAPTURE_ENTRY void clear_held(const Boxed& held);
 
 // `plans` holds a PlanCache, which the first call makes. The caller fills in the signature, and then asks for the way.
 WEFT_CAPTURE_ENTRY Signature& start_call(Boxed& plans, const CaptureOptions& options, const void* argument_types);

@@ -1,11 +1,27 @@
 // The bodies of entries.hpp.
 #pragma once
 
+#include "weft/capture/held_call.hpp"
 #include "weft/capture/plan_cache.hpp"
 #include "weft/capture/real_time.hpp"
 
 // NOLINTBEGIN(misc-definitions-in-headers): they are inline, unless src/cpu/capture.cpp alone includes them
 namespace weft::detail::capturing::inline WEFT_CONFIG {
+
+void start_holding(Boxed& held, const CaptureOptions& options) {
+  if (held.get<HeldCall>() == nullptr) held = Boxed(new HeldCall(larger<Index>(options.max_plans, 1)));
+  held.get<HeldCall>()->start();
+}
+
+bool finish_holding(const Boxed& held) { return held.get<HeldCall>()->finish(); }
+
+CaptureStats stats_of_held(const Boxed& held) {
+  return held.get<HeldCall>() != nullptr ? held.get<HeldCall>()->plans.stats() : CaptureStats{};
+}
+
+void clear_held(const Boxed& held) {
+  if (held.get<HeldCall>() != nullptr) held.get<HeldCall>()->plans.clear();
+}
 
 Signature& start_call(Boxed& plans, const CaptureOptions& options, const void* argument_types) {
   if (plans.get<PlanCache>() == nullptr) plans = Boxed(new PlanCache(larger<Index>(options.max_plans, 1)));
@@ -37,6 +53,8 @@ void clear_plans(const Boxed& plans) {
 }
 
 Boxed prepare_real_time(Boxed rehearsal) {
+  if (!run_held()) return {};
+  const Unheld unheld;
   Boxed real_time(new RealTime(std::move(rehearsal)));
   return real_time.get<RealTime>()->prepare() ? std::move(real_time) : Boxed();
 }
@@ -47,7 +65,11 @@ ErrorCode run_real_time(const Boxed& real_time, const HostArray* arrays, Index c
 
 void reset_real_time(const Boxed& real_time) noexcept { real_time.get<RealTime>()->reset(); }
 
-void publish_real_time(const Boxed& real_time) { real_time.get<RealTime>()->publish(); }
+void publish_real_time(const Boxed& real_time) {
+  if (!run_held()) return;
+  const Unheld unheld;
+  real_time.get<RealTime>()->publish();
+}
 
 }  // namespace weft::detail::capturing::inline WEFT_CONFIG
 // NOLINTEND(misc-definitions-in-headers)

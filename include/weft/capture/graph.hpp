@@ -20,6 +20,13 @@ inline std::uintptr_t word_at(const void* place) {
 
 inline void set_word(void* place, std::uintptr_t word) { __builtin_memcpy(place, &word, sizeof word); }
 
+inline constexpr Index most_recorded_launches = 1 << 18;
+
+// Whether an owner is a parameter or a module's buffer, whose version counts every write.
+inline bool is_weight(const Node& owner) {
+  return (owner.trainable || owner.frozen || owner.trailing_bytes != 0) && owner.storage == Storage::versioned;
+}
+
 enum class Home : unsigned char {
   temporary,  // lives within the step, so the plan places it
   input,
@@ -102,11 +109,16 @@ struct Graph {
   bool tangled = false;           // external buffers overlap, so launches must stay as they are
   bool overflowed = false;        // the stand-in addresses ran out
 
+  static constexpr std::uintptr_t first_address = 4096;
+
+  static std::uintptr_t address_after(std::uintptr_t address, std::size_t bytes) {
+    return aligned(address + bytes + 1, first_address);
+  }
+
   Index add_buffer(Home home, std::size_t bytes) {
-    constexpr std::size_t gap = 4096;
     const std::uintptr_t address =
-        buffers.empty() ? gap : aligned(buffers.back().address + buffers.back().bytes + 1, gap);
-    overflowed = overflowed || address + bytes + 2 * gap < address;
+        buffers.empty() ? first_address : address_after(buffers.back().address, buffers.back().bytes);
+    overflowed = overflowed || address + bytes + 2 * first_address < address;
     buffers.push_back({home, bytes, address});
     return buffers.count() - 1;
   }

@@ -12,11 +12,13 @@ void prefer_huge_pages(void* block, std::size_t bytes) noexcept;
 
 namespace weft::detail::capturing::inline WEFT_CONFIG {
 
+enum class Pages : bool { ordinary, huge };
+
 // Some of a device's memory for elements.
 class Block {
  public:
   Block() = default;
-  explicit Block(DeviceState* device) : device_(device) {}
+  explicit Block(DeviceState* device, Pages pages = Pages::huge) : device_(device), pages_(pages) {}
   Block(Block&& other) noexcept { swap(other); }
   ~Block() { release(); }
 
@@ -32,7 +34,7 @@ class Block {
     data_ = static_cast<std::byte*>(device_->kind.allocate_elements(*device(), bytes));
     bytes_ = data_ != nullptr ? bytes : 0;
 #ifdef WEFT_PRECOMPILED
-    if (device_->kind.graphs == nullptr) prefer_huge_pages(data_, bytes_);
+    if (pages_ == Pages::huge && device_->kind.graphs == nullptr) prefer_huge_pages(data_, bytes_);
 #endif
     return data_ != nullptr;
   }
@@ -55,11 +57,13 @@ class Block {
     std::swap(device_, other.device_);
     std::swap(data_, other.data_);
     std::swap(bytes_, other.bytes_);
+    std::swap(pages_, other.pages_);
   }
 
   DeviceRef device_;
   std::byte* data_ = nullptr;
   std::size_t bytes_ = 0;
+  Pages pages_ = Pages::huge;
 };
 
 // While it lives, a context's scratch space comes from `Self::take` and goes back to `Self::give`.

@@ -1,38 +1,16 @@
 // A recorded step that can be replayed on other inputs.
 #pragma once
 
-#include "weft/capture/device_graph.hpp"
-#include "weft/capture/optimize.hpp"
 #include "weft/capture/recorder.hpp"
+#include "weft/capture/replay.hpp"
 
 namespace weft::detail::capturing::inline WEFT_CONFIG {
 
 // It points into the step's conditions, which must outlive it.
 class Plan {
  public:
-  WEFT_COLD explicit Plan(RecordedStep& step) : device_(step.graph.device), outputs_(std::move(step.outputs)) {
-    Graph& graph = step.graph;
-    const bool on_gpu = device_ != nullptr && device_->kind.graphs != nullptr;
-    on_gpu ? drop_dead_work(graph) : optimize(graph);
-    const Row<Index> writers = graph.writer_counts();
-    Row<Transfer> transfers = list_transfers(step, writers);
-    if (on_gpu) stage(graph, transfers);
-    const MemoryPlan memory(graph, on_gpu ? gpu_alignment : 64);
-    main_ = Program(graph, memory, false);
-    setup_ = Program(graph, memory, true);
-    block_bytes = memory.block_bytes;
-    kept_bytes = memory.kept_bytes;
-    live_bytes = memory.live_bytes;
-    kept_ = Block(device_);
-    for (Transfer& transfer : transfers) {
-      if (!on_gpu) transfer.region = memory.places[transfer.buffer].region;
-      if (memory.places[transfer.buffer].region >= 0) transfers_.push_back(transfer);
-    }
-    for (Index at = 0; at < graph.buffers.count(); ++at) {
-      if (graph.buffers[at].home == Home::external)
-        add_external(graph.buffers[at], memory.places[at].region, writers[at] != 0);
-    }
-  }
+  WEFT_COLD explicit Plan(RecordedStep& step)
+      : outputs_(std::move(step.outputs)), replay_(step.graph, take_buffers(step)) {}
 
   // Does now what would make a replay ask the system for memory. What there is no room for, the replay reports.
   WEFT_COLD void warm_up(Block& block) {
@@ -41,7 +19,7 @@ class Plan {
       for (int copy = 0; copy < 2; ++copy) spares.emplace_back(result.device).try_reserve(result.bytes);
     }
     owners_.reserve(result_buffers_.count());
-    if (block.try_reserve(block_bytes) && kept_.try_reserve(kept_bytes)) refresh_constants();
+    if (replay_.try_reserve(block)) refresh_constants();
   }
 
   // False if an input shares memory with a tensor that the step reaches by another way.
@@ -60,30 +38,24 @@ class Plan {
 
   // Appends the result's tensors to `results`. False after an error.
   WEFT_NOINLINE bool replay(const Signature& signature, Block& block, Row<Handle>& results) {
-    if (!block.reserve(op, block_bytes) || !refresh_constants() || !make_results(signature, results)) return false;
+    if (is_observed()) await_holders(signature);
+    if (!block.reserve(op, replay_.block_bytes) || !refresh_constants() || !make_results(signature, results))
+      return false;
     for (Node* owner : written_) count_write(*owner);
     for (const Index input : written_inputs_) count_write(*signature.inputs[input].node->owner);
-    main_.bind(MemoryPlan::block, block.data());
-    for (Transfer& transfer : transfers_) {
+    for (Transfer& transfer : replay_.transfers) {
       transfer.memory =
           transfer.is_input ? signature.inputs[transfer.number].node->data : result_buffers_[transfer.number].memory;
-      if (transfer.region >= 0) main_.bind(transfer.region, transfer.memory);
     }
-    if (main_.launch_count() == 0) return true;
-    if (device_->kind.graphs != nullptr) return device_graph_.run(*device_, main_, block.data(), transfers_);
-    return main_.run_on(*device_, block.data());
+    return replay_.run(block);
   }
 
-  DeviceState* device() const { return device_; }
+  const Replay& kernels() const { return replay_; }
+  DeviceState* device() const { return replay_.device(); }
   Index output_count() const { return outputs_.count(); }
-  Index launch_count() const { return main_.launch_count(); }
-
-  std::size_t block_bytes = 0;
-  std::size_t kept_bytes = 0;
-  std::size_t live_bytes = 0;
 
  private:
-  static constexpr const char* op = "capture";
+  static constexpr const char* op = Replay::op;
 
   struct ResultBuffer {
     Layout layout;
@@ -97,15 +69,20 @@ class Plan {
     std::size_t bytes;
   };
 
-  struct Weight {
-    const Node* owner;
-    std::uint32_t version;
-  };
-
   // Whoever writes a tensor has it to itself, so this need not be one atomic step.
   static void count_write(Node& owner) { owner.version.set(owner.version.get() + 1); }
 
-  Row<Transfer> list_transfers(const RecordedStep& step, const Row<Index>& writers) {
+  // Notes where each buffer that is not temporary comes from, and returns those that move.
+  Row<Transfer> take_buffers(const RecordedStep& step) {
+    const Row<Index> writers = step.graph.writer_counts();
+    for (const Buffer& buffer : step.graph.buffers) {
+      const bool is_written = writers[buffer_owners_.count()] != 0;
+      buffer_owners_.push_back(buffer.owner);
+      if (buffer.home != Home::external) continue;
+      externals_.push_back({buffer.memory, buffer.bytes});
+      has_wrapped_ = has_wrapped_ || (buffer.owner != nullptr && buffer.owner->owned_bytes == 0);
+      if (is_written && buffer.owner != nullptr) written_.push_back(buffer.owner);
+    }
     Row<Transfer> transfers;
     for (Index input = 0; input < step.input_buffers.count(); ++input) {
       const Index buffer = step.input_buffers[input].buffer;
@@ -126,26 +103,21 @@ class Plan {
     return transfers;
   }
 
-  void add_external(const Buffer& buffer, Index region, bool is_written) {
-    externals_.push_back({buffer.memory, buffer.bytes});
-    has_wrapped_ = has_wrapped_ || (buffer.owner != nullptr && buffer.owner->owned_bytes == 0);
-    if (region < 0) return;
-    main_.bind(region, buffer.memory);
-    setup_.bind(region, buffer.memory);
-    if (is_written && buffer.owner != nullptr) written_.push_back(buffer.owner);
-    if (setup_.uses(region)) weights_.push_back({buffer.owner, 0});
+  bool refresh_constants() {
+    return replay_.refresh_constants([&](Index buffer) { return buffer_owners_[buffer]->version.get(); });
   }
 
-  bool refresh_constants() {
-    for (Weight& weight : weights_) {
-      const std::uint32_t version = weight.owner->version.get();
-      has_constants_ = std::exchange(weight.version, version) == version && has_constants_;
+  // A captured call on another thread may have yet to run its kernels on the same tensors.
+  WEFT_COLD void await_holders(const Signature& signature) const {
+    for (const Node* owner : buffer_owners_) {
+      if (owner != nullptr) await_writes(*owner);
     }
-    if (has_constants_ || setup_.launch_count() == 0) return true;
-    if (!kept_.reserve(op, kept_bytes)) return false;
-    main_.bind(MemoryPlan::kept, kept_.data());
-    setup_.bind(MemoryPlan::kept, kept_.data());
-    return has_constants_ = setup_.run_on(*device_, nullptr);
+    for (const Input& input : signature.inputs) {
+      if (input.node != nullptr) await_writes(*input.node->owner);
+    }
+    for (Node* owner : written_) await_uses(*owner);
+    for (const Index input : written_inputs_) await_uses(*signature.inputs[input].node->owner);
+    if (device() != nullptr) await_draws(*device());
   }
 
   // Each result has new memory from the device's cache, as a plain one has, so it lasts as long as it is held.
@@ -174,21 +146,15 @@ class Plan {
     return true;
   }
 
-  DeviceState* device_;
-  Program main_;
-  Program setup_;  // runs when a weight has changed
-  Block kept_;
-  DeviceGraph device_graph_;
   Row<Output> outputs_;
   Row<ResultBuffer> result_buffers_;
   Row<Handle> owners_;
-  Row<Transfer> transfers_;
+  Row<Node*> buffer_owners_;  // null for a buffer that is no external tensor
   Row<External> externals_;
   Row<Node*> written_;
   Row<Index> written_inputs_;
-  Row<Weight> weights_;
-  bool has_constants_ = false;
   bool has_wrapped_ = false;
+  Replay replay_;  // last, since making it fills in the others
 };
 
 }  // namespace weft::detail::capturing::inline WEFT_CONFIG

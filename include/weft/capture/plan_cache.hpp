@@ -1,4 +1,4 @@
-// The plans of one captured function, and the choice among them.
+// The plans of one function under `capture_unchanging`, and the choice among them.
 #pragma once
 
 #include "weft/capture/entries.hpp"
@@ -34,7 +34,7 @@ class PlanCache {
       entry.last_use = ++clock_;
       if (entry.trust == Trust::full) return entry.plan.get<Plan>()->suits(signature) ? Way::replay : Way::plain;
       if (entry.trust != Trust::never) return Way::record;
-      fail(ErrorCode::unsupported, "capture: ", entry.complaint);
+      fail(ErrorCode::unsupported, "capture_unchanging: ", entry.complaint);
       return Way::refuse;
     }
     return Way::record;
@@ -45,10 +45,10 @@ class PlanCache {
     Entry& entry = entries_[chosen_];
     Plan& plan = *entry.plan.get<Plan>();
     results_.clear();
-    if (!plan.replay(signature, block_for(plan.device()), results_)) return {};
+    if (!plan.replay(signature, blocks_.on(plan.device()), results_)) return {};
     entry.conditions.set_modes();
     ++stats_.replays;
-    describe(plan);
+    describe(plan.kernels());
     return {entry.result.get<void>(), results_.data()};
   }
 
@@ -71,8 +71,8 @@ class PlanCache {
       auto* plan = new Plan(step);
       entry.plan = Boxed(plan);
       results_.reserve(plan->output_count());
-      plan->warm_up(block_for(plan->device()));
-      describe(*plan);
+      plan->warm_up(blocks_.on(plan->device()));
+      describe(plan->kernels());
     }
     entries_.push_back(std::move(entry));
   }
@@ -90,18 +90,10 @@ class PlanCache {
   }
 
  private:
-  void describe(const Plan& plan) {
+  void describe(const Replay& plan) {
     stats_.launches = plan.launch_count();
     stats_.planned_bytes = plan.block_bytes + plan.kept_bytes;
     stats_.live_bytes = plan.live_bytes + plan.kept_bytes;
-  }
-
-  // Plans never run at once, so those on one device share a block.
-  Block& block_for(DeviceState* device) {
-    for (Block& block : blocks_) {
-      if (block.device() == device) return block;
-    }
-    return blocks_.emplace_back(device);
   }
 
   void make_room() {
@@ -115,18 +107,17 @@ class PlanCache {
       }
     }
     if (entries_.count() >= most_) entries_.erase(entries_.begin() + oldest);
-    for (Index at = blocks_.count() - 1; at >= 0; --at) {
+    blocks_.keep_only([&](const DeviceState* device) {
       bool is_used = false;
-      for (const Entry& entry : entries_) {
-        is_used = is_used || (entry.trust == Trust::full && entry.plan.get<Plan>()->device() == blocks_[at].device());
-      }
-      if (!is_used) blocks_.erase(blocks_.begin() + at);
-    }
+      for (const Entry& entry : entries_)
+        is_used = is_used || (entry.trust == Trust::full && entry.plan.get<Plan>()->device() == device);
+      return is_used;
+    });
   }
 
   Index most_;
   Row<Handle> results_;
-  Row<Block> blocks_;
+  SharedBlocks blocks_;
   Row<Entry> entries_;
   Index chosen_ = 0;  // past the end if no entry fits
   Index clock_ = 0;

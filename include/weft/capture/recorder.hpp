@@ -8,8 +8,6 @@
 
 namespace weft::detail::capturing::inline WEFT_CONFIG {
 
-inline constexpr Index most_recorded_launches = 1 << 18;
-
 // How to make one tensor of the result again.
 struct Output {
   enum class Source { invalid, absent, output, input, external, buffer };
@@ -160,9 +158,8 @@ class Recorder final : public CaptureHooks {
       Node& owner = *node.owner;
       buffer = external(&owner, owner.data,
                         static_cast<std::size_t>(larger<Index>(span_of(owner.layout), 1)) * element_size);
-      const bool is_weight = owner.trainable || owner.frozen || owner.trailing_bytes != 0;
       step_.graph.buffers[buffer].owner = &owner;
-      step_.graph.buffers[buffer].steady = is_weight && owner.storage == Storage::versioned;
+      step_.graph.buffers[buffer].steady = is_weight(owner);
     }
     met_.push_back(buffer);
   }

@@ -66,7 +66,7 @@ class Row {
   void pop_back() { items_[--count_].~T(); }
 
   void append(const T* first, const T* last) {
-    reserve(count_ + (last - first));
+    if (count_ + (last - first) > capacity_) reserve(count_ + (last - first));
     if constexpr (__is_trivially_copyable(T)) {
       if (first != last) __builtin_memcpy(end(), first, static_cast<std::size_t>(last - first) * sizeof(T));
       count_ += last - first;
@@ -93,6 +93,7 @@ class Row {
   void erase(T* place) { erase(place, place + 1); }
 
   void clear() {
+    if constexpr (__is_trivially_copyable(T)) count_ = 0;
     while (count_ > 0) pop_back();
   }
 

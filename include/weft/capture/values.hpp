@@ -30,7 +30,7 @@ void for_each_part(X& value, const OnTensor& on_tensor, const OnWord& on_word) {
     }
     (std::make_index_sequence<std::tuple_size<Plain>::value>{});
   } else if constexpr (std::is_aggregate_v<Plain> && !IsBuilt<Plain>) {
-    static_assert(PlainStruct<Plain>, "capture: a struct must have no base class, and at most 12 fields");
+    static_assert(PlainStruct<Plain>, "capture: a struct must have no base class, and at most 16 fields");
     if constexpr (PlainStruct<Plain>) with_fields(value, each);
   } else {
     static_assert(

@@ -48,7 +48,7 @@ class Extents {
     for (const auto value : values) push_back(detail::Integer(value).value);
   }
 
-  WEFT_INLINE constexpr int size() const { return size_ > max_rank ? max_rank : size_; }
+  WEFT_INLINE constexpr int size() const { return size_ > max_rank ? max_rank : static_cast<int>(size_); }
   WEFT_INLINE constexpr bool empty() const { return size_ == 0; }
 
   /// Whether it was given more than `max_rank` values. Every op refuses such a list.
@@ -75,7 +75,7 @@ class Extents {
 
  private:
   Index values_[max_rank]{};
-  int size_ = 0;
+  Index size_ = 0;  // so wide that the class has no padding
 };
 
 }  // namespace weft::inline WEFT_RELEASE

@@ -13,7 +13,7 @@ struct AnyBase {
   requires(std::is_base_of_v<Base, Derived> && !std::is_same_v<Base, Derived>) operator Base() const;
 };
 
-// -1 unless X is an aggregate with no base and at most 12 fields. Each `{}` initializes one field, even an array.
+// -1 unless X is an aggregate with no base and at most 16 fields. Each `{}` initializes one field, even an array.
 template <class X>
 constexpr int field_count() {
 #define WEFT_TAKES(count, ...)                       \
@@ -25,7 +25,11 @@ constexpr int field_count() {
   } else if constexpr (!std::is_aggregate_v<X> || requires { X{AnyBase<X>{}}; }) {
     return -1;
   }
-  WEFT_TAKES(-1, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {})
+  WEFT_TAKES(-1, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {})
+  WEFT_TAKES(16, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {})
+  WEFT_TAKES(15, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {})
+  WEFT_TAKES(14, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {})
+  WEFT_TAKES(13, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {})
   WEFT_TAKES(12, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {})
   WEFT_TAKES(11, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {})
   WEFT_TAKES(10, {}, {}, {}, {}, {}, {}, {}, {}, {}, {})
@@ -66,6 +70,10 @@ void with_fields([[maybe_unused]] X& x, [[maybe_unused]] const Action& action) {
   WEFT_FIELDS(10, a, b, c, d, e, f, g, h, i, j)
   WEFT_FIELDS(11, a, b, c, d, e, f, g, h, i, j, k)
   WEFT_FIELDS(12, a, b, c, d, e, f, g, h, i, j, k, l)
+  WEFT_FIELDS(13, a, b, c, d, e, f, g, h, i, j, k, l, m)
+  WEFT_FIELDS(14, a, b, c, d, e, f, g, h, i, j, k, l, m, n)
+  WEFT_FIELDS(15, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o)
+  WEFT_FIELDS(16, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p)
 #undef WEFT_FIELDS
 }
 

@@ -46,6 +46,11 @@ class Shared {
     value_.compare_exchange_strong(zero, value);
   }
 
+  void raise_to(T value) {
+    T seen = get();
+    while (seen < value && !value_.compare_exchange_weak(seen, value)) continue;
+  }
+
  private:
   std::atomic<T> value_;
 };

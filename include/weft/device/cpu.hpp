@@ -143,6 +143,9 @@ struct CpuState : DeviceState {
       fail(ErrorCode::invalid_argument, "Cpu: threads is ", threads, ", and must be 0 to ", most_threads);
     } else if (options.executor != nullptr && !freestanding) {
       context.executor = options.executor;
+#ifndef WEFT_FREESTANDING
+      outlasts_calls = current_holder() == nullptr;
+#endif
       context.threads = larger(1, threads == 0 ? options.executor->threads() : threads);
     } else {
 #ifdef WEFT_PRECOMPILED

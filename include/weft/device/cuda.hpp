@@ -101,9 +101,10 @@ struct CudaState : DeviceState {
     return {{}, {call.kernel, nullptr, call.op, call.type->faults, chosen.deterministic, chosen.tf32}};
   }
 
-  static bool run_for_profile(const LaunchCall& launch) {
+  static bool run_alone(const LaunchCall& launch, std::size_t& scratch_used) {
     CudaCall call = call_for(launch);
     run_profiled(launch, call);
+    scratch_used = call.scratch_bytes;
     return static_cast<CudaState*>(launch.device)->accept(launch.op, call.outcome);
   }
 
@@ -136,10 +137,11 @@ struct CudaState : DeviceState {
       [](DeviceState& device, void* to, const void* from, std::size_t bytes) {
         return accept_for_capture(device, gpu::copy(runtime_of(device), to, from, bytes));
       },
-      run_for_profile,
+      run_alone,
       [](DeviceState& device) { gpu::wait(runtime_of(device)); }};
 
   static void move_stream(DeviceState& device, RandomStream& stream, bool writes) {
+    await_draws(device);
     auto& state = static_cast<CudaState&>(device);
     writes ? state.upload("setting the random stream", state.random, &stream, sizeof stream)
            : state.download("reading the random stream", &stream, state.random, sizeof stream);

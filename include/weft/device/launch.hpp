@@ -78,11 +78,13 @@ bool write_from_host(CpuState& /*device*/, T* elements, std::size_t /*bytes*/, W
   return true;
 }
 
-inline RandomStream read_stream(const CpuState& device) {
+inline RandomStream read_stream(CpuState& device) {
+  await_draws(device);
   return check_not_capturing("a read of the random stream") ? device.stream : RandomStream{};
 }
 
 inline void write_stream(CpuState& device, const RandomStream& stream) {
+  await_draws(device);
   if (check_not_capturing("a write to the random stream")) device.stream = stream;
 }
 

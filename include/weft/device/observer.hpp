@@ -1,18 +1,18 @@
 // The hooks by which a capture and a profile see what a thread does. A freestanding build has none.
 #pragma once
 
+#include "weft/core/padding.hpp"
 #include "weft/device/buffer_visitor.hpp"
 #include "weft/device/context.hpp"
-#include "weft/device/state.hpp"
+#include "weft/device/holder.hpp"
 
 namespace weft::detail::inline WEFT_CONFIG {
-
-struct Node;
 
 #ifdef WEFT_FREESTANDING
 
 constexpr bool is_observed() { return false; }
 constexpr bool is_capturing() { return false; }
+constexpr bool run_held() { return true; }
 constexpr bool check_not_capturing(const char* /*op*/, const char* /*advice*/ = nullptr) { return true; }
 
 struct ModuleScope {
@@ -36,7 +36,8 @@ struct KernelType {
   const char* const* faults;  // null if it lists none
   void (*buffers)(const void* kernel, kernels::BufferVisitor& visit);
   Index (*operations)(const void* kernel);
-  bool stays_on_caller = false;  // a replay must not run it on another thread
+  bool stays_on_caller = false;                   // a replay must not run it on another thread
+  void (*clear_padding)(void* kernel) = nullptr;  // so that equal launches have equal bytes
 };
 
 template <class Family>
@@ -52,7 +53,12 @@ constexpr KernelType describe_kernel() {
       nullptr,
       [](const void* kernel, kernels::BufferVisitor& visit) { static_cast<const Kernel*>(kernel)->buffers(visit); },
       [](const void* kernel) { return static_cast<const Kernel*>(kernel)->operations(); }};
-  if constexpr (requires { typename Kernel::Family; }) type.family = &family_tag<typename Kernel::Family>;
+  if constexpr (requires { typename Kernel::Family; }) {
+    type.family = &family_tag<typename Kernel::Family>;
+    type.clear_padding = clear_padding<typename Kernel::Family>;
+  } else {
+    type.clear_padding = clear_padding<Kernel>;
+  }
   if constexpr (requires { Kernel::checks; }) type.checks = Kernel::checks;
   if constexpr (requires { Kernel::faults; }) type.faults = Kernel::faults;
   if constexpr (requires { Kernel::stays_on_caller; }) type.stays_on_caller = Kernel::stays_on_caller;
@@ -112,8 +118,8 @@ struct DeviceGraphs {
   void (*destroy)(DeviceState& device, void* graph);
   bool (*copy)(DeviceState& device, void* to, const void* from, std::size_t bytes);
 
-  // For a profile, which times the launches one by one. `wait` leaves any error to the next read.
-  bool (*run)(const LaunchCall& call);
+  // For launches one by one, as a profile times them. `wait` leaves any error to the next read.
+  bool (*run)(const LaunchCall& call, std::size_t& scratch_used);
   void (*wait)(DeviceState& device);
 };
 
@@ -175,6 +181,14 @@ inline CaptureHooks* current_recorder() { return is_observed() ? thread_observer
 
 inline bool is_capturing() { return current_recorder() != nullptr; }
 
+inline Holder* current_holder() { return is_observed() ? thread_holder : nullptr; }
+
+// Runs the kernels that a captured call on this thread has held back so far. False after an error.
+inline bool run_held() {
+  Holder* holder = current_holder();
+  return holder == nullptr || holder->run_held();
+}
+
 inline ModuleTag current_module() { return is_observed() ? thread_observers.module : ModuleTag{}; }
 
 // From `enter` to its end, launches belong to a module.
@@ -231,17 +245,18 @@ class Uncaptured {
 
  private:
   CaptureHooks* paused_;
+  Unheld unheld_;
 };
 
 WEFT_COLD inline Failure refuse_in_capture(const char* op, const char* advice) {
   thread_observers.recorder->spoil(false);
-  return fail(ErrorCode::unsupported, op, ": a captured step cannot do this, since a replay runs only kernels: ",
+  return fail(ErrorCode::unsupported, op, ": capture_unchanging and prepare repeat only kernels, and cannot do this: ",
               advice != nullptr ? advice : "do it outside the step, and pass tensors in or return them");
 }
 
 // Call this before the host reads or writes what a kernel also does. False after an error that names `op`.
 inline bool check_not_capturing(const char* op, const char* advice = nullptr) {
-  return !is_capturing() || refuse_in_capture(op, advice);
+  return is_capturing() ? refuse_in_capture(op, advice) : run_held();
 }
 
 inline void run_profiled(const LaunchCall& call, kernels::Context& context) {
@@ -252,9 +267,11 @@ inline void run_profiled(const LaunchCall& call, kernels::Context& context) {
 }
 
 // What `launch` does in place of running the kernel while anything observes. False after an error.
-WEFT_COLD inline bool run_observed(LaunchCall call, kernels::Context& context) {
+WEFT_NOINLINE inline bool run_observed(LaunchCall call, kernels::Context& context) {
   call.module = thread_observers.module;
   if (thread_observers.recorder != nullptr) return thread_observers.recorder->launch(call, context);
+  const Holder::Answer answer = thread_holder != nullptr ? thread_holder->hold(call) : Holder::Answer::run_it_now;
+  if (answer != Holder::Answer::run_it_now) return answer == Holder::Answer::held;
   run_profiled(call, context);
   return true;
 }

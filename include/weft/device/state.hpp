@@ -41,6 +41,8 @@ class HostMemory {
   }
 #endif
 
+  bool is_arena() const { return has_arena_; }
+
   MemoryStats stats() {
     const Lock lock(mutex_);
     return counters();
@@ -56,6 +58,7 @@ class HostMemory {
   Arena arena_;
 #ifdef WEFT_FREESTANDING
   MemoryStats& counters() { return arena_.stats(); }
+  static constexpr bool has_arena_ = true;
 #else
   MemoryStats& counters() { return has_arena_ ? arena_.stats() : cache_.stats(); }
   bool has_arena_ = true;
@@ -64,8 +67,13 @@ class HostMemory {
 };
 
 struct DeviceGraphs;
+class Holder;
+struct HolderLink;
 
 #ifndef WEFT_FREESTANDING
+// It ticks when a tape is made. A plug-in that does not share the program's symbols has its own.
+alignas(64) WEFT_SHARED inline Shared<std::uint64_t> tape_clock;
+
 WEFT_SHARED inline Shared<std::uint64_t> devices_made;
 #endif
 
@@ -98,8 +106,26 @@ struct DeviceState {
 #ifndef WEFT_FREESTANDING
   std::uint64_t seed = 0;  // the last that the program gave it
   std::uint64_t serial = devices_made.increment();
+  Shared<std::uint64_t>* clock = &tape_clock;  // of the program or plug-in that made it
+
+  // The captured calls that hold back kernels on its memory, and the one of them that has draws among those.
+  Mutex holders_mutex;
+  HolderLink* holders = nullptr;
+  Shared<Holder*> drawer;
+  bool outlasts_calls = true;  // false where it may borrow threads that a captured call ends before its kernels run
 #endif
 };
+
+#ifndef WEFT_FREESTANDING
+// No earlier than the birth of any tape here or where the device was made, and earlier than that of any later one.
+inline std::uint64_t tape_time(const DeviceState& device) {
+  if (device.clock != &tape_clock) {
+    tape_clock.raise_to(device.clock->get());
+    device.clock->raise_to(tape_clock.get());
+  }
+  return tape_clock.get();
+}
+#endif
 
 // Keeps a device alive.
 using DeviceRef = Ref<DeviceState>;

@@ -1,7 +1,7 @@
 // The hook by which a loader and `fit` see whose random streams a thread uses. A freestanding build has none.
 #pragma once
 
-#include "weft/device/state.hpp"
+#include "weft/device/holder.hpp"
 
 namespace weft::detail::inline WEFT_CONFIG {
 
@@ -54,6 +54,7 @@ inline bool use_stream(const char* op, DeviceState& device) {
 // Call this before a stream starts again. False after an error.
 inline bool note_seed(DeviceState& device, std::uint64_t seed) {
   if (!use_stream("manual_seed", device)) return false;
+  await_draws(device);
   device.seed = seed;
   return true;
 }

@@ -44,7 +44,7 @@ struct DLPackExport {
 
 WEFT_NOINLINE inline DLManagedTensor* export_dlpack(const Handle& node, DLDataType type) {
   const char* op = "to_dlpack";
-  if (expose(op, node.get()) == nullptr) return nullptr;
+  if (expose(op, node.get(), type.bits / 8U) == nullptr) return nullptr;
   void* memory = allocate_host(op, node->device, sizeof(DLPackExport));
   if (memory == nullptr) return nullptr;
   auto* self = new (memory) DLPackExport{node};
@@ -94,6 +94,7 @@ WEFT_NOINLINE inline Handle import_dlpack(DeviceState* device, DLManagedTensor* 
   Handle node = make_node(op, device, wrapped->layout, wrapped->data, sizeof(Loan));
   if (!node) return {};
   node->storage = storage;
+  node->unseen_size = wrapped->unseen_size;
   node->owned_bytes = std::exchange(wrapped->owned_bytes, 0);  // an empty tensor has an element of its own
   const auto give_back = [](void* lender) {
     auto* lent = static_cast<DLManagedTensor*>(lender);

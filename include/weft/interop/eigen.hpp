@@ -66,7 +66,7 @@ auto eigen_view(const char* op, const X& x) {
   const bool fits = usable(op, x) &&
                     (x.rank() == rank || fail(ErrorCode::shape_mismatch, op, ": ", x.shape(),
                                               " is not a matrix; for a vector, convert to Tensor<Shape<dyn>> first")) &&
-                    (std::is_const_v<T> ? check_not_capturing(op) : expose(op, node_of(x)) != nullptr);
+                    (std::is_const_v<T> ? lend(op, node_of(x)) : expose(op, node_of(x), sizeof(T))) != nullptr;
   return fits ? Access::make<EigenView<T, rank>>(handle_of(x)) : Access::make<EigenView<T, rank>>();
 }
 

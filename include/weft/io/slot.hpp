@@ -33,6 +33,7 @@ void reach_elements(const Slot& slot, bool writes, Slot::Use use) {
   auto& device = device_of<D>(*slot.node);
   auto* first = static_cast<std::byte*>(slot.data);
   const auto bytes = static_cast<std::size_t>(span_of(slot.layout) * slot.type->bytes());
+  await_writes(*slot.node->owner);
   if (!writes) {
     read_on_host(device, first, bytes, [&](const std::byte* on_host) { use(const_cast<std::byte*>(on_host)); });
     return;

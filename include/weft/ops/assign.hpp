@@ -6,13 +6,14 @@
 namespace weft::detail::inline WEFT_CONFIG {
 
 // Checks a write of `from`, which is null for a scalar, to `to`. False if it must not happen.
-WEFT_NOINLINE inline bool begin_write_from(const char* op, Node* to, const Node* from) {
+WEFT_NOINLINE inline bool begin_write_from(const char* op, Node* to, Node* from) {
   // A block's first run has already updated its buffers.
   if (to != nullptr && to->owner->trailing_bytes != 0 && is_recomputing()) return false;
   if (to != nullptr && from != nullptr) {
     const Verdict verdict = broadcast_to_rule(from->layout.extents, to->layout.extents);
     if (verdict.problem != nullptr) return refuse(op, verdict, from->layout.extents, " into ", to->layout.extents);
     if (!check_not_followed(op, *from)) return false;
+    note_written(*to, *from);
   }
   return begin_write(op, to);
 }

@@ -96,7 +96,10 @@ WEFT_NOINLINE Any<T, D> join_any(const char* op, const TensorRow<T, D>& parts, c
     const Window window{axis, start, drop ? 1 : is_placeholder ? 0 : piece.shape()[axis], 1, drop};
     start += window.count;
     if (one_pass.count == 0 && !is_placeholder && !copy_elements(op, raw_window(op, whole, window), piece)) return {};
-    if (!will_record(piece)) continue;
+    if (!will_record(piece)) {
+      if constexpr (is_floating<T>) note_derived(*node_of(y), *node_of(piece));
+      continue;
+    }
 
     // One entry for each part, in a chain, so that no backward function needs a list of lengths.
     const Any<T, D> before = std::exchange(y, raw_view(op, whole, layout_of(whole)));
@@ -105,6 +108,7 @@ WEFT_NOINLINE Any<T, D> join_any(const char* op, const TensorRow<T, D>& parts, c
       if (pass.wants(1)) pass.give(1, is_placeholder ? filled<T>(op, g, 0, 0) : window_of(op, g, window));
       pass.give(0, g);
     });
+    if (!y.valid()) return {};
   }
   return y;
 }

@@ -11,6 +11,32 @@ X restored(const Pass<T, D>& pass, std::size_t number) {
   return from_handle<ElementOf<X>, DeviceOf<X>, ShapeOf<X>>(pass.saved_handle(static_cast<int>(number)));
 }
 
+// While it lives, it learns what the host reads on this thread.
+class HostWatch {
+ public:
+  HostWatch() : outer_(std::exchange(thread_tapes.host_reads, &reads_)) {}
+  HostWatch(const HostWatch&) = delete;
+  HostWatch& operator=(const HostWatch&) = delete;
+  ~HostWatch() { thread_tapes.host_reads = outer_; }
+
+  bool read_followed() const { return reads_.followed; }
+
+  // Whether a value that a tape follows may have left it by way of the host.
+  bool may_have_leaked() const { return reads_.followed || (reads_.any && reads_.cut); }
+
+ private:
+  HostReads reads_{thread_tapes.last_serial};
+  HostReads* outer_;
+};
+
+// An input as the forward function gets it.
+template <IsTensor X>
+X off_tape(const X& x) {
+  X free = detach(x);
+  if (free.valid()) node_of(free)->origin.from_forward = will_record(x);
+  return free;
+}
+
 template <class Backward, class Y, class... Inputs>
 struct CustomBackward {
   static constexpr bool reads_values = !std::is_invocable_v<const Backward&, const Y&>;
@@ -25,6 +51,7 @@ struct CustomBackward {
   template <std::size_t... I>
   void run(Context& pass, std::index_sequence<I...> /*numbers*/) const {
     const Y gradient = shaped<ShapeOf<Y>>(pass.gradient());
+    const HostWatch host;
     const auto given = [&] {
       if constexpr (reads_values) {
         return backward(gradient, restored<Y>(pass, 0), restored<Inputs>(pass, I + 1)...);
@@ -32,22 +59,22 @@ struct CustomBackward {
         return backward(gradient);
       }
     }();
-    (give<I, Inputs>(pass, given), ...);
+    (give<I, Inputs>(pass, given, host.may_have_leaked()), ...);
   }
 
   template <std::size_t I, class Input, class Given>
-  void give(Context& pass, const Given& given) const {
+  void give(Context& pass, const Given& given, bool by_host) const {
     if (!pass.wants(I)) return;
     if constexpr (IsTensor<Given>) {
-      give<I, Input>(pass, std::array{given});
+      give<I, Input>(pass, std::array{given}, by_host);
     } else if constexpr (I < std::tuple_size<Given>::value && is_floating<ElementOf<Input>>) {
       const Any<ElementOf<Input>, DeviceOf<Input>> part = get<I>(given);
       if (part.valid() && part.shape() != extents[I]) {
         fail(ErrorCode::shape_mismatch, op, ": the gradient for input ", I, " is ", part.shape(), ", not ", extents[I]);
-      } else if (will_record(part)) {
+      } else if (will_record(part) && !by_host && !node_of(part)->origin.from_forward) {
         pass.give(I, part);
       } else {
-        pass.give_raw(I, part);  // it may have been computed by hand
+        pass.give_raw(I, part, ": write all of its backward function with ops, on that function's own arguments");
       }
     } else {
       fail(ErrorCode::autodiff, op, ": its backward function gives no gradient for input ", I, ": detach that input");
@@ -62,15 +89,17 @@ namespace weft::inline WEFT_CONFIG {
 /// Runs `forward(inputs...)`, which gives one tensor, off the tape, and records it as one op.
 ///
 /// `backward(gradient, result, inputs...)` gives the inputs' gradients in order: one tensor, or a tuple or array.
-/// Inputs at the end that need none may be left out. If it takes only `gradient`, nothing is saved. If it is
-/// written with Weft's ops, the op has higher derivatives. `name`, for errors, must outlive the tape.
+/// Inputs at the end that need none may be left out. If it takes only `gradient`, nothing is saved. If it is all
+/// written with Weft's ops on those arguments, the op has higher derivatives, and otherwise they are an error.
+/// `name`, for errors, must outlive the tape.
 template <class Forward, class Backward, detail::IsTensor... Inputs>
 auto custom_op(const char* name, const Forward& forward, Backward backward, const Inputs&... inputs) {
   using Y = std::remove_cvref_t<decltype(forward(inputs...))>;
   static_assert(detail::IsTensor<Y> && sizeof...(Inputs) > 0, "custom_op: it takes tensors, and gives one");
   if (!detail::usable(name, inputs...)) return Y();
-  const Y made = forward(detach(inputs)...);
-  if (detail::will_record(made)) {
+  const detail::HostWatch host;
+  const Y made = forward(detail::off_tape(inputs)...);
+  if (detail::will_record(made) || host.read_followed()) {
     detail::fail(ErrorCode::autodiff, name, ": its forward function uses a tensor that a tape follows, whose gradient ",
                  "would be lost: pass it as an input");
     return Y();

@@ -19,7 +19,9 @@ WEFT_NOINLINE Any<T, D> dropout_any(const char* op, const Any<T, D>& x, double p
   if (!training || p == 0) return x;
   const Extents extents = joined(part(x.shape(), 0, axes), repeated(x.rank() - axes, 1));
   const auto kept = static_cast<T>(1 - p);
-  return x * draw<T>(op, x.device(), extents, kernels::Distribution::bernoulli, kept, p < 1 ? 1 / kept : 0);
+  const Any<T, D> mask = draw<T>(op, x.device(), extents, kernels::Distribution::bernoulli, kept, p < 1 ? 1 / kept : 0);
+  note_number(node_of(mask), kept);
+  return x * mask;
 }
 
 template <int Spatial, class X>

@@ -103,7 +103,13 @@ class MapBackward {
     Handle y = overwrite ? view_node(functor.name, *inputs.nodes[0], inputs.nodes[0]->layout, 0) : Handle();
     if (overwrite && !y) return {};
     y = functor.launch(functor.name, inputs, std::move(y), -1);
-    if (thread_tapes.innermost == nullptr || !y) return y;
+    if (!y) return y;
+    if (!is_listened_to()) {
+      for (int i = 0; !freestanding && i < functor.arity; ++i) {
+        if (inputs.nodes[i] != nullptr) note_derived(*y, *inputs.nodes[i]);
+      }
+      return y;
+    }
     MapBackward backward{&functor, {}, {}, 0};
     Variable variables[most];
     Save saves[most + 1];
@@ -114,7 +120,8 @@ class MapBackward {
       for (int j = 0; j < functor.arity; ++j)
         saves[i].for_inputs |= (functor.reads[j] & bit_of(i, functor.arity)) != 0 ? 1U << j : 0;
       if (i == functor.arity) break;
-      variables[i] = inputs.nodes[i];
+      variables[i] = {inputs.nodes[i], &gradient_rules<T, D>()};
+      note_number(y.get(), inputs.scalars[i]);
       backward.scalars[i] = inputs.scalars[i];
       if (inputs.nodes[i] == nullptr) continue;
       backward.extents[i] = inputs.nodes[i]->layout.extents;
@@ -142,6 +149,16 @@ WEFT_COLD Any<T, D> symbolic_gradient(int operand, const Any<T, D>& g, const Any
   return {};
 }
 
+template <class T>
+WEFT_COLD void trace_map(const char* op, Node* y, const MapInputs<T>& inputs) {
+  const Variable result = y;
+  for (int i = 0; i < kernels::most_map_inputs; ++i) {
+    const Variable input = inputs.nodes[i];
+    trace_op(op, {&result, 1}, {&input, 1});
+    note_number(y, inputs.scalars[i]);
+  }
+}
+
 // Applies F to tensors of a type T that the device computes in, and to scalars.
 template <class F, class T, class D>
 WEFT_NOINLINE Any<kernels::MapResult<F, T>, D> map_any(std::initializer_list<MapOperand<T>> operands,
@@ -154,7 +171,9 @@ WEFT_NOINLINE Any<kernels::MapResult<F, T>, D> map_any(std::initializer_list<Map
   } else {
     MapInputs<T> inputs;
     if (!gather_operands(F::name, operands, inputs)) return {};
-    return from_handle<Out, D>(launch_map<F, T, D>(F::name, inputs));
+    Handle y = launch_map<F, T, D>(F::name, inputs);
+    if (thread_tapes.tracer != nullptr) trace_map(F::name, y.get(), inputs);
+    return from_handle<Out, D>(std::move(y));
   }
 }
 

@@ -21,7 +21,7 @@ class HollowBlock {
   ~HollowBlock() { end(); }
 
   // Records `op`, whose result is a new variable with the values of `made`, as depending on all that the block used.
-  WEFT_NOINLINE void close(const OpRecord& op, const Node& made) {
+  WEFT_NOINLINE void close(const OpRecord& op, Node& made) {
     end();
     for (const Mark& mark : marks_) {
       Recording& tape = *mark.tape;
@@ -39,7 +39,8 @@ class HollowBlock {
         for (const Index slot : entry->inputs()) meet(slot, true);
         for (int i = 0; i < entry->result_count; ++i) meet(entry->first_result + i, false);
       }
-      meet(tape.enrol(op.name, const_cast<Node&>(made)), true);  // the block may give one of its inputs back
+      if (!tape.enrol_input(op.name, &made)) return;
+      meet(tape.enrol(op.name, made), true);  // the block may give one of its inputs back
       tape.append(op, {used.begin(), used.end()});
     }
   }
@@ -58,10 +59,64 @@ class HollowBlock {
   List<Mark> marks_;
 };
 
+// While it lives, each op leaves in its result a hash of the op, its numbers and its inputs. A tensor from outside
+// counts by who it is and by its version, so two runs that compute the same function give the same hash.
+class Tracing {
+ public:
+  Tracing() : outer_(std::exchange(thread_tapes.tracer, add)) {}
+  Tracing(const Tracing&) = delete;
+  Tracing& operator=(const Tracing&) = delete;
+  ~Tracing() { thread_tapes.tracer = outer_; }
+
+  static std::uint32_t of(Node& node) {
+    const std::uint64_t name = node.origin.trace != 0 ? node.origin.trace : identify(node);
+    return mix(mix(1, name), version_of(node));
+  }
+
+ private:
+  static std::uint32_t mix(std::size_t hash, std::uint64_t word) {
+    hash =
+        kernels::mixed(kernels::mixed(hash, static_cast<std::uint32_t>(word)), static_cast<std::size_t>(word >> 32U));
+    return static_cast<std::uint32_t>(hash) | 1U;
+  }
+
+  static void add(Node& result, Node* input, std::uint64_t number) {
+    if (input != nullptr) {
+      const auto address = [](const Node& node) { return reinterpret_cast<std::uintptr_t>(node.data); };
+      number = of(*input) + (result.owner == input->owner ? address(result) - address(*input) : 0);
+    }
+    result.origin.trace = mix(result.origin.trace, number);
+  }
+
+  decltype(ThreadTapes::tracer) outer_;
+};
+
+// The hash knows nothing of values that the host made, so on the CPU the bits of the two runs' results are compared
+// too.
+template <bool Checks, IsTensor Y>
+bool launch_checksum([[maybe_unused]] const Y& y, [[maybe_unused]] const Node& sum) {
+  if constexpr (std::is_same_v<DeviceOf<Y>, Cpu>) {
+    const auto* bytes = reinterpret_cast<const std::byte*>(data_of(y));
+    return launch(
+        y, "recompute",
+        kernels::Checksum<Checks>{bytes, layout_of(y), sizeof(ElementOf<Y>), elements_of<std::uint32_t>(sum)});
+  }
+  return true;
+}
+
+// Both runs get the same tensor, so memory that a tape would copy is copied first.
+template <IsTensor X>
+X steady_input(const X& x) {
+  return x.valid() && node_of(x)->owner->storage == Storage::exposed
+             ? shaped<ShapeOf<X>>(copy_any<ElementOf<X>>("recompute", erased(x), memory_order(layout_of(x))))
+             : x;
+}
+
 // A kernel does this, so that a captured step repeats it, and a GPU is not waited for.
 template <class D>
 bool copy_stream(const Node& beside, void* to, const void* from) {
   using Word = std::int64_t;
+  await_draws(*beside.device);
   const kernels::Walk<2> walk{sizeof(RandomStream) / sizeof(Word), {1, 1}};
   return launch(device_of<D>(beside), "recompute",
                 kernels::Copy<Word, Word>{static_cast<Word*>(to), static_cast<const Word*>(from), 0, walk});
@@ -140,6 +195,8 @@ template <class Block, class Y, class... Inputs>
 struct RecomputeBackward {
   Block block;
   Handle stream;
+  Handle checksum;
+  std::uint32_t trace = 0;
 
   void operator()(Pass<ElementOf<Y>, DeviceOf<Y>>& pass) const { run(pass, std::index_sequence_for<Inputs...>{}); }
 
@@ -152,15 +209,52 @@ struct RecomputeBackward {
     {
       const SecondRun<DeviceOf<Y>> again(*stream);
       if (!again) return;
+      const Tracing tracing;
       if constexpr (std::is_pointer_v<Block>) {
         y = (*block)(restored<Inputs>(pass, I)...);
       } else {
         y = block(restored<Inputs>(pass, I)...);
       }
     }
-    give_all(pass.step(), tape.backward(y, pass.gradient(), selection));
+    if (!usable("recompute", y)) return;
+    if (Tracing::of(*node_of(y)) != trace) {
+      fail(ErrorCode::autodiff, "recompute: what the block reads has changed since its first run: pass that as an ",
+           "input, or capture a copy of it by value");
+      return;
+    }
+    if (launch_checksum<true>(y, *checksum)) give_all(pass.step(), tape.backward(y, pass.gradient(), selection));
   }
 };
+
+template <class Y, class Block, class First, class... Rest>
+Y first_run(const Block& block, const First& first, const Rest&... rest) {
+  using D = DeviceOf<Y>;
+  const auto held = [&] {
+    if constexpr (IsBuilt<Block> || std::is_function_v<Block>) {
+      return &block;
+    } else {
+      return block;
+    }
+  };
+  using Recorded = RecomputeBackward<decltype(held()), Y, First, Rest...>;
+  if (!usable("recompute", first)) return Y();
+  DeviceState* device = node_of(first)->device;
+  Recorded recorded{held(), saved_stream<D>(*node_of(first)),
+                    allocate_node("recompute", device, {}, {}, sizeof(std::uint32_t))};
+  if (!recorded.stream || !recorded.checksum) return Y();
+  HollowBlock hollow(device);
+  const Tracing tracing;
+  const Y made = block(first, rest...);
+  Y y = detach(made);
+  if (!y.valid() || !launch_checksum<false>(y, *recorded.checksum)) return Y();
+  recorded.trace = Tracing::of(*node_of(made));
+  note_derived(*node_of(y), *node_of(made));
+  const Variable result = y;
+  const Save saves[] = {first, rest...};
+  hollow.close({"recompute", {&result, 1}, {}, saves, &backward_type<ElementOf<Y>, D, Recorded>, &recorded},
+               *node_of(made));
+  return y;
+}
 
 }  // namespace weft::detail::inline WEFT_CONFIG
 
@@ -168,7 +262,7 @@ namespace weft::inline WEFT_CONFIG {
 
 /// `block(inputs...)`, with the same result and gradients, but the tape keeps only the inputs, and the backward
 /// pass runs the block again. That run draws the same random numbers, and leaves modules' buffers as they are.
-/// The block may draw only on the device of `first`, and what it captures must not change before the pass.
+/// It is an error if the block draws on another device than that of `first`, or if what it reads has changed by then.
 ///
 /// `block` is a built module, which must outlive the pass, or a function object, which is copied. It gives one tensor.
 template <class Block, detail::IsTensor First, detail::IsTensor... Rest>
@@ -176,27 +270,7 @@ auto recompute(const Block& block, const First& first, const Rest&... rest) {
   using Y = std::remove_cvref_t<decltype(block(first, rest...))>;
   static_assert(detail::IsTensor<Y>, "recompute: the block must give one tensor");
   if (!detail::is_recording() || !first.valid()) return Y(block(first, rest...));
-  using D = detail::DeviceOf<Y>;
-  const auto held = [&] {
-    if constexpr (detail::IsBuilt<Block> || std::is_function_v<Block>) {
-      return &block;
-    } else {
-      return block;
-    }
-  };
-  using Recorded = detail::RecomputeBackward<decltype(held()), Y, First, Rest...>;
-  const Recorded recorded{held(), detail::saved_stream<D>(*detail::node_of(first))};
-  if (!recorded.stream) return Y();
-  detail::HollowBlock hollow(detail::node_of(first)->device);
-  const Y made = block(first, rest...);
-  Y y = detach(made);
-  if (!y.valid()) return y;
-  const detail::Variable result = y;
-  const detail::Save saves[] = {first, rest...};
-  hollow.close(
-      {"recompute", {&result, 1}, {}, saves, &detail::backward_type<detail::ElementOf<Y>, D, Recorded>, &recorded},
-      *detail::node_of(made));
-  return y;
+  return detail::first_run<Y>(block, detail::steady_input(first), detail::steady_input(rest)...);
 }
 
 }  // namespace weft::inline WEFT_CONFIG

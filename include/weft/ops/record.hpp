@@ -45,9 +45,9 @@ class Pass {
 
   // As `give`, for a gradient that a kernel computed. Differentiating it again is an error that names the op.
   template <class U>
-  void give_raw(int input, Any<U, D> gradient) const {
+  void give_raw(int input, Any<U, D> gradient, const char* advice = "") const {
     if (!wants(input)) return;
-    if (recorded()) handle_of(gradient) = without_derivative(step_, handle_of(gradient));
+    if (recorded()) handle_of(gradient) = without_derivative(step_, handle_of(gradient), advice);
     give(input, std::move(gradient));
   }
 
@@ -89,13 +89,25 @@ constexpr BackwardType describe_backward() {
 template <class T, class D, class Backward>
 inline constexpr BackwardType backward_type = describe_backward<T, D, Backward>();
 
+// For an op whose results have no gradients, in a block of `recompute`.
+WEFT_COLD inline void trace_op(const char* op, std::span<const Variable> results, std::span<const Variable> inputs) {
+  for (const Variable& result : results) {
+    note_number(result.node, op);
+    for (const Variable& input : inputs) {
+      if (result.node != nullptr && input.node != nullptr) thread_tapes.tracer(*result.node, input.node, 0);
+    }
+  }
+}
+
 // The general form of `record`, for several results of type T, or for lists whose length is not fixed.
 template <class T, class D, class Backward>
 void record_many(const char* op, std::span<const Variable> results, std::span<const Variable> inputs,
                  std::span<const Save> saves, const Backward& backward) {
   if constexpr (is_floating<T>) {
-    if (thread_tapes.innermost != nullptr)
-      record_op({op, results, inputs, saves, &backward_type<T, D, Backward>, &backward});
+    if (is_listened_to()) return record_op({op, results, inputs, saves, &backward_type<T, D, Backward>, &backward});
+    if constexpr (!freestanding) note_origin(op, results, inputs);
+  } else if (thread_tapes.tracer != nullptr) {
+    trace_op(op, results, inputs);
   }
 }
 
@@ -104,7 +116,7 @@ void record_many(const char* op, std::span<const Variable> results, std::span<co
 template <class T, class D, class Backward>
 void record(const char* op, const Any<T, D>& result, std::initializer_list<Variable> inputs,
             std::initializer_list<Save> saves, const Backward& backward) {
-  const Variable only = result;
+  const Variable only = node_of(result);
   record_many<T, D>(op, {&only, 1}, {inputs.begin(), inputs.size()}, {saves.begin(), saves.size()}, backward);
 }
 
@@ -127,6 +139,8 @@ WEFT_NOINLINE Any<U, D> copy_any(const char* op, const Any<T, D>& x, const Exten
         pass.give(0, copy_any<T>(op, pass.gradient(), memory_order(layout_of(pass.gradient()))));
       }
     });
+  } else if (thread_tapes.tracer != nullptr && y.valid()) {
+    thread_tapes.tracer(*node_of(y), node_of(x), 0);
   }
   return y;
 }
@@ -145,6 +159,10 @@ const GradientRules& gradient_rules() {
       [](const Handle& a, double factor) { return handle_of(from_handle<T, D>(a) * factor); },
       [](Handle a) {
         return a.is_spare() ? a : handle_of(copy_any<T>("backward", from_handle<T, D>(a), memory_order(a->layout)));
+      },
+      [](const Node& like) -> Handle {
+        Handle zeros = allocate_node("backward", like.device, like.layout.extents, {}, sizeof(T));
+        return zeros && fill_node<T, D>("backward", *zeros, T{}) ? zeros : Handle();
       }};
   return rules;
 }

@@ -170,9 +170,8 @@ class OptimizerStep {
     for (Index next = 0; next < works_.size();) {
       const Index number = works_[next].member->group;
       const auto& group = groups_[number];
-      Kernel kernel;
+      Kernel kernel{};
       kernel.settings = data_of(group.settings);
-      kernel.item_count = 0;
       if constexpr (!freestanding) kernel.skip = data_of(skip_);
       while (next < works_.size() && works_[next].member->group == number && kernel.item_count < Kernel::batch) {
         const Work& work = works_[next++];

@@ -167,6 +167,7 @@ class Profiler {
       detail::fail(ErrorCode::invalid_argument, "Profiler: this thread has one already: stop it first");
       return;
     }
+    detail::run_held();
     observing_ = detail::capturing::Boxed(
         new detail::Observing<detail::ProfileHooks>(detail::thread_observers.profiler, samples_));
   }
@@ -176,22 +177,28 @@ class Profiler {
   ~Profiler() = default;
 
   /// Ends the timing. The rows stay.
-  void stop() { observing_ = {}; }
+  void stop() {
+    detail::run_held();
+    observing_ = {};
+  }
 
   /// A `std::vector<ProfileRow>`, the slowest first. A module's row leaves out the modules inside it.
   template <class Rows = std::vector<ProfileRow>>
   Rows rows(ProfileBy by = ProfileBy::kernel) const {
+    detail::run_held();
     const auto all = detail::profiling::sum_up(samples_, names_, by);
     return Rows(all.begin(), all.end());
   }
 
   /// Those rows and their total, as lines of text.
   std::string table(ProfileBy by = ProfileBy::kernel) const {
+    detail::run_held();
     return detail::profiling::table_of(detail::profiling::sum_up(samples_, names_, by), by);
   }
 
   /// Writes the first 1,048,576 launches as JSON that Perfetto opens. `to` is a path, or what else `io::save` takes.
   Status save_trace(const io::Destination& to) const {
+    detail::run_held();
     const auto put = [&](detail::files::Output& output) { detail::profiling::put_trace(output, samples_, names_); };
     return detail::files::guarded(to.weft_path, [&] {
       if (!detail::files::check_extension(to.weft_path, detail::files::json_format)) return;

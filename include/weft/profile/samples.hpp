@@ -1,9 +1,8 @@
 // What a profiler gathers: totals for each kernel, op and module, and each launch's time.
 #pragma once
 
-#include <ctime>
-
 #include "weft/capture/address_index.hpp"
+#include "weft/core/clock.hpp"
 
 namespace weft::detail::profiling::inline WEFT_CONFIG {
 
@@ -37,12 +36,12 @@ class Samples final : public ProfileHooks {
   // A GPU is waited for on both sides, so that the time is this launch's own.
   void started(const LaunchCall& call) override {
     wait_for(*call.device);
-    start_ = now();
+    start_ = nanoseconds_now();
   }
 
   void finished(const LaunchCall& call) override {
     wait_for(*call.device);
-    const std::int64_t duration = now() - start_;
+    const std::int64_t duration = nanoseconds_now() - start_;
     const Event event{tally_for(call), start_ - origin_, duration, call.operations(), call.bytes()};
     Tally& tally = tallies[event.tally];
     ++tally.calls;
@@ -53,13 +52,6 @@ class Samples final : public ProfileHooks {
   }
 
  private:
-  // <chrono> is slow to compile.
-  static std::int64_t now() {
-    timespec time{};
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return std::int64_t{time.tv_sec} * 1'000'000'000 + time.tv_nsec;
-  }
-
   static void wait_for(DeviceState& device) {
     if (device.kind.graphs != nullptr) device.kind.graphs->wait(device);
   }
@@ -81,7 +73,7 @@ class Samples final : public ProfileHooks {
 
   capturing::AddressIndex groups_;
   Row<Index> latest_;  // for each group, its last tally
-  std::int64_t origin_ = now();
+  std::int64_t origin_ = nanoseconds_now();
   std::int64_t start_ = 0;
 };
 

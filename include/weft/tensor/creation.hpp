@@ -58,6 +58,7 @@ Any<T, D> full_any(const char* op, const D& device, const Extents& extents, Valu
   if (!holds_scalar<T>(op, value)) return {};
   Any<T, D> x = allocate_on<T>(op, device, extents);
   if (!fill_elements(op, x, convert<T>(value))) return {};
+  note_number(node_of(x), convert<T>(value));
   return x;
 }
 
@@ -91,10 +92,12 @@ template <class T, class D, class From>
 WEFT_NOINLINE Any<T, D> tensor_any(const D& device, const From* values, std::size_t count, const Extents& wanted) {
   const Verdict verdict = infer_extents(wanted, static_cast<Index>(count));
   if (verdict.problem != nullptr) return refuse("tensor", verdict, count, " values for ", wanted);
+  const Unheld at_once;  // no kernel has these elements yet
   Any<T, D> x = allocate_on<T>("tensor", device, verdict.extents);
   if (!x.valid()) return {};
   write_from_host(device_of<D>(*node_of(x)), data_of(x), count * sizeof(T), [&](T* to) {
     for (std::size_t i = 0; i < count; ++i) to[i] = convert<T>(values[i]);
+    for (std::size_t i = 0; thread_tapes.tracer != nullptr && i < count; ++i) note_number(node_of(x), to[i]);
   });
   return x;
 }

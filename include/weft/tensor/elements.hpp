@@ -74,7 +74,7 @@ WEFT_NOINLINE inline Index find_element(const char* op, const Node* node, const 
 template <class T, class D>
 T read_element(const char* op, const Node* node, const Extents* position) {
   T value = convert<T>(is_floating<T> ? not_a_number<float> : 0.0F);
-  if (const Index offset = find_element(op, node, position); offset >= 0 && check_not_capturing(op)) {
+  if (const Index offset = find_element(op, node, position); offset >= 0 && begin_read(op, *node)) {
     const T* element = elements_of<const T>(*node) + offset;
     read_on_host(device_of<D>(*node), element, sizeof(T), [&](const T* on_host) { value = *on_host; });
   }
@@ -108,8 +108,7 @@ bool copy_from_host(CpuState& /*device*/, const char* op, const Node& node, cons
 
 template <class T, class D>
 WEFT_NOINLINE bool read_elements(const char* op, const Node* node, T* values, std::size_t count) {
-  return check_count(op, node, count) && check_not_capturing(op) &&
-         copy_to_host(device_of<D>(*node), op, values, *node);
+  return check_count(op, node, count) && begin_read(op, *node) && copy_to_host(device_of<D>(*node), op, values, *node);
 }
 
 template <class T, class D>
@@ -119,9 +118,10 @@ WEFT_NOINLINE bool write_elements(const char* op, Node* node, const T* values, s
 }
 
 // Hands the elements out for writing, for good. Null after an error.
-inline void* expose(const char* op, Node* node) {
+inline void* expose(const char* op, Node* node, unsigned char element_size) {
   if (!check_not_capturing(op) || !begin_write(op, node)) return nullptr;
   node->owner->storage = Storage::exposed;
+  node->owner->unseen_size = element_size;
   return node->data;
 }
 

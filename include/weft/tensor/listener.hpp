@@ -1,32 +1,60 @@
 // What tensors need to know of this thread's tapes: whether one follows them, so that a write can be refused.
 #pragma once
 
-#include "weft/device/list.hpp"
 #include "weft/tensor/watch.hpp"
 
 namespace weft::detail::inline WEFT_CONFIG {
 
-// A live tape. It knows variables by id and writes nothing into them, so threads can share parameters.
+// A value that depends on variables through ops that a tape has not recorded, and that is no constant to it.
+struct Stray {
+  enum class Kind : unsigned char {
+    unspent,  // an earlier tape of this thread made it
+    foreign,  // another thread or a plug-in made it during the tape's life
+    untimed,  // a plug-in made it on a device of its own, and nothing tells when
+  };
+
+  Dependence dependence{};  // empty for any other value
+  Kind kind = Kind::unspent;
+};
+
+// A live tape. It knows variables by id and keeps nothing of its own in them, so threads can share parameters.
 struct Listener {
   Listener* outer = nullptr;
   std::uint64_t serial = 0;
   bool paused = false;  // during its own backward pass
   KeyIndex followed;
+  Dependence watched;
+#ifndef WEFT_FREESTANDING
+  std::uint64_t birth = tape_clock.increment();
+#endif
 
-  bool follows(const Node& node) const {
+  WEFT_NOINLINE bool follows(const Node& node) const { return node.trainable || has(node) || stray(node).dependence; }
+
+  bool has(const Node& node) const {
     const std::uint64_t id = node.id.get();
-    return node.trainable || (id != 0 && followed.find(id) >= 0);
+    return id != 0 && followed.find(id) >= 0;
+  }
+
+  // For a value that it does not have.
+  WEFT_NOINLINE Stray stray(const Node& node) const {
+    const Origin& origin = node.origin;
+    Stray found{};
+#ifndef WEFT_FREESTANDING
+    if (!origin.detached && node.owner->origin.written.get() >= birth) {
+      found = {Dependence::on_anything(), Stray::Kind::foreign};
+    } else if (origin.thread != &thread_tapes) {
+      const bool is_timed = origin.clock == &tape_clock || node.device->clock == &tape_clock;
+      if (!is_timed || origin.time >= birth)
+        found = {origin.dependence, is_timed ? Stray::Kind::foreign : Stray::Kind::untimed};
+    } else
+#endif
+        if (origin.tape) {
+      found.dependence = origin.tape->of(origin.slot);
+    }
+    const bool matters = !node.frozen && (found.dependence.on_parameter || found.dependence.meets(watched));
+    return matters ? found : Stray{};
   }
 };
-
-struct ThreadTapes {
-  Listener* innermost;
-  std::uint64_t last_serial;
-  std::uint64_t last_muted;        // NoGrad mutes the tapes up to this serial
-  const DeviceState* recomputing;  // during a block's second run, the device that repeats its random numbers
-};
-
-WEFT_SHARED inline WEFT_THREAD_LOCAL ThreadTapes thread_tapes{};
 
 // The first tape from `tape` outwards that is recording, or null.
 inline Listener* next_listening(Listener* tape) {
@@ -40,16 +68,87 @@ inline bool is_recording() { return next_listening(thread_tapes.innermost) != nu
 inline bool is_recomputing() { return thread_tapes.recomputing != nullptr; }
 
 // Call this before drawing random numbers. False after an error that names `op`.
-inline bool may_draw(const char* op, const DeviceState* device) {
+inline bool may_draw(const char* op, DeviceState* device) {
+  await_draws(*device);
   if (!is_recomputing() || thread_tapes.recomputing == device) return true;
   return fail(ErrorCode::autodiff, op, ": recompute can repeat random numbers only on the device of its first input");
 }
 
-WEFT_NOINLINE inline bool is_followed(const Node& node) {
+WEFT_NOINLINE inline bool is_followed(const Node& node, std::uint64_t last_serial = ~std::uint64_t{0}) {
   for (Listener* tape = thread_tapes.innermost; (tape = next_listening(tape)) != nullptr; tape = tape->outer) {
-    if (tape->follows(node)) return true;
+    if (tape->serial <= last_serial && tape->follows(node)) return true;
   }
   return false;
+}
+
+#ifndef WEFT_FREESTANDING
+
+// Adds what `input` depends on. Under NoGrad that is nothing.
+inline void add_dependence(Dependence& dependence, std::uint64_t& time, Node& input) {
+  if (thread_tapes.last_muted != 0 && !is_recording()) return;
+  const Origin& origin = input.origin;
+  if (input.trainable || origin.watched.get()) {
+    dependence.add(Dependence::on(identify(input), input.trainable));
+    time = larger(time, tape_time(*input.device));
+  }
+  if (input.trainable || input.frozen) return;
+  const std::uint64_t written = origin.detached ? 0 : input.owner->origin.written.get();
+  dependence.add(written != 0 ? Dependence::on_anything() : origin.dependence);
+  time = larger(time, larger(origin.time, written));
+}
+
+#endif
+
+// An op has made `result` from `input`, whether or not a tape records it.
+WEFT_NOINLINE inline void note_derived(Node& result, Node& input) {
+  Origin& origin = result.origin;
+  origin.from_forward = origin.from_forward || input.origin.from_forward;
+  if (thread_tapes.tracer != nullptr) thread_tapes.tracer(result, &input, 0);
+#ifndef WEFT_FREESTANDING
+  add_dependence(origin.dependence, origin.time, input);
+  origin.thread = &thread_tapes;
+  origin.clock = &tape_clock;
+#endif
+}
+
+// Likewise, from a number.
+template <class T>
+void note_number([[maybe_unused]] Node* result, [[maybe_unused]] T number) {
+  if (thread_tapes.tracer == nullptr || result == nullptr) return;
+  std::uint64_t bits = 0;
+  __builtin_memcpy(&bits, &number, sizeof number);
+  thread_tapes.tracer(*result, nullptr, bits);
+}
+
+// The elements of `from` are about to be written into `to`. On a thread that records, that was checked instead.
+inline void note_written([[maybe_unused]] Node& to, [[maybe_unused]] Node& from) {
+#ifndef WEFT_FREESTANDING
+  Dependence dependence;
+  std::uint64_t time = 0;
+  if (!is_recording()) add_dependence(dependence, time, from);
+  if (dependence) to.owner->origin.written.raise_to(time);
+#endif
+}
+
+// Call this before the host reads the elements. False after an error that names `op`.
+inline bool begin_read(const char* op, const Node& node) {
+  if (HostReads* reads = thread_tapes.host_reads) {
+    reads->any = true;
+    reads->cut = reads->cut || node.origin.from_forward;
+    reads->followed = reads->followed || is_followed(node, reads->last_serial);
+  }
+  if (!check_not_capturing(op)) return false;
+  await_writes(*node.owner);
+  return true;
+}
+
+// As `begin_read`, where the host may read them again at any time. Null for no node, and after an error.
+inline const void* lend(const char* op, const Node* node) {
+  if (node == nullptr || !begin_read(op, *node)) return nullptr;
+#ifndef WEFT_FREESTANDING
+  node->owner->watch.lent.set(true);
+#endif
+  return node->data;
 }
 
 inline bool check_not_followed(const char* op, const Node& node) {
@@ -70,6 +169,7 @@ inline bool check_writable(const char* op, const Node& node) {
     return fail(ErrorCode::invalid_argument, op, ": the tensor ", layout.extents, " is expanded along axis ", axis,
                 ", so its elements share memory: clone it first");
   }
+  await_uses(*node.owner);
   return true;
 }
 

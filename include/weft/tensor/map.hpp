@@ -61,36 +61,28 @@ WEFT_NOINLINE inline bool plan_map(const char* op, Node* const* inputs, std::siz
 
 // The part of a launch that does not depend on the functor.
 template <class T, class D>
-WEFT_NOINLINE bool fill_map_plan(const char* op, const MapInputs<T>& inputs, std::size_t result_size, Handle& out,
-                                 kernels::MapPlan<T>& plan) {
+WEFT_NOINLINE bool fill_map_plan(const char* op, const MapInputs<T>& inputs, std::size_t first_size,
+                                 std::size_t result_size, Handle& out, kernels::MapPlan<T>& plan) {
   if (!plan_map(op, inputs.nodes, result_size, out, plan.walk)) return false;
   plan.out = out->data;
   for (int i = 0; i < kernels::most_map_inputs; ++i) {
     plan.inputs[i] = inputs.nodes[i] != nullptr ? inputs.nodes[i]->data : nullptr;
     plan.scalars[i] = inputs.scalars[i];
+    if (inputs.nodes[i] != nullptr) note_elements(*inputs.nodes[i], i == 0 ? first_size : sizeof(T));
   }
+  note_elements(*out, result_size);
   return true;
 }
 
 WEFT_PRECOMPILE(fill_map_plan)
-
-WEFT_COLD inline void note_map(Node* const* inputs, std::size_t first_size, std::size_t size, const Node& out,
-                               std::size_t result_size) {
-  for (int i = 0; i < kernels::most_map_inputs; ++i) {
-    if (inputs[i] != nullptr) note_elements(*inputs[i], i == 0 ? first_size : size);
-  }
-  note_elements(out, result_size);
-}
 
 // Computes F's value, or its gradient for one operand, into a new tensor or into `out`, which may be an input.
 template <class F, class T, class D>
 WEFT_NOINLINE Handle launch_map(const char* op, const MapInputs<T>& inputs, Handle out = {}, int gradient_for = -1) {
   kernels::Map<F, T> kernel;
   kernel.plan.gradient_for = gradient_for;
-  if (!fill_map_plan<T, D>(op, inputs, sizeof(kernels::MapResult<F, T>), out, kernel.plan)) return {};
-  if (is_observed())
-    note_map(inputs.nodes, kernels::has_condition<F> ? 1 : sizeof(T), sizeof(T), *out,
-             sizeof(kernels::MapResult<F, T>));
+  constexpr std::size_t first_size = kernels::has_condition<F> ? 1 : sizeof(T);
+  if (!fill_map_plan<T, D>(op, inputs, first_size, sizeof(kernels::MapResult<F, T>), out, kernel.plan)) return {};
   if (!launch(device_of<D>(*out), op, kernel)) return {};
   return out;
 }

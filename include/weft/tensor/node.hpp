@@ -3,14 +3,16 @@
 
 #include "weft/core/layout.hpp"
 #include "weft/device/observer.hpp"
+#include "weft/tensor/origin.hpp"
+#include "weft/tensor/thread_tapes.hpp"
 
 namespace weft::detail::inline WEFT_CONFIG {
 
 enum class Storage : unsigned char {
   versioned,  // every write goes through Weft, and is counted
   exposed,    // the program can write it unseen, so a tape copies what it saves
-  read_only,
-  settled,  // read-only too, but a write is skipped with no error: a file's weights, while `initialize` runs
+  read_only,  // to Weft; where it is wrapped, the program may still refill it, so a tape keeps its checksum
+  settled,    // read-only too, but a write is skipped with no error: a file's weights, while `initialize` runs
 };
 
 #ifndef WEFT_FREESTANDING
@@ -21,6 +23,12 @@ struct NodeWatch {
   Shared<std::int32_t> pins{};      // how many of the references are plans'
   Shared<std::int32_t> holders{};   // the other references, when a plan last counted
   Shared<std::uint32_t> changes{};  // while it is pinned, counts what makes a plan stale
+
+  // The rest is an owner's.
+  Shared<std::int32_t> holds{};     // how many captured calls hold back a kernel that uses it
+  Shared<Holder*> writer{};         // the one of them whose kernel writes it
+  Shared<std::uint64_t> stretch{};  // of the call that made it, for as long as only its op has written it
+  Shared<bool> lent{};              // the program has a pointer to read it by
 };
 #endif
 
@@ -39,6 +47,8 @@ struct Node {
   bool frozen = false;               // the user said so, so an optimizer does not make it trainable
   unsigned char trailing_bytes = 0;  // room after the node, where a module's tensor keeps its initializer
   bool borrowed = false;             // the room after the node holds a Loan
+  unsigned char unseen_size = 0;     // the size of an element, where the program can write them unseen
+  Origin origin{};
 #ifndef WEFT_FREESTANDING
   NodeWatch watch{};
 
@@ -54,10 +64,49 @@ struct Loan {
 
 WEFT_SHARED inline Shared<std::uint64_t> last_id;
 
+inline std::uint64_t new_id() {
+  if constexpr (freestanding) return last_id.increment();
+  // A plug-in may have a counter of its own, so each starts at a number that its address decides.
+  return last_id.increment() + (reinterpret_cast<std::uintptr_t>(&last_id) * 0x9E3779B97F4A7C15U >> 32U << 32U);
+}
+
 inline std::uint64_t identify(Node& node) {
-  if (node.id.get() == 0) node.id.set_if_zero(last_id.increment());
+  if (node.id.get() == 0) node.id.set_if_zero(new_id());
   return node.id.get();
 }
+
+#ifdef WEFT_FREESTANDING
+
+inline void await_writes(const Node& /*owner*/) {}
+inline void await_uses(Node& /*owner*/) {}
+
+#else
+
+// Call this before the elements are read: another thread's captured call may have yet to write them.
+inline void await_writes(const Node& owner) {
+  const Holder* writer = owner.watch.writer.get();
+  if (writer != nullptr && writer != thread_holder) ask_way(*owner.device, &owner);
+}
+
+WEFT_NOINLINE inline void await_other_holders(const Node& owner) {
+  Holder* own = thread_holder;
+  if (own != nullptr && (owner.watch.writer.get() == own || (own->holds(owner) && owner.watch.holds.get() == 1)))
+    return;
+  ask_way(*owner.device, &owner);
+}
+
+// Likewise before they are written in place: it may have yet to read them.
+inline void await_uses(Node& owner) {
+  if (owner.watch.holds.get() != 0) await_other_holders(owner);
+  if (owner.watch.stretch.get() != 0) owner.watch.stretch.set(0);
+}
+
+WEFT_NOINLINE inline void drop_held(Node& owner) noexcept {
+  if (Holder* own = thread_holder) own->dropped(owner);
+  if (owner.watch.holds.get() != 0) ask_way(*owner.device, &owner);
+}
+
+#endif
 
 // Counts a reference to a node. With none it is invalid, or absent: a bias that is turned off.
 class Handle {
@@ -96,8 +145,10 @@ class Handle {
   // Whether the elements have no gaps and a write to them could be seen through no other handle.
   bool is_spare() const {
     const Node& node = **this;
-    return node.references.get() == 1 && node.owner->references.get() == 1 &&
-           node.owner->storage == Storage::versioned && is_dense(node.layout);
+    const bool spare = node.references.get() == 1 && node.owner->references.get() == 1 &&
+                       node.owner->storage == Storage::versioned && is_dense(node.layout);
+    if (spare) await_uses(*node.owner);
+    return spare;
   }
 
  private:
@@ -109,7 +160,9 @@ class Handle {
     if (node->references.decrement() != 0) return;
 #ifndef WEFT_FREESTANDING
     if (node->watch.maker != nullptr) node->watch.maker->dropped(*node);
+    if (node->watch.holds.get() != 0) drop_held(*node);
 #endif
+    node->origin.tape = {};
     DeviceState& device = *node->device;
     if (node->owner != node) drop(node->owner);
     if (node->owned_bytes != 0) device.kind.release_elements(device, node->data, node->owned_bytes);
@@ -140,7 +193,10 @@ WEFT_NOINLINE inline bool check_extents(const char* op, const Extents& extents, 
 // `source` is what it is a view of, or null.
 inline void note_made([[maybe_unused]] Node& node, [[maybe_unused]] const Node* source) {
 #ifndef WEFT_FREESTANDING
-  if (CaptureHooks* recorder = current_recorder()) recorder->made(node, source);
+  if (source != nullptr) node.origin.detached = source->origin.detached;
+  if (!is_observed()) return;
+  if (CaptureHooks* recorder = thread_observers.recorder) recorder->made(node, source);
+  if (source == nullptr && thread_holder != nullptr) node.watch.stretch.set(thread_holder->stretch.get());
 #endif
 }
 
@@ -152,6 +208,7 @@ WEFT_NOINLINE inline Handle make_node(const char* op, DeviceState* device, const
   device->references.increment();
   Node* node = new (memory) Node{layout, 1, device, static_cast<Node*>(memory), data};
   node->trailing_bytes = trailing_bytes;
+  node->origin.trace = thread_tapes.tracer != nullptr ? 1 : 0;
   return Handle::adopt(node);
 }
 

@@ -145,24 +145,21 @@ class Tensor {
 #endif
 
   /// The first element, in the device's memory. See `strides` for the others.
-  const T* data() const {
-    detail::check_not_capturing("data");
-    return valid() ? static_cast<const T*>(handle()->data) : nullptr;
-  }
+  const T* data() const { return static_cast<const T*>(detail::lend("data", handle().get())); }
 
   /// As `data`, for writing. Weft cannot see such writes, so from now on a tape copies this memory to save it.
-  T* mutable_data() const { return static_cast<T*>(detail::expose("mutable_data", handle().get())); }
+  T* mutable_data() const { return static_cast<T*>(detail::expose("mutable_data", handle().get(), sizeof(T))); }
 
   /// Reading iterators, row-major. They are valid while the tensor is.
   auto begin() const requires std::is_same_v<D, Cpu> {
-    detail::check_not_capturing("begin");
+    detail::lend("begin", handle().get());
     return detail::ElementIterator<const T>(detail::ElementSource<const T>(handle().get()), 0);
   }
   auto end() const requires std::is_same_v<D, Cpu> { return begin() + numel(); }
 
   /// A range of writing iterators, row-major. It hands the memory out as `mutable_data` does.
   auto mutable_elements() const requires std::is_same_v<D, Cpu> {
-    const bool exposed = detail::expose("mutable_elements", handle().get()) != nullptr;
+    const bool exposed = detail::expose("mutable_elements", handle().get(), sizeof(T)) != nullptr;
     return detail::ElementRange<T>(exposed ? handle() : detail::Handle());
   }
 

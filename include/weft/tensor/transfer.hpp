@@ -36,6 +36,7 @@ bool copy_from_host(CudaState& device, const char* op, const Node& node, const T
 // Copies `from`, on a device of the kind From, into `to`, which is new and row-major, on one of the kind To.
 template <class T, class To, class From>
 WEFT_NOINLINE bool transfer_node(const char* op, const Node& to, const Node& from) {
+  await_writes(*from.owner);
   if constexpr (std::is_same_v<To, Cpu> && std::is_same_v<From, Cpu>) {
     return copy_node<T, T, Cpu>(op, to, from);
   } else if constexpr (std::is_same_v<To, Cpu>) {

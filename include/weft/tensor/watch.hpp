@@ -26,14 +26,18 @@ struct ModeCell {
   }
 };
 
-WEFT_COLD inline void tell_of_elements(const Node& node, std::size_t element_size) {
+WEFT_NOINLINE inline void tell_of_elements(const Node& node, std::size_t element_size) {
   CaptureHooks* recorder = thread_observers.recorder;
   if (node.watch.maker != nullptr && node.watch.maker != recorder) node.watch.maker->spoil(true);
   if (recorder != nullptr) recorder->met(node, element_size);
+  if (node.owner != nullptr) await_writes(*node.owner);
+  if (thread_holder != nullptr) thread_holder->met(node, element_size);
 }
 
+// The node itself says that a capture has it, since a plug-in may not see the program's observers.
 inline void note_elements(const Node& node, std::size_t element_size) {
-  if (is_observed()) tell_of_elements(node, element_size);
+  if (is_observed() || node.watch.maker != nullptr || (node.owner != nullptr && node.owner->watch.holds.get() != 0))
+    tell_of_elements(node, element_size);
 }
 
 // The step that is being recorded depends on the node's flags, even if no kernel reads its elements.

@@ -33,7 +33,9 @@ WEFT_NOINLINE inline Handle wrap_node(const char* op, DeviceState* device, const
   if (layout.count() == 0) return allocate_node(op, device, layout.extents, {}, element_size);
   if (data == nullptr) return fail(ErrorCode::invalid_argument, op, ": the pointer for ", layout.extents, " is null");
   Handle node = make_node(op, device, layout, const_cast<void*>(data));
-  if (node) node->storage = storage;
+  if (!node) return {};
+  node->storage = storage;
+  node->unseen_size = static_cast<unsigned char>(element_size);
   return node;
 }
 
