@@ -5,11 +5,15 @@
 #ifdef WEFT_HAS_OPENBLAS
 
 #include <dlfcn.h>
+#include <pthread.h>
 
 #include <algorithm>
+#include <atomic>
 #include <climits>
+#include <mutex>
 #include <optional>
 #include <string_view>
+#include <thread>
 
 #include "weft/kernels/matmul.hpp"
 
@@ -54,9 +58,22 @@ std::optional<Library> load() {
   return std::nullopt;
 }
 
-const std::optional<Library>& library() {
-  static const std::optional<Library> loaded = load();
-  return loaded;
+// OpenBLAS ends its threads before a fork, and hangs if they are at work. So a fork first waits for the products.
+std::mutex gate;  // held while a product starts, and across a fork
+std::atomic<int> products_running = 0;
+bool is_forked = false;
+std::optional<Library> library;
+
+void before_fork() {
+  gate.lock();
+  while (products_running != 0) std::this_thread::yield();
+}
+
+void after_fork_in_parent() { gate.unlock(); }
+
+void after_fork_in_child() {
+  is_forked = true;
+  gate.unlock();
 }
 
 struct Operand {
@@ -79,7 +96,12 @@ bool multiply(const kernels::Matmul<T>& kernel, int threads) {
   const auto a = describe(kernel.m, kernel.k, kernel.a_row, kernel.a_column);
   const auto b = describe(kernel.k, kernel.n, kernel.b_row, kernel.b_column);
   if (!a || !b || kernel.k == 0) return false;
-  const Library& blas = *library();
+  {
+    const std::lock_guard lock(gate);
+    ++products_running;
+  }
+  const Library& blas = *library;
+  if (is_forked) threads = 1;  // an OpenBLAS that is built on OpenMP would wait for the parent's
   if (blas.get_threads() != threads) blas.set_threads(threads);
   const Layout a_batch{kernel.batch, kernel.a_batch};
   const Layout b_batch{kernel.batch, kernel.b_batch};
@@ -91,6 +113,7 @@ bool multiply(const kernels::Matmul<T>& kernel, int threads) {
                      1, kernel.a + a_batch.offset_of(index), a->pitch, kernel.b + b_batch.offset_of(index), b->pitch,
                      kernel.bias != nullptr ? 1 : 0, c, n);
   }
+  --products_running;
   return true;
 }
 
@@ -98,7 +121,15 @@ constexpr kernels::Blas provider{multiply<float, &Library::sgemm>, multiply<doub
 
 }  // namespace
 
-const kernels::Blas* load_openblas() noexcept { return library() ? &provider : nullptr; }
+const kernels::Blas* load_openblas() noexcept {
+  static std::once_flag once;  // unlike the guard of a static, a forked child never finds it held
+  std::call_once(once, [] {
+    library = load();
+    // The last to register is the first to be called, so this comes before OpenBLAS's own.
+    if (library) pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+  });
+  return library ? &provider : nullptr;
+}
 
 }  // namespace weft::detail::inline WEFT_RELEASE
 

@@ -5,10 +5,6 @@
 #include <cstdlib>
 #include <string_view>
 
-#ifdef WEFT_HAS_TBB
-#include <oneapi/tbb/info.h>
-#endif
-
 namespace weft::detail::inline WEFT_RELEASE {
 namespace {
 
@@ -42,15 +38,10 @@ Setting<Isa> chosen_isa() noexcept {
 
 Setting<int> default_threads() noexcept {
   const std::string_view text = variable("WEFT_NUM_THREADS");
+  if (text.empty()) return {available_cores(), nullptr};
   int threads = 1;
-  if (!text.empty()) {
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), threads);
-    if (error != std::errc{} || *end != '\0' || threads < 1 || threads > most_threads) return {1, text.data()};
-  } else {
-#ifdef WEFT_HAS_TBB
-    threads = tbb::info::default_concurrency();
-#endif
-  }
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), threads);
+  if (error != std::errc{} || *end != '\0' || threads < 1 || threads > most_threads) return {1, text.data()};
   return {threads, nullptr};
 }
 

@@ -2,20 +2,21 @@
 
 #include <atomic>
 #include <csignal>
-#include <mutex>
+
+#include "weft/core/sync.hpp"
 
 namespace weft::training::inline WEFT_RELEASE {
 namespace {
 
 std::atomic<bool> interrupted;
-std::mutex guard;
+weft::detail::Mutex guard;
 int living = 0;
 struct sigaction earlier;
 
 }  // namespace
 
 Interrupt::Interrupt() {
-  const std::lock_guard lock(guard);
+  const weft::detail::Lock lock(guard);
   if (living++ > 0) return;
   interrupted = false;
   struct sigaction action {};
@@ -25,7 +26,7 @@ Interrupt::Interrupt() {
 }
 
 Interrupt::~Interrupt() {
-  const std::lock_guard lock(guard);
+  const weft::detail::Lock lock(guard);
   if (--living == 0) sigaction(SIGINT, &earlier, nullptr);
 }
 

@@ -1,5 +1,6 @@
 // A hosted program without exceptions trains and survives its errors, with the headers alone and with weft::weft.
 #include <cstdio>
+#include <cstdlib>
 #include <string_view>
 #include <weft/weft.hpp>
 
@@ -47,6 +48,15 @@ void check_bad_options() {
   expect(take_error().code() == ErrorCode::invalid_argument, "a negative deviation is an error");
   expect(!model(ones({4})).valid() && !take_error().ok(), "a failed initialize gives an invalid model");
 }
+
+// Its destructor runs after those of the main thread's thread-local objects.
+struct FailsAtExit {
+  ~FailsAtExit() {
+    static_cast<void>(take_error());
+    const bool is_valid = (ones({2}) + ones({3})).valid();
+    if (is_valid || take_error().code() != ErrorCode::shape_mismatch) std::_Exit(1);
+  }
+} fails_at_exit;
 
 }  // namespace
 
@@ -107,5 +117,6 @@ int main() {
   expect(take_error().code() == ErrorCode::unsupported && reads.stats().plans == 0,
          "a read while recording is an error");
   expect(!prepare(step, x, labels).valid() && take_error().code() == ErrorCode::unsupported, "prepare can fail");
+  zeros(dev, {-2});  // leaves a message for the end of the thread to free
   return failures;
 }

@@ -8,6 +8,7 @@
 
 #ifndef WEFT_FREESTANDING
 #include <exception>
+#include <new>
 #endif
 
 namespace weft::inline WEFT_CONFIG {
@@ -30,6 +31,9 @@ class [[nodiscard]] Status {
   detail::Text message_;
 };
 
+/// `Status` by another name, for a program in which Xlib has made that one a macro.
+using StatusType = Status;
+
 #ifndef WEFT_FREESTANDING
 
 /// What a failed op throws.
@@ -50,8 +54,24 @@ class WEFT_SHARED Error : public std::exception {
 
 namespace weft::detail::inline WEFT_CONFIG {
 
+#ifdef WEFT_FREESTANDING
+WEFT_SHARED inline Status first_error;
+#elif !WEFT_EXCEPTIONS
+// The end of the thread empties it and does not destroy it, since a destructor that runs later may still fail.
+inline Status& make_first_error() {
+  struct Emptier {
+    Status& status;
+    ~Emptier() { static_cast<void>(std::exchange(status, {})); }
+  };
+  alignas(Status) thread_local std::byte room[sizeof(Status)];
+  thread_local const Emptier emptier{*new (room) Status};
+  return emptier.status;
+}
+
+WEFT_SHARED inline thread_local Status& first_error = make_first_error();
+#endif
+
 #if !WEFT_EXCEPTIONS
-WEFT_SHARED inline WEFT_THREAD_LOCAL Status first_error;
 WEFT_SHARED inline WEFT_THREAD_LOCAL unsigned errors_raised = 0;
 #endif
 

@@ -5,6 +5,8 @@
 
 #ifndef WEFT_FREESTANDING
 #include <atomic>
+
+#include "weft/core/fork.hpp"
 #endif
 
 namespace weft::detail::inline WEFT_CONFIG {
@@ -19,7 +21,7 @@ class Shared {
   void set(T value) { value_ = value; }
   T increment() { return ++value_; }
   T decrement() { return --value_; }
-  void set_if_zero(T value) { value_ = value_ == 0 ? value : value_; }
+  void set_if_zero(T value) { value_ = value_ == T{} ? value : value_; }
 
  private:
   T value_;
@@ -29,6 +31,8 @@ struct Mutex {
   void lock() {}
   void unlock() {}
 };
+
+using InnermostMutex = Mutex;
 
 #else
 
@@ -42,7 +46,7 @@ class Shared {
   T decrement() { return value_.fetch_sub(1, std::memory_order_acq_rel) - 1; }
 
   void set_if_zero(T value) {
-    T zero = 0;
+    T zero{};
     value_.compare_exchange_strong(zero, value);
   }
 
@@ -56,26 +60,42 @@ class Shared {
 };
 
 // <mutex> would add a tenth to the time that a small program takes to compile.
+// A forked child finds it free, though what it guards may be half changed: the holder leaves its process's generation
+// in the state, and that of an ancestor counts for nothing.
 class Mutex {
  public:
   void lock() {
-    int expected = free;
-    if (!state_.compare_exchange_strong(expected, held, std::memory_order_acquire)) wait();
+    unsigned expected = free;
+    if (!state_.compare_exchange_strong(expected, held_here(), std::memory_order_acquire)) wait();
   }
 
   void unlock() {
-    if (state_.exchange(free, std::memory_order_release) == contended) state_.notify_one();
+    if ((state_.exchange(free, std::memory_order_release) & contended) != 0) state_.notify_one();
   }
 
  private:
+  unsigned held_here() const { return *generation_ << 2U | held; }
+
   WEFT_COLD void wait() {
-    while (state_.exchange(contended, std::memory_order_acquire) != free) state_.wait(contended);
+    const unsigned awaited = held_here() | contended;
+    while ((state_.exchange(awaited, std::memory_order_acquire) | contended) == awaited) state_.wait(awaited);
   }
 
-  static constexpr int free = 0;
-  static constexpr int held = 1;
-  static constexpr int contended = 2;
-  std::atomic<int> state_{free};
+  static constexpr unsigned free = 0;
+  static constexpr unsigned held = 1;
+  static constexpr unsigned contended = 2;
+  std::atomic<unsigned> state_{free};
+  const unsigned* generation_ = &process_generation;  // a plug-in may have a count of its own
+};
+
+// A fork waits for it, so the child finds whole what it guards. Its holder must not take, make or destroy another.
+class InnermostMutex : public Mutex {
+  static void hold_across(void* mutex, ForkStage stage) {
+    auto& self = *static_cast<InnermostMutex*>(mutex);
+    stage == ForkStage::before ? self.lock() : self.unlock();
+  }
+
+  ForkWatch watch_{this, hold_across};
 };
 
 #endif

@@ -31,7 +31,7 @@ struct CpuOptions {
   /// With an `executor`, 0 is all of its threads.
   int threads = 0;
 
-  /// The application's own threads. It must outlive the device's last op.
+  /// The application's own threads. It must outlive the device's last op. A forked child's copy of the device drops it.
   Executor* executor = nullptr;
 
   /// Bytes that hold the device and everything on it, in place of the heap. They must outlive both.
@@ -160,6 +160,16 @@ struct CpuState : DeviceState {
     }
   }
 
+#ifndef WEFT_FREESTANDING
+  // The application's threads are not in a forked child. Weft's own executor sees to that by itself.
+  static void at_fork(void* device, ForkStage stage) {
+    auto& state = *static_cast<CpuState*>(device);
+    if (stage != ForkStage::in_child || state.own_executor != nullptr) return;
+    state.context.executor = nullptr;
+    state.context.threads = 1;
+  }
+#endif
+
   void choose_matmul(MatmulProvider provider) {
     if (provider == MatmulProvider::weft) return;
 #ifdef WEFT_PRECOMPILED
@@ -187,6 +197,9 @@ struct CpuState : DeviceState {
   kernels::Isa isa = kernels::Isa::baseline;
   Executor* own_executor = nullptr;
   bool on_heap = false;
+#ifndef WEFT_FREESTANDING
+  ForkWatch fork_watch{this, at_fork};
+#endif
 };
 
 }  // namespace weft::detail::inline WEFT_CONFIG
@@ -209,7 +222,9 @@ WEFT_COLD inline Cpu::Cpu(const CpuOptions& options) {
 }
 
 inline int Cpu::threads() const {
-  return state_.get() != nullptr ? static_cast<detail::CpuState*>(state_.get())->context.threads : 1;
+  const auto* state = static_cast<const detail::CpuState*>(state_.get());
+  if (state == nullptr) return 1;
+  return state->own_executor != nullptr ? state->own_executor->threads() : state->context.threads;
 }
 
 }  // namespace weft::inline WEFT_CONFIG

@@ -5,44 +5,40 @@
 
 namespace weft::detail::inline WEFT_CONFIG {
 
-#ifdef WEFT_FREESTANDING
+// It holds a reference and never gives it up at exit, so that any destructor may still use the device.
+WEFT_SHARED inline Shared<DeviceState*> default_state;
 
-// A bare pointer that holds a reference, since an object would need a destructor at exit.
-inline DeviceState* default_state = nullptr;
-
-#else
-
-WEFT_SHARED inline Cpu& default_cpu() {
-  static Cpu device;
-  return device;
+// Threads that race each make one, and the first is kept. A lock here could be found held by a forked child.
+WEFT_COLD inline void make_default_device() {
+  const Cpu device;
+  DeviceState* state = state_of(device);
+  if (state == nullptr) return;
+  state->references.increment();
+  default_state.set_if_zero(state);
+  if (default_state.get() != state) state->references.decrement();
 }
-
-#endif
 
 }  // namespace weft::detail::inline WEFT_CONFIG
 
 namespace weft::inline WEFT_CONFIG {
 
-/// The device of calls that name none: a `Cpu` with the default options, made at its first use.
-/// With WEFT_FREESTANDING it has no memory until `set_default_device` is called.
+/// The device of calls that name none: a `Cpu` with the default options, made at its first use. It outlives every
+/// static object. With WEFT_FREESTANDING it has no memory until `set_default_device` is called.
 inline Cpu default_device() {
-#ifdef WEFT_FREESTANDING
-  return detail::Access::make<Cpu>(detail::default_state);
-#else
+#ifndef WEFT_FREESTANDING
   if (detail::DeviceState* sample = detail::thread_streams.sample) return detail::Access::make<Cpu>(sample);
-  return detail::default_cpu();
+  if (detail::default_state.get() == nullptr) detail::make_default_device();
 #endif
+  return detail::Access::make<Cpu>(detail::default_state.get());
 }
 
 /// Replaces the default device. No other thread may use the default device during the call.
 inline void set_default_device(const Cpu& device) {
-#ifdef WEFT_FREESTANDING
-  detail::DeviceState* old = std::exchange(detail::default_state, detail::state_of(device));
-  if (detail::default_state != nullptr) detail::default_state->references.increment();
+  detail::DeviceState* old = detail::default_state.get();
+  detail::DeviceState* state = detail::state_of(device);
+  if (state != nullptr) state->references.increment();
+  detail::default_state.set(state);
   if (old != nullptr) detail::DeviceState::drop(*old);
-#else
-  detail::default_cpu() = device;
-#endif
 }
 
 }  // namespace weft::inline WEFT_CONFIG

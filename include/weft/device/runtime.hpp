@@ -18,10 +18,14 @@ struct Setting {
 // The best instruction set of this processor, unless WEFT_ISA names a lower one.
 Setting<kernels::Isa> chosen_isa() noexcept;
 
-// The cores that the process may run on, unless WEFT_NUM_THREADS says otherwise. 1 without oneTBB.
+// The cores that the process may run on. 1 without oneTBB.
+int available_cores() noexcept;
+
+// Those, unless WEFT_NUM_THREADS says otherwise.
 Setting<int> default_threads() noexcept;
 
-// Null without oneTBB. No thread starts until the executor first runs.
+// Null without oneTBB. No thread starts until the executor first runs. In a child that is forked after that, every
+// executor has one thread.
 Executor* make_executor(int threads) noexcept;
 void destroy_executor(Executor* executor) noexcept;
 

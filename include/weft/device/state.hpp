@@ -54,7 +54,7 @@ class HostMemory {
   }
 
  private:
-  Mutex mutex_;
+  InnermostMutex mutex_;
   Arena arena_;
 #ifdef WEFT_FREESTANDING
   MemoryStats& counters() { return arena_.stats(); }
