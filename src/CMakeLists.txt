@@ -2,6 +2,11 @@
 
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
+# A project that adds Weft as a subdirectory keeps its -ffast-math, or any part of it, to itself.
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fno-fast-math>
+  $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-allow-store-data-races>)
+string(REGEX REPLACE "--?use_fast_math" "" CMAKE_CUDA_FLAGS "${CMAKE_CUDA_FLAGS}")
+
 file(GLOB runtime_sources CONFIGURE_DEPENDS cpu/*.cpp cpu/*.hpp)
 add_library(weft STATIC ${runtime_sources})
 add_library(weft::weft ALIAS weft)

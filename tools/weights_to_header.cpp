@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <filesystem>
-#include <weft/io/weights.hpp>
+#include <weft/weft.hpp>
 
 namespace {
 

@@ -1,6 +1,10 @@
 // All of Weft that the configuration has, but for the bridges to Eigen and DLPack.
 #pragma once
 
+#include "weft/core/macros_off.hpp"
+
+#include "weft/core/fast_math_off.hpp"
+
 // First, so that a diagnostic in one of these has a short chain of includes.
 #include "weft/ops/primitives.hpp"
 
@@ -93,3 +97,6 @@
 #ifdef WEFT_PRECOMPILED
 #include "weft/training/fit.hpp"
 #endif
+
+#include "weft/core/fast_math_on.hpp"
+#include "weft/core/macros_on.hpp"

@@ -4,6 +4,10 @@
 
 #include "weft/kernels/context.hpp"
 
+#if WEFT_FAST_MATH
+#error "-ffast-math, or a part of it, was set on one of Weft's own targets: set it on your targets or on a directory"
+#endif
+
 namespace weft::detail::kernels::inline WEFT_RELEASE {
 
 template <Isa Set, class Kernel>

@@ -4,6 +4,10 @@ set(here ${CMAKE_CURRENT_SOURCE_DIR})
 
 add_test(NAME project.layers COMMAND ${here}/check_layers ${PROJECT_SOURCE_DIR}/include/weft)
 
+add_test(NAME project.macros COMMAND ${here}/check_macros ${PROJECT_SOURCE_DIR}/include ${CMAKE_CXX_COMPILER}
+  "-I$<JOIN:$<TARGET_PROPERTY:Eigen3::Eigen,INTERFACE_INCLUDE_DIRECTORIES>,;-I>"
+  "-I$<JOIN:$<TARGET_PROPERTY:dlpack::dlpack,INTERFACE_INCLUDE_DIRECTORIES>,;-I>" COMMAND_EXPAND_LISTS)
+
 set(object_lists "")
 foreach(isa IN LISTS instruction_sets)
   list(APPEND object_lists "$<JOIN:$<TARGET_OBJECTS:weft_${isa}>,|>")
@@ -27,6 +31,7 @@ weft_program_test(api.capture.precompiled ${api}/capture.cpp weft::weft)
 weft_program_test(api.modules.precompiled ${api}/modules.cpp weft::weft)
 weft_program_test(project.no_exceptions no_exceptions.cpp weft::weft -fno-exceptions)
 weft_program_test(project.out_of_memory out_of_memory.cpp weft::weft)
+weft_program_test(project.beside_macros beside_macros.cpp weft::weft)
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md)
 file(READ ${PROJECT_SOURCE_DIR}/README.md readme)
@@ -91,6 +96,21 @@ foreach(program tensors modules agent capture no_heap resume)
     ${here}/build_and_run ${api}/${program}.cpp ${WEFT_${other}}
     -std=c++20 -I ${PROJECT_SOURCE_DIR}/include ${WEFT_WARNINGS} -Werror ${${program}_flags})
 endforeach()
+
+add_executable(project_strict_math fast_math.cpp)
+target_link_libraries(project_strict_math PRIVATE weft::weft)
+weft_build_quickly(project_strict_math)
+
+function(weft_fast_math_test name compiler)
+  weft_compiler_test(fast_math.${name} ${compiler} ${here}/check_fast_math $<TARGET_FILE:project_strict_math>
+    ${here}/build_and_run ${here}/fast_math.cpp ${compiler}
+    -std=c++20 -I ${PROJECT_SOURCE_DIR}/include ${WEFT_WARNINGS} -Werror ${ARGN})
+endfunction()
+
+weft_fast_math_test(gcc ${WEFT_GCC} -O2 -ffast-math)
+weft_fast_math_test(clang ${WEFT_CLANG} -O2 -ffast-math)
+# Clang defines no macro for these.
+weft_fast_math_test(clang.parts ${WEFT_CLANG} -O2 -march=native -funsafe-math-optimizations -fno-honor-nans)
 
 function(weft_diagnostic_test name)
   weft_compiler_test(diagnostic.${name} ${WEFT_GCC}

@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "weft/core/fast_math.hpp"
+
 #define WEFT_VERSION_MAJOR 0
 #define WEFT_VERSION_MINOR 2
 #define WEFT_VERSION_PATCH 0

@@ -45,6 +45,32 @@ inline constexpr T highest = std::numeric_limits<T>::max();
 template <class T>
 inline constexpr T lowest = std::numeric_limits<T>::lowest();
 
+// A number's bits without the sign. Unlike a comparison, no compiler's -ffast-math can reason them away.
+template <class T>
+WEFT_INLINE constexpr auto magnitude_bits(const T& value) {
+  static_assert(is_real<T>);
+  auto bits = __builtin_bit_cast(std::conditional_t<sizeof(T) == 8, std::uint64_t, std::uint32_t>, value);
+#if WEFT_FAST_MATH && defined(__clang__)
+  if (!__builtin_is_constant_evaluated()) [&] { asm("" : "+r"(bits)); }();
+#endif
+  return bits << 1U >> 1U;
+}
+
+template <class T>
+WEFT_INLINE constexpr bool is_nan(const T& value) {
+  return magnitude_bits(value) > magnitude_bits(T{infinity<T>});
+}
+
+template <class T>
+WEFT_INLINE constexpr bool is_infinite(const T& value) {
+  return magnitude_bits(value) == magnitude_bits(T{infinity<T>});
+}
+
+template <class T>
+WEFT_INLINE constexpr bool is_finite(const T& value) {
+  return magnitude_bits(value) < magnitude_bits(T{infinity<T>});
+}
+
 // PyTorch's name for T.
 template <class T>
 constexpr const char* dtype_name() {
@@ -61,6 +87,9 @@ constexpr const char* dtype_name() {
 // A static_cast that is defined for every value: a float outside an integer's range saturates, and NaN gives 0.
 template <class To, class From>
 WEFT_INLINE constexpr To convert(From value) {
+  if constexpr (WEFT_FAST_MATH && is_real<From> && std::is_integral_v<To>) {
+    if (is_nan(value)) return std::is_same_v<To, bool>;
+  }
   if constexpr (std::is_same_v<To, From>) {
     return value;
   } else if constexpr (is_half<From>) {

@@ -41,7 +41,7 @@ class Buckets final : public PassObserver {
 
   // False after an error.
   WEFT_NOINLINE bool begin(double weight) {
-    if (!(weight >= 0 && weight < infinity<double>)) {
+    if (!is_finite(weight) || weight < 0) {
       return fail(ErrorCode::invalid_argument, op, ": the weight is ", weight, ", and must be finite and at least 0");
     }
     if (std::exchange(is_under_way_, true)) abandon_exchanges(group_);

@@ -1,7 +1,11 @@
 // Tensors to and from other libraries through DLPack, with no copy. It needs <dlpack/dlpack.h>, 0.6 or later.
 #pragma once
 
+#include "weft/core/macros_off.hpp"
+
 #include <dlpack/dlpack.h>
+
+#include "weft/core/fast_math_off.hpp"
 
 #include "weft/tensor/wrap.hpp"
 
@@ -134,3 +138,6 @@ auto from_dlpack(DLManagedTensor* managed, const FromDLPackOptions& options = {}
 }
 
 }  // namespace weft::inline WEFT_CONFIG
+
+#include "weft/core/fast_math_on.hpp"
+#include "weft/core/macros_on.hpp"

@@ -1,7 +1,11 @@
 // Tensors as Eigen maps, and Eigen's matrices as tensors, with no copy. It needs <Eigen/Core>.
 #pragma once
 
+#include "weft/core/macros_off.hpp"
+
 #include <Eigen/Core>
+
+#include "weft/core/fast_math_off.hpp"
 
 #include "weft/tensor/wrap.hpp"
 
@@ -117,3 +121,6 @@ auto from_eigen(M&& matrix) {
 }
 
 }  // namespace weft::inline WEFT_CONFIG
+
+#include "weft/core/fast_math_on.hpp"
+#include "weft/core/macros_on.hpp"

@@ -149,7 +149,7 @@ Tensor<S, T, D> nan_to_num(const Tensor<S, T, D>& x, const NanToNumOptions& opti
                             : std::is_same_v<T, bfloat16> ? 0x1.FEp127
                                                           : detail::highest<detail::Wide<T>>;
     const auto limited = [&](double value) {
-      return value > most && value < infinity ? most : value < -most && value > -infinity ? -most : value;
+      return !detail::is_finite(value) ? value : value > most ? most : value < -most ? -most : value;
     };
     const auto bounded =
         where(x == infinity, limited(options.posinf), where(x == -infinity, limited(options.neginf), x));

@@ -34,7 +34,7 @@ Any<T, D> arange_any(const D& device, W start, W end, W step) {
   if (!(step > 0 ? start <= end : step < 0 && start >= end)) return wrong("the step does not lead to the end");
   if constexpr (is_floating<W>) {
     const W steps = (end - start) / step;
-    if (!(steps < static_cast<W>(highest<Index>) / 2) || step * 0 != 0)
+    if (!is_finite(steps) || !is_finite(step) || steps >= static_cast<W>(highest<Index>) / 2)
       return wrong("the numbers must be finite, and few enough");
     const auto whole = static_cast<Index>(steps);
     return progression<T>("arange", device, whole + (static_cast<W>(whole) < steps ? 1 : 0),

@@ -196,12 +196,12 @@ WEFT_NOINLINE Any<T, D> vector_norm_any(const Any<T, D>& x, const Extents& axes,
                                         const VectorNormOptions& options, const char* op = "vector_norm") {
   static_assert(is_floating<T>, "vector_norm: the elements must be floating-point: use cast<float>(x)");
   const double ord = options.ord;
-  const bool needs_element = ord == infinity<double> || ord < 0;
+  const bool needs_element = is_infinite(ord) || ord < 0;
   const Reduced reduced = (needs_element ? check_filled_reduction : check_reduction)(op, node_of(x), axes, keep);
   if (!reduced) return {};
   const auto total = [&](const Any<T, D>& terms) { return sum_over(op, terms, reduced.mask, reduced.extents); };
-  if (ord == infinity<double>) return extreme_any<true>(abs(x), axes, keep);
-  if (ord == -infinity<double>) return extreme_any<false>(abs(x), axes, keep);
+  if (is_infinite(ord) && ord > 0) return extreme_any<true>(abs(x), axes, keep);
+  if (is_infinite(ord)) return extreme_any<false>(abs(x), axes, keep);
   if (ord == 0) return total(abs(sign(x)));
   if (ord == 1) return total(abs(x));
   if (ord < 1) return root_of(total(root_of(abs(x), 1 / ord)), ord);  // `pow` has no finite slope at 0

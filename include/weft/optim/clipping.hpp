@@ -36,7 +36,7 @@ class ChosenGradients {
   WEFT_NOINLINE Values clip_norm(double max_norm, double order) {
     if (!check_limit("max_norm", max_norm)) return {};
     if (!(order > 0)) return fail(ErrorCode::invalid_argument, op_, ": norm_type is ", order, ", and must be above 0");
-    const bool largest = order == infinity<double>;
+    const bool largest = is_infinite(order);
     Values total = filled<Wide<T>>(op_, first_, {}, 0);
     for (const Gradient* gradient : chosen_) {
       const Values x = widened(*gradient);

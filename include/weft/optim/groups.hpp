@@ -25,7 +25,7 @@ constexpr const char* rule_name() {
 }
 
 inline bool check_option(const char* op, const char* name, double value, bool below_one = false) {
-  if (value >= 0 && value < (below_one ? 1 : infinity<double>)) return true;
+  if (is_finite(value) && value >= 0 && (!below_one || value < 1)) return true;
   return fail(ErrorCode::invalid_argument, op, ": ", name, " is ", value, ", and must be at least 0 and ",
               below_one ? "below 1" : "finite");
 }

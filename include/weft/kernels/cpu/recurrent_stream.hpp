@@ -63,9 +63,9 @@ struct ExpRatio {
 
   WEFT_INLINE explicit ExpRatio(V x) {
     constexpr float shift = ExpParts<float, N>::shift;
-    const V shifted = as_rounded(fma(x, K * Logarithms<float>::log2e, shift));
+    const V shifted = fma(x, K * Logarithms<float>::log2e, shift);
     scale = from_bits<float, N>(bits_of(shifted) << fraction_bits<float>);
-    r = fma(as_rounded(shifted - shift), -Logarithms<float>::ln2 / K, x);
+    r = fma(shifted - shift, -Logarithms<float>::ln2 / K, x);
     const V square = r * r;
     even = fma(square, K * K / 10.F, 1);
     slope = fma(square, K * K * K / 120.F, K / 2.F);

@@ -3,16 +3,8 @@
 
 #include <type_traits>
 
-#include "weft/core/dtype.hpp"
-#include "weft/kernels/cpu/isa.hpp"
-
-#if WEFT_VECTOR_BYTES > 0 && defined(__AVX__)
-#include <immintrin.h>
-#elif WEFT_VECTOR_BYTES > 0 && defined(__SSE2__)
-#include <emmintrin.h>
-#elif WEFT_VECTOR_BYTES > 0 && defined(__aarch64__)
-#include <arm_neon.h>
-#endif
+#include "weft/core/intrinsics.hpp"
+#include "weft/kernels/cpu/strict.hpp"
 
 namespace weft::detail::kernels::inline WEFT_ISA {
 
@@ -138,26 +130,62 @@ struct Pack {
     }
   }
 
-  WEFT_INLINE friend Pack operator+(Pack a, Pack b) { return from(Raw(wrapping(a) + wrapping(b))); }
-  WEFT_INLINE friend Pack operator-(Pack a, Pack b) { return from(Raw(wrapping(a) - wrapping(b))); }
-  WEFT_INLINE friend Pack operator*(Pack a, Pack b) { return from(rounded(Raw(wrapping(a) * wrapping(b)))); }
-  WEFT_INLINE friend Pack operator/(Pack a, Pack b) { return from(Raw(a.raw / b.raw)); }
-  WEFT_INLINE friend Pack operator-(Pack a) { return from(Raw(-wrapping(a))); }
+  WEFT_INLINE friend Pack operator+(Pack a, Pack b) {
+    WEFT_IN_ORDER
+    return from(Raw(operand(a) + operand(b)));
+  }
+
+  WEFT_INLINE friend Pack operator-(Pack a, Pack b) {
+    WEFT_IN_ORDER
+    return from(Raw(operand(a) - operand(b)));
+  }
+
+  WEFT_INLINE friend Pack operator*(Pack a, Pack b) {
+    WEFT_IN_ORDER
+    Raw product = Raw(operand(a) * operand(b));
+    if constexpr (hides_products && is_real<T>) hide<T>(product);
+    return from(product);
+  }
+
+  WEFT_INLINE friend Pack operator/(Pack a, Pack b) {
+    WEFT_IN_ORDER
+    if constexpr (ignores_pragma && is_real<T>) asm volatile("" : "+m"(a.raw), "+m"(b.raw));  // no shared reciprocal
+    return from(Raw(a.raw / b.raw));
+  }
+
+  WEFT_INLINE friend Pack operator-(Pack a) {
+    if constexpr (guards_clang && is_real<T>) {
+      return from(__builtin_bit_cast(Raw, a.integers() ^ lowest<SameSize<T>>));
+    } else {
+      return from(Raw(-operand(a)));
+    }
+  }
+
   WEFT_INLINE Pack& operator+=(Pack other) { return *this = *this + other; }
   WEFT_INLINE Pack& operator-=(Pack other) { return *this = *this - other; }
   WEFT_INLINE Pack& operator*=(Pack other) { return *this = *this * other; }
 
-  WEFT_INLINE friend Flags operator==(Pack a, Pack b) { return {typename Flags::Raw(a.raw == b.raw)}; }
-  WEFT_INLINE friend Flags operator!=(Pack a, Pack b) { return {typename Flags::Raw(a.raw != b.raw)}; }
-  WEFT_INLINE friend Flags operator<(Pack a, Pack b) { return {typename Flags::Raw(a.raw < b.raw)}; }
-  WEFT_INLINE friend Flags operator<=(Pack a, Pack b) { return {typename Flags::Raw(a.raw <= b.raw)}; }
+  WEFT_INLINE friend Flags operator==(Pack a, Pack b) {
+    return ordered(a, b, compared<guards_clang>(a) == compared(b));
+  }
+  WEFT_INLINE friend Flags operator<(Pack a, Pack b) { return ordered(a, b, compared(a) < compared(b)); }
+  WEFT_INLINE friend Flags operator<=(Pack a, Pack b) { return ordered(a, b, compared(a) <= compared(b)); }
   WEFT_INLINE friend Flags operator>(Pack a, Pack b) { return b < a; }
   WEFT_INLINE friend Flags operator>=(Pack a, Pack b) { return b <= a; }
+
+  WEFT_INLINE friend Flags operator!=(Pack a, Pack b) {
+    if constexpr (ignores_pragma) return ~(a == b);
+    return {typename Flags::Raw(compared<guards_clang>(a) != compared(b))};
+  }
 
   // The mask's numbers need only be as wide as T, so a comparison of floats can choose between integers.
   template <class U>
   WEFT_INLINE friend Pack where(Mask<U, N> mask, Pack yes, Pack no) {
-    return from(mask.raw ? yes.raw : no.raw);
+    if constexpr (guards_clang && is_real<T>) {
+      return from(__builtin_bit_cast(Raw, mask.raw ? yes.integers() : no.integers()));
+    } else {
+      return from(mask.raw ? yes.raw : no.raw);
+    }
   }
 
   // a * b + c, rounded once where the processor can.
@@ -165,13 +193,17 @@ struct Pack {
     if constexpr (!WEFT_HAS_FMA || !is_real<T>) {
       return a * b + c;
     } else {
-      return from(fused(a.raw, b.raw, c.raw));
+      return from(fused(operand(a), operand(b), operand(c)));
     }
   }
 
  private:
-  WEFT_INLINE static auto wrapping(Pack pack) {
+  WEFT_INLINE auto integers() const { return __builtin_bit_cast(typename Register<SameSize<T>, N>::Type, raw); }
+
+  // Integers are unsigned here, so that they wrap.
+  WEFT_INLINE static auto operand(Pack pack) {
     if constexpr (!std::is_integral_v<T>) {
+      if constexpr (ignores_pragma && is_real<T>) hide<T>(pack.raw);
       return pack.raw;
     } else if constexpr (N == 1) {
       return static_cast<std::make_unsigned_t<decltype(+pack.raw)>>(pack.raw);
@@ -180,25 +212,31 @@ struct Pack {
     }
   }
 
-  // GCC contracts across statements and functions unless a flag stops it, and no flag is asked of users.
-  WEFT_INLINE static Raw rounded(Raw product) {
-#if WEFT_HAS_FMA && !defined(__clang__) && !defined(__CUDACC__) && !defined(WEFT_COMPILING_ISA)
-    if constexpr (is_real<T>) {
-#if defined(__x86_64__)
-      if constexpr (sizeof(Raw) <= __BIGGEST_ALIGNMENT__) asm("" : "+v"(product));
-#elif defined(__aarch64__)
-      asm("" : "+w"(product));
-#elif defined(__arm__)
-      if constexpr (sizeof(T) == 4) asm("" : "+t"(product));
-#else
-      asm("" : "+m"(product));
-#endif
+  template <bool Hides = hides_compared>
+  WEFT_INLINE static Raw compared(Pack pack) {
+    if constexpr (Hides && is_real<T>) hide<T>(pack.raw);
+    return pack.raw;
+  }
+
+  // The result of a comparison that is false beside a NaN.
+  template <class Result>
+  WEFT_INLINE static Flags ordered([[maybe_unused]] Pack a, [[maybe_unused]] Pack b, Result result) {
+    if constexpr (ignores_pragma && is_real<T>) {
+      constexpr auto most = __builtin_bit_cast(SameSize<T>, infinity<T>);
+      constexpr auto magnitude = highest<SameSize<T>>;
+      const auto numbers =
+          ((from(compared(a)).integers() & magnitude) <= most) & ((from(compared(b)).integers() & magnitude) <= most);
+      return {typename Flags::Raw(result & numbers)};
+    } else {
+      return {typename Flags::Raw(result)};
     }
-#endif
-    return product;
   }
 
   WEFT_INLINE static Raw fused(Raw a, Raw b, Raw c) {
+#if WEFT_GUARDS_CLANG && (defined(__FMA__) || defined(__aarch64__))
+#pragma clang fp contract(on) reassociate(off)
+    return a * b + c;
+#else
 #if WEFT_VECTOR_BYTES > 0 && defined(__AVX512F__)
     if constexpr (sizeof(Raw) == 64 && sizeof(T) == 4) return _mm512_fmadd_ps(a, b, c);
     if constexpr (sizeof(Raw) == 64 && sizeof(T) == 8) return _mm512_fmadd_pd(a, b, c);
@@ -219,6 +257,7 @@ struct Pack {
       }
     }
     return result.raw;
+#endif
   }
 };
 

@@ -36,16 +36,6 @@ WEFT_INLINE Pack<T, N> from_bits(Bits<T, N> bits) {
   return Pack<T, N>::from(__builtin_bit_cast(typename Pack<T, N>::Raw, bits));
 }
 
-// Keeps a rounding that -ffast-math would cancel, as in (x + c) - c.
-template <class T, int N>
-WEFT_INLINE Pack<T, N> as_rounded(Pack<T, N> x) {
-#ifdef __FAST_MATH__
-  const volatile typename Pack<T, N>::Raw kept = x.raw;
-  x.raw = kept;
-#endif
-  return x;
-}
-
 // Replaces each lane by `function(lane's number)`.
 template <class T, int N, class Function>
 WEFT_INLINE Pack<T, N> each_lane(Function function) {
@@ -85,10 +75,10 @@ WEFT_INLINE Pack<T, N> zeros_like(Pack<T, N> /*x*/) {
 
 template <class T, int N>
 WEFT_INLINE Pack<T, N> abs(Pack<T, N> x) {
-  if constexpr (std::is_same_v<T, float> && N == 1) {  // one instruction, where a mask would move between registers
-    return Pack<T, N>::from(__builtin_fabsf(x.raw));
+  if constexpr (std::is_same_v<T, float> && N == 1 && !guards_clang) {
+    return Pack<T, N>::from(__builtin_fabsf(x.raw));  // one instruction, where a mask would move between registers
   } else if constexpr (is_real<T>) {
-    return from_bits<T, N>(bits_of(x) & ~bits_of(Pack<T, N>(-T{0})));
+    return from_bits<T, N>(bits_of(x) & static_cast<Bits<T, 1>>(highest<SameSize<T>>));
   } else {
     return where(x < 0, -x, x);
   }
@@ -109,12 +99,14 @@ WEFT_INLINE Pack<T, N> copysign(Pack<T, N> magnitude, Pack<T, N> sign) {
 template <class T, int N>
 WEFT_INLINE Pack<T, N> at_least(Pack<T, N> x, PackOrNumber<T, N> bound) {
 #if WEFT_VECTOR_BYTES > 0 && defined(__AVX512F__)
-  if constexpr (std::is_same_v<T, float> && N == 16) {
+  if constexpr (std::is_same_v<T, float> && N == 16 && !guards_clang) {
     return Pack<T, N>::from(_mm512_maskz_max_ps(0xFFFF, bound.raw, x.raw));
   }
 #endif
 #if WEFT_VECTOR_BYTES > 0 && defined(__AVX__)
-  if constexpr (std::is_same_v<T, float> && N == 8) return Pack<T, N>::from(_mm256_max_ps(bound.raw, x.raw));
+  if constexpr (std::is_same_v<T, float> && N == 8 && !guards_clang) {
+    return Pack<T, N>::from(_mm256_max_ps(bound.raw, x.raw));
+  }
 #endif
   return where(x < bound, bound, x);
 }
@@ -122,12 +114,14 @@ WEFT_INLINE Pack<T, N> at_least(Pack<T, N> x, PackOrNumber<T, N> bound) {
 template <class T, int N>
 WEFT_INLINE Pack<T, N> at_most(Pack<T, N> x, PackOrNumber<T, N> bound) {
 #if WEFT_VECTOR_BYTES > 0 && defined(__AVX512F__)
-  if constexpr (std::is_same_v<T, float> && N == 16) {
+  if constexpr (std::is_same_v<T, float> && N == 16 && !guards_clang) {
     return Pack<T, N>::from(_mm512_maskz_min_ps(0xFFFF, bound.raw, x.raw));
   }
 #endif
 #if WEFT_VECTOR_BYTES > 0 && defined(__AVX__)
-  if constexpr (std::is_same_v<T, float> && N == 8) return Pack<T, N>::from(_mm256_min_ps(bound.raw, x.raw));
+  if constexpr (std::is_same_v<T, float> && N == 8 && !guards_clang) {
+    return Pack<T, N>::from(_mm256_min_ps(bound.raw, x.raw));
+  }
 #endif
   return where(bound < x, bound, x);
 }
@@ -148,7 +142,8 @@ template <class T, int N>
 WEFT_INLINE Pack<T, N> round(Pack<T, N> x) {
   if constexpr (is_real<T>) {
     const Pack<T, N> size = abs(x);
-    return where(size < first_whole<T>, copysign(as_rounded(size + first_whole<T>) - first_whole<T>, x), x);
+    const Pack<T, N> shifted = size + first_whole<T>;
+    return where(size < first_whole<T>, copysign(shifted - first_whole<T>, x), x);
   } else {
     return x;
   }
@@ -174,6 +169,16 @@ template <class T, int N>
 WEFT_INLINE Pack<T, N> sqrt(Pack<T, N> x) {
   [[maybe_unused]] constexpr int bytes = sizeof(x.raw);
   constexpr bool single = sizeof(T) == 4;
+#if WEFT_GUARDS_CLANG && defined(__x86_64__)  // It would turn the builtin into an estimate, which is NaN at infinity.
+#ifdef __AVX__
+  if constexpr (single && N == 1) asm("vsqrtss %0, %0, %0" : "+v"(x.raw));
+  if constexpr (single && bytes >= 16 && bytes <= widest_register) asm("vsqrtps %0, %0" : "+v"(x.raw));
+#else
+  if constexpr (single && N == 1) asm("sqrtss %0, %0" : "+x"(x.raw));
+  if constexpr (single && bytes == 16) asm("sqrtps %0, %0" : "+x"(x.raw));
+#endif
+  if constexpr (single && bytes != 8 && bytes <= widest_register) return x;
+#endif
 #if WEFT_VECTOR_BYTES > 0 && defined(__AVX512F__)
   if constexpr (bytes == 64 && single) return Pack<T, N>::from(_mm512_maskz_sqrt_ps(0xFFFF, x.raw));
   if constexpr (bytes == 64 && !single) return Pack<T, N>::from(_mm512_maskz_sqrt_pd(0xFF, x.raw));

@@ -32,9 +32,9 @@ struct ExpParts {
   V r;
   V slope;
 
-  WEFT_INLINE explicit ExpParts(V x) : shifted(as_rounded(fma(x, Logarithms<T>::log2e, shift))) {
-    const V n = as_rounded(shifted - shift);
-    r = fma(n, -Logarithms<T>::ln2_low, as_rounded(fma(n, -Logarithms<T>::ln2_high, x)));
+  WEFT_INLINE explicit ExpParts(V x) : shifted(fma(x, Logarithms<T>::log2e, shift)) {
+    const V n = shifted - shift;
+    r = fma(n, -Logarithms<T>::ln2_low, fma(n, -Logarithms<T>::ln2_high, x));
     if constexpr (sizeof(T) == 4) {
       slope = polynomial(r, 1, 0.5F, 0.16666543F, 0.04166628F, 0.008366602F, 0.0013946479F);
     } else {
@@ -157,8 +157,8 @@ WEFT_HOST_DEVICE Pack<T, N> log10(Pack<T, N> x) {
 
 template <class T, int N>
 WEFT_HOST_DEVICE Pack<T, N> log1p(Pack<T, N> x) {
-  const Pack<T, N> sum = as_rounded(1 + x);
-  const Pack<T, N> lost = where((sum > 0) & (sum < 0x1p60F), (x - as_rounded(sum - 1)) / sum, 0);
+  const Pack<T, N> sum = 1 + x;
+  const Pack<T, N> lost = where((sum > 0) & (sum < 0x1p60F), (x - (sum - 1)) / sum, 0);
   return where(sum == 1, x, log(sum) + lost);
 }
 

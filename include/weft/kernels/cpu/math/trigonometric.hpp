@@ -10,12 +10,12 @@ namespace weft::detail::kernels::inline WEFT_ISA {
 template <int N>
 WEFT_HOST_DEVICE inline Pack<float, N> near_turned_sine(Pack<float, N> x, unsigned quarters) {
   using V = Pack<float, N>;
-  const V shifted = as_rounded(fma(x, 0.63661977F, rounding_shift<float>));
-  const V n = as_rounded(shifted - rounding_shift<float>);
+  const V shifted = fma(x, 0.63661977F, rounding_shift<float>);
+  const V n = shifted - rounding_shift<float>;
   constexpr float parts[] = {0x1.92p0F, 0x1.fb8p-12F, -0x1.5ep-23F, 0x1.0b8p-34F, -0x1.cf72cep-45F};
   V r = x;
   WEFT_UNROLL
-  for (const float part : parts) r = as_rounded(fma(n, -part, r));
+  for (const float part : parts) r = fma(n, -part, r);
 
   const V z = r * r;
   const V sine = fma(r * z, polynomial(z, -0.16666655F, 0.008332167F, -0.00019515656F), r);
