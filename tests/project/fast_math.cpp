@@ -48,6 +48,13 @@ void show_reductions(const Floats& x, const Floats& infinity) {
   SHOW(vector_norm(pairs, 1, false, {.ord = infinity.item()}));
 }
 
+// Only the results that read the infinity through a tap that is not 0 may have it.
+void show_windows(const Cpu& dev, float infinity, float nan) {
+  const Floats image = reshape(tensor(dev, {1.F, 2.F, 3.F, infinity, 5.F, 6.F, 7.F, 8.F, nan, 9.F}), {1, 1, 10});
+  SHOW(conv1d(image, reshape(tensor(dev, {1.F, 0.F, -2.F}), {1, 1, 3}), {}, {.padding = 1}));
+  SHOW(max_pool1d(image, {.kernel_size = 2}));
+}
+
 void show_training(const Cpu& dev, float nan) {
   auto layer = build(dev, nn::Linear<1, 1>{});
   optim::SGD sgd(layer, {.lr = 0.1});
@@ -71,6 +78,7 @@ int main() {
                                 1e-9F, 0.3F, 1.F, 2.5F, 3.F, 3.1F, 21.F, 100.F, 3e9F, nan, infinity});
   show_elementwise(x);
   show_reductions(x, full(dev, {1}, infinity));
+  show_windows(dev, infinity, nan);
   show_training(dev, nan);
 #if defined(__FAST_MATH__) && defined(__OPTIMIZE__)
   if ((from_bits(0x3F800000) + 1e9F) - 1e9F != 1) std::printf("the program has lost its own flags: 1\n");

@@ -39,11 +39,6 @@ class Figures {
   std::vector<double> sums_;  // then the weight
 };
 
-// By its bits, so that it holds under -ffast-math too.
-inline bool is_finite(double value) { return (__builtin_bit_cast(std::uint64_t, value) >> 52U & 0x7FFU) != 0x7FFU; }
-
-inline bool is_nan(double value) { return __builtin_bit_cast(std::uint64_t, value) << 1U > 0x7FFULL << 53U; }
-
 // The loss and the metrics of a batch, as a tuple of tensors. The first call adds the metrics' names to the loss's.
 auto measure(auto& objective, std::vector<std::string>& names, const auto&... batch) {
   auto result = objective(batch...);

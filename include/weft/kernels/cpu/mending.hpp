@@ -11,26 +11,18 @@
 
 namespace weft::detail::kernels::inline WEFT_ISA {
 
-// The bits without the sign. They order numbers by size, with NaN above infinity, under any compiler flags.
-template <class T>
-WEFT_INLINE Bits<T, 1> size_bits(T x) {
-  return __builtin_bit_cast(Bits<T, 1>, x) << 1;
-}
-
-template <class T>
-inline constexpr Bits<T, 1> infinite_size = ~Bits<T, 1>{0} << (fraction_bits<T> + 1);
-
 template <class T>
 WEFT_INLINE bool needs_mending(T x) {
-  return size_bits(x) >= infinite_size<T>;
+  return !is_finite(x);
 }
 
 template <class T>
 WEFT_NOINLINE bool any_needs_mending(const T* from, Index count) {
   using Word = Bits<T, 1>;
+  constexpr Word exponent = __builtin_bit_cast(Word, infinity<T>);
   Bits<T, lanes<T>> carries{};  // only a full exponent carries into the sign
   for_each_vector<T>(count, [&](Index at, auto some) {
-    carries |= (bits_of(load(from + at, some)) & (infinite_size<T> >> 1)) + (Word{1} << fraction_bits<T>);
+    carries |= (bits_of(load(from + at, some)) & exponent) + (Word{1} << fraction_bits<T>);
   });
   Word words[lanes<T>];
   __builtin_memcpy(words, &carries, sizeof words);
@@ -62,7 +54,6 @@ class PlainSum {
   explicit PlainSum(const Correlation<T>* job = nullptr) : job_(job) {}
 
   WEFT_NOINLINE T operator()(const Operand& a, const Operand& b, const Four& extents, T start) {
-    const auto is_nan = [](double x) { return size_bits(x) > infinite_size<double>; };
     const auto line = [&](Index number) {
       const Four place{{number / extents[2] / extents[1], number / extents[2] % extents[1], number % extents[2], 0}};
       const T* const left = a.data + (a.offset + place.dot(a.steps));
