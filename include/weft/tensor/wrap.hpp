@@ -1,7 +1,7 @@
 // Tensors over the caller's own memory, with no copy. The memory must outlive the tensor and its views.
 //
-// Const memory cannot be written and is never copied, so it must not change while a tape holds it. Other memory
-// may change at any time, so a tape copies what it saves of it.
+// Const memory cannot be written and is never copied: a backward pass fails if it has changed since the tape saved it.
+// Other memory may change at any time, so a tape copies what it saves of it.
 #pragma once
 
 #include "weft/tensor/creation.hpp"
