@@ -52,7 +52,7 @@ void show_reductions(const Floats& x, const Floats& infinity) {
 void show_windows(const Cpu& dev, float infinity, float nan) {
   const Floats image = reshape(tensor(dev, {1.F, 2.F, 3.F, infinity, 5.F, 6.F, 7.F, 8.F, nan, 9.F}), {1, 1, 10});
   SHOW(conv1d(image, reshape(tensor(dev, {1.F, 0.F, -2.F}), {1, 1, 3}), {}, {.padding = 1}));
-  SHOW(max_pool1d(image, {.kernel_size = 2}));
+  SHOW(max_pool1d(image, 2));
 }
 
 void show_training(const Cpu& dev, float nan) {

@@ -200,6 +200,7 @@ void visit_nodes(const X& holder, const NodeVisitor& visitor, const Path* path =
     });
   } else if constexpr (IsVariant<X>) {
     Alternatives<X>::choose(holder.index(), [&](auto number) {
+      using std::get;  // Clang 14 otherwise takes it for no template
       const auto& item = get<decltype(number)::value>(holder);
       if constexpr (HoldsTensors<std::remove_cvref_t<decltype(item)>>) visit_nodes(item, visitor, path);
     });
