@@ -149,7 +149,9 @@ struct Pack {
 
   WEFT_INLINE friend Pack operator/(Pack a, Pack b) {
     WEFT_IN_ORDER
+#if WEFT_GUARDS_CLANG
     if constexpr (ignores_pragma && is_real<T>) asm volatile("" : "+m"(a.raw), "+m"(b.raw));  // no shared reciprocal
+#endif
     return from(Raw(a.raw / b.raw));
   }
 
