@@ -55,7 +55,6 @@ class StepGuard {
   // Before the first step. A buffer that starts with infinities, as a running minimum does, may keep them.
   void start(const Handle& parameter) {
     zero_ = filled<Wide<T>>(op, from_handle<T, D>(parameter), {}, 0);
-    halted_ = clone(zero_);
     for_each_buffer([&]<class X>(Kept& kept, const Path*, [[maybe_unused]] const X& buffer) {
       if constexpr (is_floating<ElementOf<X>>) kept.is_unbounded = !is_finite(sum_of(buffer, false).item());
     });
@@ -126,6 +125,10 @@ class StepGuard {
     if (!sums.valid()) return static_cast<void>(table.failed = true);
     const NoGrad pause;
     const ErrorWatch errors;
+    if (!halted_.valid()) {
+      const Uncaptured once;
+      halted_ = clone(zero_);
+    }
     halted_ += sum(sums * 0);
     const Any<bool, D> skip = isnan(halted_);
     table.overflowed = handle_of(table.overflowed ? skip | from_handle<bool, D>(table.overflowed) : skip);
@@ -149,6 +152,7 @@ class StepGuard {
   // What was not finite in a step, or nothing. Clipping spreads one gradient's NaN over all.
   template <class Optimizer>
   Text explain(const Optimizer& optimizer, const Sums& sums, bool clips) {
+    if (!halted_.valid() && !has_halted_) return {};  // the host has read them already
     const Index bad = first_bad(sums);
     if (bad == sums.numel()) return {};
     if (bad == loss_slot) return "the loss is not finite";
@@ -274,14 +278,17 @@ class StepGuard {
   WEFT_NOINLINE void put_squares(const Sums& sums, Index slot, const Handle& gradient) const {
     const Sums x = cast<Wide<T>>(from_handle<T, D>(gradient));
     if (!x.valid() || x.numel() == 0) return;
-    const kernels::Reduction over = plan_over(layout_of(x), axes_mask({}, x.rank()));
+    const Layout& layout = layout_of(x);
+    const kernels::Reduction over =
+        is_dense(layout) ? kernels::Reduction{{Extents{1}, Extents{0}}, Extents{0}, {Extents{x.numel()}, Extents{1}}}
+                         : plan_over(layout, axes_mask({}, x.rank()));
     launch(sums, op, kernels::SquaredDeviation<Wide<T>>{data_of(x), data_of(zero_), data_of(sums) + slot, over, 1});
   }
 
   Models models_;
   std::vector<Kept> kept_;
   Sums zero_;
-  Sums halted_;              // 0, and NaN from the first bad step on
+  Sums halted_;              // where the device decides: 0, and NaN from the first bad step on
   bool has_halted_ = false;  // the same, where the host decides
   bool is_in_step_ = false;
 };
