@@ -137,6 +137,7 @@ struct Pack {
 
   WEFT_INLINE friend Pack operator-(Pack a, Pack b) {
     WEFT_IN_ORDER
+    if constexpr (ignores_pragma && is_real<T>) hide<T>(b.raw);  // once more than `a`, or x - x would be taken for 0
     return from(Raw(operand(a) - operand(b)));
   }
 
@@ -226,9 +227,9 @@ struct Pack {
     if constexpr (ignores_pragma && is_real<T>) {
       constexpr auto most = __builtin_bit_cast(SameSize<T>, infinity<T>);
       constexpr auto magnitude = highest<SameSize<T>>;
-      const auto numbers =
-          ((from(compared(a)).integers() & magnitude) <= most) & ((from(compared(b)).integers() & magnitude) <= most);
-      return {typename Flags::Raw(result & numbers)};
+      const auto a_is_number = (from(compared(a)).integers() & magnitude) <= most;
+      const auto b_is_number = (from(compared(b)).integers() & magnitude) <= most;
+      return {typename Flags::Raw(result & a_is_number & b_is_number)};
     } else {
       return {typename Flags::Raw(result)};
     }
