@@ -264,6 +264,7 @@ constexpr int hiders_around =
 
 static_assert(hiders_around<nn::Linear<>> == 12 && hiders_around<nn::Param<Shape<2>>> == 12);
 static_assert(hiders_around<nn::ReLU> == 12 && hiders_around<nn::Dropout> == 12 && hiders<Derived, Gain> == 2);
+static_assert(hiders<Behind<Behind<nn::Dropout>>> == 1 && hiders<Behind<Behind<int>>> == 0);
 static_assert(hiders_around<double> == 0 && hiders_around<Tree> == 0 && hiders_around<Floats> == 0);
 static_assert(hiders<Behind<std::any>, Behind<std::function<void(nn::ReLU)>>, std::shared_ptr<Built<Tied>>,
                      std::shared_ptr<struct Incomplete>, Behind<char[500]>, void (*)(nn::ReLU)> == 0);

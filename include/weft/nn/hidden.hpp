@@ -20,19 +20,24 @@ concept DescribesTensor = requires {
 template <class F, class... Outer>
 constexpr bool hides_description();
 
-// Both initialize one field of an aggregate. The second refuses a field that hides a description.
+// Both initialize one field of an aggregate. The second refuses a field that hides a description. They are never
+// called, but clang asks for a body where the field has internal linkage.
 struct AnyField {
   template <class F>
-  operator F() const;
+  operator F() const {
+    __builtin_trap();
+  }
 };
 
 template <class... Outer>
 struct PlainField {
   template <class F>
-  requires(!hides_description<F, Outer...>()) operator F() const;
+  requires(!hides_description<F, Outer...>()) operator F() const { __builtin_trap(); }
 
+ private:
+  // Were it deleted, clang would go on to the first field of an F that is an aggregate.
   template <class F>
-  requires(hides_description<F, Outer...>()) operator F() const = delete;
+  requires(hides_description<F, Outer...>()) operator F() const { __builtin_trap(); }
 };
 
 template <class F, class... Fields>
