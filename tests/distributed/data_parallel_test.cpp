@@ -188,6 +188,12 @@ TEST_F(Parallel, AGradientIsMissingOnlyIfNoRankHasIt) {
   EXPECT_THAT(values(gradients[tensors[0]]), near({1, 1}));
   EXPECT_THAT(values(gradients[tensors[1]]), near({1.0 / group_.size(), 1.0 / group_.size()}));
   EXPECT_FALSE(gradients.contains(tensors[2]));
+  const auto checked = capture(pass);
+  for (int call = 0; call < 4; ++call) {
+    const Gradients again = checked();
+    EXPECT_EQ(values(again[tensors[1]]), values(gradients[tensors[1]]));
+    EXPECT_FALSE(again.contains(tensors[2]));
+  }
   auto captured = capture_unchanging([&] { pass(); });
   EXPECT_FAILS("\"2\" has no gradient on this rank", captured());
   nn::freeze(tensors[1]);

@@ -128,6 +128,20 @@ TEST_F(FitTest, GivesTheBitsAndFiguresOfAHandWrittenLoop) {
   EXPECT_GT(run.history["accuracy/validation"].back().value, 0.7);
 }
 
+TEST_F(FitTest, ACapturedStepFollowsWhatACallbackChanges) {
+  for (const bool capture : {false, true}) {
+    Trainer t;
+    float weight = 1;
+    t.alter_loss = [&](const auto& loss) { return loss * weight; };
+    t.after_step = [&](training::Run& run) {
+      if (run.step % 4 == 0) weight /= 2;
+      nn::get<1>(t.model).train(run.step / 3 % 2 == 0);
+    };
+    t.fit(in(capture ? "captured" : "plain", {.epochs = 3, .capture = capture})).value();
+  }
+  expect_same_runs("plain", "captured");
+}
+
 TEST_F(FitTest, ACapturedStepGivesTheSameRun) {
   Trainer().fit(in("plain", {.epochs = 4, .max_grad_norm = 0.5})).value();
   Trainer().fit(in("captured", {.epochs = 4, .max_grad_norm = 0.5, .capture = true})).value();
@@ -306,11 +320,13 @@ TEST_F(FitTest, NothingThatIsNotFiniteReachesTheModelOrTheOptimizer) {
   expect_refusal("or its square is not", {}, huge);
   expect_refusal("the buffer \"1.running_var\" is not finite", {}, spread);
 
-  Trainer trainer;
-  const auto before = trainer.state();
-  trainer.alter_loss = [](const auto&) -> Tensor<Shape<>> { throw std::runtime_error("after the forward pass"); };
-  EXPECT_ANY_THROW(static_cast<void>(trainer.fit({})));
-  EXPECT_TRUE(trainer.state() == before);
+  for (const bool capture : {false, true}) {
+    Trainer trainer;
+    const auto before = trainer.state();
+    trainer.alter_loss = [](const auto&) -> Tensor<Shape<>> { throw std::runtime_error("after the forward pass"); };
+    EXPECT_ANY_THROW(static_cast<void>(trainer.fit({.capture = capture})));
+    EXPECT_TRUE(trainer.state() == before);
+  }
 }
 
 // It is no `optim::Optimizer`, so it takes whatever step it is given.

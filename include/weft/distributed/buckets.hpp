@@ -198,7 +198,7 @@ class Buckets final : public PassObserver {
 
   bool refuse_missing(std::size_t place) const {
     return fail(ErrorCode::autodiff, op, ": the parameter \"", parameters_[places_[place].parameter].key,
-                "\" has no gradient on this rank, and a captured step cannot ask the others: freeze it");
+                "\" has no gradient on this rank, and capture_unchanging cannot ask the others: freeze it");
   }
 
   distributed::ProcessGroup group_;
