@@ -143,7 +143,7 @@ TEST(Prepare, RefusesWhatItCannotServe) {
   Floats h = zeros(dev, {4});
   const auto same = [](const auto& first, const auto&...) { return first; };
   EXPECT_FAILS("outlives it", prepare([&](const Floats& in) { return h = h + in; }, x));
-  EXPECT_FAILS("item: a captured step", prepare([](const Floats& in) { return in * sum(in).item(); }, x));
+  EXPECT_FAILS("item: capture_unchanging", prepare([](const Floats& in) { return in * sum(in).item(); }, x));
   EXPECT_FAILS("[4] and [3]", prepare([&](const Floats& in) { return x + in; }, up_to(x)));
   EXPECT_FAILS("has no axis 1", prepare(same, up_to(x, 1)));
   EXPECT_FAILS("the shortest length, 5", prepare(same, up_to(x, 0, 5)));

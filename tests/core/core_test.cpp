@@ -112,10 +112,10 @@ TEST(PlainStruct, CountsAnArrayOrAStructAsOneField) {
     std::vector<int> list;
   };
   struct Derived : Inner {};
-  struct Thirteen {
-    int a, b, c, d, e, f, g, h, i, j, k, l, m;
+  struct Seventeen {
+    int a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q;
   };
-  static_assert(!PlainStruct<Derived> && !PlainStruct<Thirteen> && !PlainStruct<std::vector<int>>);
+  static_assert(!PlainStruct<Derived> && !PlainStruct<Seventeen> && !PlainStruct<std::vector<int>>);
 
   const Outer outer{{1, 2}, {3, 4}, {5}};
   double total = 0;

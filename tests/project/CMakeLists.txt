@@ -54,6 +54,9 @@ function(weft_plugin_host name exports)
 endfunction()
 weft_plugin_host(plugin_host ON)
 weft_plugin_host(closed_plugin_host OFF)
+if(WEFT_HAS_GOLD) # which exports inline variables unasked
+  target_link_options(project_closed_plugin_host PRIVATE -fuse-ld=bfd)
+endif()
 
 if(WEFT_QUICK_TESTS)
   return()
