@@ -13,7 +13,7 @@ using Cnn = nn::Sequential<nn::Conv2d<1, 6, 3>, nn::MaxPool2d<2>, nn::ReLU, nn::
 constexpr Index batch = 1;
 constexpr Index training_steps = 60'000 / batch;
 
-alignas(8) std::byte memory[121'000];
+alignas(8) std::byte memory[119'000];  // leaves the 8 KB of stack that the manual asks for
 
 class Batches {
  public:
