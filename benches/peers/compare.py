@@ -21,7 +21,6 @@ import torch
 import entries
 import workloads
 
-
 # Networks of sizes that fit no vector or tile. Only their ratio counts.
 UNEVEN = dict(cnn_odd=1.5, cnn_wide=1.5, cnn_narrow=1.5)
 # How many times faster than PyTorch's fastest listed mode a step must be.

@@ -3,6 +3,7 @@
 
 #include "support.hpp"
 #include "weft/nn/parameters.hpp"
+#include "weft/ops/math.hpp"
 #include "weft/tensor/wrap.hpp"
 
 namespace {

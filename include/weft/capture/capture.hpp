@@ -14,15 +14,15 @@ class Holding {
   Holding(const Holding&) = delete;
   Holding& operator=(const Holding&) = delete;
 
+#if WEFT_EXCEPTIONS
   // The function has thrown, and what it did up to there stays done.
   ~Holding() {
-#if WEFT_EXCEPTIONS
     try {
       if (held_ != nullptr) finish();
     } catch (const std::exception&) {  // the function's own error is on its way to the caller
     }
-#endif
   }
+#endif
 
   // False after an error.
   bool finish() { return finish_holding(*std::exchange(held_, nullptr)); }

@@ -2,7 +2,7 @@
 // saves.
 #pragma once
 
-#include "weft/core/config.hpp"
+#include "weft/core/dtype.hpp"
 
 namespace weft::detail::capturing::inline WEFT_CONFIG {
 
