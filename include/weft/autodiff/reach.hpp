@@ -61,15 +61,17 @@ inline bool check_strays(const char* op, const Recording& tape, bool gives_all) 
 // touched, and those that depend on a parameter which no pass has given a gradient. The rest, such as a recurrent
 // layer's last state, have had their turn. False after an error.
 inline bool judge(const char* op, const Recording& tape) {
+  bool all_spent = !freestanding;  // the usual case, whose short cut would cost a board flash
   for (Slot& slot : tape.slots) {
     slot.spent = slot.spent || (slot.reached && slot.needed);
+    all_spent = all_spent && slot.spent;
     if (slot.variable.value) slot.starved = slot.sources.on_parameter && !slot.spent ? slot.sources : Dependence{};
   }
   if (!tape.unspent) return true;
   Unspent& unspent = *tape.unspent.get();
   unspent.values.shrink(0);
   unspent.judged = 0;
-  for (Entry* entry = tape.first; entry != nullptr; entry = entry->next) {
+  for (Entry* entry = all_spent ? nullptr : tape.first; entry != nullptr; entry = entry->next) {
     Dependence sources;
     Dependence starved;
     bool met = false;

@@ -172,8 +172,9 @@ class Recording : public Listener {
   // Gives a slot to a parameter, and to a value that the tape must not take for a constant. False after an error.
   WEFT_NOINLINE bool enrol_input(const char* op, const Variable& input) {
     Node& node = *input.node;
-    const Stray found = node.trainable || has(node) ? Stray{} : stray(node);
-    if (!node.trainable && !found.dependence && !has(node)) return true;
+    const bool is_known = node.trainable || has(node);
+    const Stray found = is_known ? Stray{} : stray(node);
+    if (!is_known && !found.dependence) return true;
     const Index number = enrol(op, node);
     if (number < 0) return false;
     Slot& slot = slots[number];

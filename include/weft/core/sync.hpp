@@ -7,6 +7,11 @@
 #include <atomic>
 
 #include "weft/core/fork.hpp"
+
+#if __has_include(<sys/single_threaded.h>)
+#define WEFT_KNOWS_THREADS
+#include <sys/single_threaded.h>
+#endif
 #endif
 
 namespace weft::detail::inline WEFT_CONFIG {
@@ -36,14 +41,23 @@ using InnermostMutex = Mutex;
 
 #else
 
+// Until a process starts its second thread it needs no locked instruction, and those are a tenth of a small step.
+inline bool is_only_thread() {
+#ifdef WEFT_KNOWS_THREADS
+  return __libc_single_threaded != 0;
+#else
+  return false;
+#endif
+}
+
 template <class T>
 class Shared {
  public:
   constexpr Shared(T value = {}) : value_(value) {}
   T get() const { return value_.load(std::memory_order_acquire); }
   void set(T value) { value_.store(value, std::memory_order_release); }
-  T increment() { return value_.fetch_add(1, std::memory_order_relaxed) + 1; }
-  T decrement() { return value_.fetch_sub(1, std::memory_order_acq_rel) - 1; }
+  T increment() { return is_only_thread() ? put(get() + 1) : value_.fetch_add(1, std::memory_order_relaxed) + 1; }
+  T decrement() { return is_only_thread() ? put(get() - 1) : value_.fetch_sub(1, std::memory_order_acq_rel) - 1; }
 
   void set_if_zero(T value) {
     T zero{};
@@ -56,6 +70,11 @@ class Shared {
   }
 
  private:
+  T put(T value) {
+    set(value);
+    return value;
+  }
+
   std::atomic<T> value_;
 };
 
@@ -65,11 +84,13 @@ class Shared {
 class Mutex {
  public:
   void lock() {
+    if (is_only_thread()) return state_.store(held_here(), std::memory_order_relaxed);
     unsigned expected = free;
     if (!state_.compare_exchange_strong(expected, held_here(), std::memory_order_acquire)) wait();
   }
 
   void unlock() {
+    if (is_only_thread()) return state_.store(free, std::memory_order_relaxed);
     if ((state_.exchange(free, std::memory_order_release) & contended) != 0) state_.notify_one();
   }
 

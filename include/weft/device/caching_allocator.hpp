@@ -23,19 +23,19 @@ class CachingAllocator {
     const int wanted = class_of(bytes);
     void* block = bins_[wanted].top != nullptr ? pop(wanted) : allocate_missing(wanted);
     if (block == nullptr) return nullptr;
-    stats_.used_bytes += size_of(header(block).size_class);
+    stats_.used_bytes += header(block).bytes;
     stats_.peak_bytes = larger(stats_.peak_bytes, stats_.used_bytes);
     mark_usable(block, bytes, true);
     return block;
   }
 
   void release(void* block) {
-    const int size_class = header(block).size_class;
-    mark_usable(block, size_of(size_class), false);
-    header(block).next = bins_[size_class].top;
-    bins_[size_class] = {block, ++clock_};
-    stats_.used_bytes -= size_of(size_class);
-    stats_.cached_bytes += size_of(size_class);
+    Header& own = header(block);
+    mark_usable(block, own.bytes, false);
+    own.next = bins_[own.size_class].top;
+    bins_[own.size_class] = {block, ++clock_};
+    stats_.used_bytes -= own.bytes;
+    stats_.cached_bytes += own.bytes;
     if (limit_ >= 0 && stats_.cached_bytes > bound()) trim(bound());
   }
 
@@ -62,6 +62,7 @@ class CachingAllocator {
   struct alignas(alignment) Header {
     void* next;
     int size_class;
+    std::size_t bytes;
   };
 
   struct Bin {
@@ -90,7 +91,7 @@ class CachingAllocator {
   void* pop(int size_class) {
     void* block = bins_[size_class].top;
     bins_[size_class].top = header(block).next;
-    stats_.cached_bytes -= size_of(size_class);
+    stats_.cached_bytes -= header(block).bytes;
     return block;
   }
 
@@ -111,7 +112,7 @@ class CachingAllocator {
     void* memory = ::operator new (sizeof(Header) + size_of(size_class), std::align_val_t{alignment}, std::nothrow);
     if (memory == nullptr) return nullptr;
     ++stats_.system_allocations;
-    void* block = new (memory) Header{nullptr, size_class} + 1;
+    void* block = new (memory) Header{nullptr, size_class, size_of(size_class)} + 1;
     mark_usable(block, size_of(size_class), false);
     return block;
   }
