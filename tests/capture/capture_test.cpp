@@ -166,6 +166,27 @@ TEST(Capture, ReplaysAnUnchangedStepAndStillRunsIt) {
   EXPECT_EQ(step.stats().replays, 11);
 }
 
+TEST(Capture, HoldsALossOnlyIfItsLabelsAreKnownToBeGood) {
+  const Cpu dev;
+  const Floats scores = randn(dev, {2, 4});
+  bool shifts = false;
+  int passed = 0;
+  const auto step = capture([&](const Labels& labels) {
+    const Floats doubled = scores * 2;
+    if (shifts) assign(labels, labels + 3);
+    const auto loss = cross_entropy(doubled, labels);
+    ++passed;
+    return loss * 2;
+  });
+  const auto labels = [&](std::int64_t last) { return Labels(tensor<std::int64_t>(dev, {0, last})); };
+  EXPECT_EQ(step(labels(3)).item(), (cross_entropy(scores * 2, labels(3)) * 2).item());
+  EXPECT_GT(step.stats().planned_bytes, 0U) << "the scores died inside one stretch";
+  EXPECT_FAILS("cross_entropy", step(labels(4)));
+  shifts = true;
+  EXPECT_FAILS("cross_entropy", step(labels(1)));
+  EXPECT_EQ(passed, 1);
+}
+
 TEST(Capture, RunsPlainOnlyWhileShortKernelsAreFasterThatWay) {
   using detail::capturing::Trial;
   Trial trial;

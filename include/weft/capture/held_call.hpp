@@ -203,10 +203,20 @@ class HeldCall final : public Holder {
     return false;
   }
 
-  // False if the kernel must run now. On the CPU, one that can refuse its values does so where the function called it.
+  // Whether the values that the kernel checks are good, and no held kernel has yet to write them.
+  bool is_sure_to_pass(const LaunchCall& call) const {
+    if (call.type->accepts == nullptr) return false;
+    const std::uintptr_t values = address_of(call.type->checked_values(call.kernel));
+    for (const HeldOperand& operand : operands_) {
+      if (operand.owner == nullptr || address_of(operand.owner->data) + operand.offset != values) continue;
+      return operand.owner->watch.writer.get() == nullptr && call.type->accepts(call.kernel);
+    }
+    return false;
+  }
+
+  // False if the kernel must run now. On the CPU, one that refuses its values does so where the function called it.
   bool find_operands(const LaunchCall& call) {
-    const bool reports_now = call.type->checks && call.device->kind.graphs == nullptr;
-    if (reports_now || call.type->stays_on_caller || !enter(*call.device)) return false;
+    if (call.type->stays_on_caller || !enter(*call.device)) return false;
     struct Finder final : kernels::BufferVisitor {
       Finder(HeldCall& given_holder, const LaunchCall& given) : holder(given_holder), launch(given) {}
 
@@ -220,7 +230,8 @@ class HeldCall final : public Holder {
     } finder(*this, call);
     operands_.clear();
     call.type->buffers(call.kernel, finder);
-    return finder.can_wait;
+    const bool reports_now = call.type->checks && call.device->kind.graphs == nullptr;
+    return finder.can_wait && (!reports_now || is_sure_to_pass(call));
   }
 
   // Only its own thread touches these.

@@ -34,7 +34,7 @@ class Trial {
   static constexpr Index turn = 4;
   static constexpr std::int64_t long_launch = 20'000;  // nanoseconds, a hundred times what holding one back takes
 
-  Index call_ = 0;
+  Index call_ = period * 3 / 4;  // the first period is short, in case holding does not pay
   bool runs_plain_ = false;
   std::int64_t best_held_ = highest<std::int64_t>;
   std::int64_t best_plain_ = highest<std::int64_t>;

@@ -38,6 +38,10 @@ struct KernelType {
   Index (*operations)(const void* kernel);
   bool stays_on_caller = false;                   // a replay must not run it on another thread
   void (*clear_padding)(void* kernel) = nullptr;  // so that equal launches have equal bytes
+
+  // Where it `checks` one operand alone: that operand, and whether it would accept what the host finds there now.
+  const void* (*checked_values)(const void* kernel) = nullptr;
+  bool (*accepts)(const void* kernel) = nullptr;
 };
 
 template <class Family>
@@ -60,6 +64,10 @@ constexpr KernelType describe_kernel() {
     type.clear_padding = clear_padding<Kernel>;
   }
   if constexpr (requires { Kernel::checks; }) type.checks = Kernel::checks;
+  if constexpr (requires { &Kernel::accepts; }) {
+    type.checked_values = [](const void* kernel) { return static_cast<const Kernel*>(kernel)->checked_values(); };
+    type.accepts = [](const void* kernel) { return static_cast<const Kernel*>(kernel)->accepts(); };
+  }
   if constexpr (requires { Kernel::faults; }) type.faults = Kernel::faults;
   if constexpr (requires { Kernel::stays_on_caller; }) type.stays_on_caller = Kernel::stays_on_caller;
   return type;

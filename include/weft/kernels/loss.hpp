@@ -17,6 +17,13 @@ struct ClassProblem {
   Wide<T> smoothing;
   bool logits;  // if not, the scores are already logarithms of probabilities
 
+  // The first row whose target is neither a class nor ignored, or `rows`.
+  WEFT_INLINE Index first_bad_row() const {
+    Index row = 0;
+    while (row < rows && ((targets[row] >= 0 && targets[row] < classes) || targets[row] == ignored)) ++row;
+    return row;
+  }
+
   void buffers(BufferVisitor& visit) const {
     visit(scores, rows * classes);
     visit(targets, rows);
@@ -40,6 +47,8 @@ struct ClassLoss {
   bool averaged;  // by the weights of the targets
 
   constexpr Index operations() const { return 4 * problem.rows * problem.classes; }
+  const void* checked_values() const { return problem.targets; }
+  bool accepts() const { return problem.first_bad_row() == problem.rows; }
 
   void buffers(BufferVisitor& visit) const {
     problem.buffers(visit);

@@ -22,13 +22,9 @@ T sum_of_run(const T* x, Index size) {
 // False if a target is neither a class nor ignored.
 template <class T>
 bool check_targets(const ClassProblem<T>& problem, Context& context) {
-  for (Index row = 0; row < problem.rows; ++row) {
-    const std::int64_t target = problem.targets[row];
-    if ((target >= 0 && target < problem.classes) || target == problem.ignored) continue;
-    report_bad_index(context, target, problem.classes);
-    return false;
-  }
-  return true;
+  const Index row = problem.first_bad_row();
+  if (row < problem.rows) report_bad_index(context, problem.targets[row], problem.classes);
+  return row == problem.rows;
 }
 
 template <class T, class Count>
