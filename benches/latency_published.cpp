@@ -3,8 +3,7 @@
 #include "../examples/gpt2/model.hpp"
 #include "latency.hpp"
 
-namespace weft::bench {
-namespace {
+namespace weft::bench { namespace {
 
 constexpr Index prompt_length = 32;
 
@@ -22,8 +21,7 @@ const auto& evaluating() {
 template <Mode How>
 void resnet18(benchmark::State& state) {
   const auto& model = evaluating<resnet::ResNet18>();
-  time_step<How>(
-      state, [&](const auto& image) { return model(image); }, randn<Shape<1, 3, 224, 224>>());
+  time_step<How>(state, [&](const auto& image) { return model(image); }, randn<Shape<1, 3, 224, 224>>());
 }
 
 // The scores that follow `ids`, when the cache holds `past` tokens.
@@ -47,5 +45,4 @@ WEFT_LATENCY("resnet18/captured", resnet18<Mode::captured>);
 WEFT_LATENCY("gpt2_prompt/eager", gpt2_prompt);
 WEFT_LATENCY("gpt2_token/eager", gpt2_token);
 
-}  // namespace
-}  // namespace weft::bench
+}}  // namespace weft::bench

@@ -2,15 +2,13 @@
 #include "latency.hpp"
 #include "models.hpp"
 
-namespace weft::bench {
-namespace {
+namespace weft::bench { namespace {
 
 template <Mode How, class Description, class Input>
 void infer(benchmark::State& state) {
   auto model = build(default_device(), Description());
   model.eval();
-  time_step<How>(
-      state, [&](const auto& x) { return model(x); }, randn<Input>());
+  time_step<How>(state, [&](const auto& x) { return model(x); }, randn<Input>());
 }
 
 template <Mode How>
@@ -40,5 +38,4 @@ WEFT_LATENCY("lstm_step/eager", lstm_step<Mode::eager>);
 WEFT_LATENCY("lstm_step/checked", lstm_step<Mode::checked>);
 WEFT_LATENCY("lstm_step/captured", lstm_step<Mode::captured>);
 
-}  // namespace
-}  // namespace weft::bench
+}}  // namespace weft::bench

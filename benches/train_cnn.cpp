@@ -1,8 +1,7 @@
 #include "models.hpp"
 #include "train.hpp"
 
-namespace weft::bench {
-namespace {
+namespace weft::bench { namespace {
 
 template <class D>
 void cnn(benchmark::State& state) {
@@ -11,5 +10,4 @@ void cnn(benchmark::State& state) {
 
 WEFT_WORKLOAD("cnn", cnn);
 
-}  // namespace
-}  // namespace weft::bench
+}}  // namespace weft::bench

@@ -1,8 +1,7 @@
 #include "models.hpp"
 #include "train.hpp"
 
-namespace weft::bench {
-namespace {
+namespace weft::bench { namespace {
 
 template <class D>
 void tiny(benchmark::State& state) {
@@ -17,5 +16,4 @@ void mlp(benchmark::State& state) {
 WEFT_WORKLOAD("tiny", tiny);
 WEFT_WORKLOAD("mlp", mlp);
 
-}  // namespace
-}  // namespace weft::bench
+}}  // namespace weft::bench

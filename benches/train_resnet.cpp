@@ -1,8 +1,7 @@
 #include "resnet.hpp"
 #include "train.hpp"
 
-namespace weft::bench {
-namespace {
+namespace weft::bench { namespace {
 
 template <class D>
 void resnet20(benchmark::State& state) {
@@ -17,5 +16,4 @@ void resnet18(benchmark::State& state) {
 WEFT_WORKLOAD("resnet20", resnet20);
 WEFT_GPU_WORKLOAD("resnet18", resnet18);
 
-}  // namespace
-}  // namespace weft::bench
+}}  // namespace weft::bench

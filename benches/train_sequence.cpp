@@ -1,8 +1,7 @@
 #include "models.hpp"
 #include "train.hpp"
 
-namespace weft::bench {
-namespace {
+namespace weft::bench { namespace {
 
 template <class D, class Compute, Index Batch, Index Vocabulary, Index Context, Index Width, Index Heads, Index Depth>
 void next_token(benchmark::State& state) {
@@ -31,5 +30,4 @@ WEFT_WORKLOAD("gpt", gpt);
 WEFT_WORKLOAD("lstm", lstm);
 WEFT_GPU_WORKLOAD("gpt2", gpt2);
 
-}  // namespace
-}  // namespace weft::bench
+}}  // namespace weft::bench

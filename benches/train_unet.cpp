@@ -1,8 +1,7 @@
 #include "models.hpp"
 #include "train.hpp"
 
-namespace weft::bench {
-namespace {
+namespace weft::bench { namespace {
 
 template <class D>
 void unet(benchmark::State& state) {
@@ -11,5 +10,4 @@ void unet(benchmark::State& state) {
 
 WEFT_WORKLOAD("unet", unet);
 
-}  // namespace
-}  // namespace weft::bench
+}}  // namespace weft::bench

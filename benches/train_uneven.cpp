@@ -2,8 +2,7 @@
 #include "resnet.hpp"
 #include "train.hpp"
 
-namespace weft::bench {
-namespace {
+namespace weft::bench { namespace {
 
 template <Index In, Index Out, Index Kernel, Index Stride>
 using Layer = nn::Sequential<ConvNorm<In, Out, Kernel, Stride>, nn::ReLU>;
@@ -36,5 +35,4 @@ WEFT_WORKLOAD("cnn_odd", odd);
 WEFT_WORKLOAD("cnn_wide", wide);
 WEFT_WORKLOAD("cnn_narrow", narrow);
 
-}  // namespace
-}  // namespace weft::bench
+}}  // namespace weft::bench

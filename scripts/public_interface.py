@@ -208,13 +208,17 @@ class Interface:
             path = words(outer.head[1::2])
             if outer.head[0].text.startswith("#define"):
                 self.public.append(outer)
-            elif outer.body is not None and path[0] == "weft" and "detail" in path:
-                self.internal += outer.body
             elif outer.body is not None and path[0] == "weft":
-                scope = "::".join(path[:-1])  # the last is the version
-                self.public += [replace(each, scope=scope) for each in declarations(outer.body) if self.shows(each)]
+                for version in declarations(outer.body):
+                    self.add(path, version.body or [])
         names = words(self.internal)
         self.concepts = {names[at + 1] for at, name in enumerate(names) if name == "concept"}
+
+    def add(self, path: list[str], body: list[Token]) -> None:
+        if "detail" in path:
+            self.internal += body
+        else:
+            self.public += [replace(each, scope="::".join(path)) for each in declarations(body) if self.shows(each)]
 
     def shows(self, declaration: Declaration) -> bool:
         head = declaration.head

@@ -5,7 +5,7 @@
 
 #include "weft/io/file.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // It reads to the end rather than asking for the size, which a pipe does not have.
 inline Result<std::vector<std::byte>> read_file(const std::string& path) {
@@ -26,4 +26,4 @@ inline Result<std::vector<std::byte>> read_file(const std::string& path) {
   return bytes;
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

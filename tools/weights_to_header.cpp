@@ -23,8 +23,7 @@ bool is_identifier(std::string_view name) {
 
 // A key may hold anything, and must not end its comment.
 std::string printable(std::string key) {
-  std::ranges::replace_if(
-      key, [](char c) { return c < ' ' || c > '~'; }, '?');
+  std::ranges::replace_if(key, [](char c) { return c < ' ' || c > '~'; }, '?');
   return key;
 }
 

@@ -8,8 +8,7 @@
 
 #include "by_hand.hpp"
 
-namespace weft::bench {
-namespace {
+namespace weft::bench { namespace {
 
 using Samples = std::vector<float>;
 
@@ -91,8 +90,7 @@ bool meets_target(Index hidden) {
   return met;
 }
 
-}  // namespace
-}  // namespace weft::bench
+}}  // namespace weft::bench
 
 int main() try {
   std::puts("nanoseconds a sample: Weft, by hand, and the ratio");

@@ -8,7 +8,7 @@
 #error "-ffast-math, or a part of it, was set on one of Weft's own targets: set it on your targets or on a directory"
 #endif
 
-namespace weft::detail::kernels::inline WEFT_RELEASE {
+namespace weft::detail::kernels { inline namespace WEFT_RELEASE {
 
 template <Isa Set, class Kernel>
 void run_compiled(const Kernel& kernel, Context& context) {
@@ -16,7 +16,7 @@ void run_compiled(const Kernel& kernel, Context& context) {
   run(kernel, context);
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_RELEASE
+}}  // namespace weft::detail::kernels::WEFT_RELEASE
 
 // Use these inside namespace weft::detail::kernels::WEFT_RELEASE.
 #define WEFT_COMPILE(...) template void run_compiled<Isa::WEFT_COMPILING_ISA>(const __VA_ARGS__&, Context&);

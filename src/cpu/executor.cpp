@@ -17,7 +17,7 @@
 #include <sanitizer/tsan_interface.h>
 #endif
 
-namespace weft::detail::inline WEFT_RELEASE {
+namespace weft::detail { inline namespace WEFT_RELEASE {
 namespace {
 
 // What all devices share. None of it has a destructor, so a static object's destructor may still make a device.
@@ -131,11 +131,11 @@ Executor* make_executor(int threads) noexcept { return new (std::nothrow) TbbExe
 
 void destroy_executor(Executor* executor) noexcept { delete static_cast<TbbExecutor*>(executor); }
 
-}  // namespace weft::detail::inline WEFT_RELEASE
+}}  // namespace weft::detail::WEFT_RELEASE
 
 #else
 
-namespace weft::detail::inline WEFT_RELEASE {
+namespace weft::detail { inline namespace WEFT_RELEASE {
 
 int available_cores() noexcept { return 1; }
 
@@ -143,6 +143,6 @@ Executor* make_executor(int /*threads*/) noexcept { return nullptr; }
 
 void destroy_executor(Executor* /*executor*/) noexcept {}
 
-}  // namespace weft::detail::inline WEFT_RELEASE
+}}  // namespace weft::detail::WEFT_RELEASE
 
 #endif

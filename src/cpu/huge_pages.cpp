@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #endif
 
-namespace weft::detail::inline WEFT_RELEASE {
+namespace weft::detail { inline namespace WEFT_RELEASE {
 
 // Only the huge pages that lie wholly inside, so the process uses no memory that the block would not.
 void prefer_huge_pages([[maybe_unused]] void* block, [[maybe_unused]] std::size_t bytes) noexcept {
@@ -16,4 +16,4 @@ void prefer_huge_pages([[maybe_unused]] void* block, [[maybe_unused]] std::size_
 #endif
 }
 
-}  // namespace weft::detail::inline WEFT_RELEASE
+}}  // namespace weft::detail::WEFT_RELEASE

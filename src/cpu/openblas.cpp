@@ -17,7 +17,7 @@
 
 #include "weft/kernels/matmul.hpp"
 
-namespace weft::detail::inline WEFT_RELEASE {
+namespace weft::detail { inline namespace WEFT_RELEASE {
 namespace {
 
 // From cblas.h, which the build then does not need.
@@ -91,7 +91,7 @@ std::optional<Operand> describe(Index rows, Index columns, Index row, Index colu
   return std::nullopt;
 }
 
-template <class T, Gemm<T>* Library::*Function>
+template <class T, Gemm<T>* Library::* Function>
 bool multiply(const kernels::Matmul<T>& kernel, int threads) {
   const auto a = describe(kernel.m, kernel.k, kernel.a_row, kernel.a_column);
   const auto b = describe(kernel.k, kernel.n, kernel.b_row, kernel.b_column);
@@ -131,14 +131,14 @@ const kernels::Blas* load_openblas() noexcept {
   return library ? &provider : nullptr;
 }
 
-}  // namespace weft::detail::inline WEFT_RELEASE
+}}  // namespace weft::detail::WEFT_RELEASE
 
 #else
 
-namespace weft::detail::inline WEFT_RELEASE {
+namespace weft::detail { inline namespace WEFT_RELEASE {
 
 const kernels::Blas* load_openblas() noexcept { return nullptr; }
 
-}  // namespace weft::detail::inline WEFT_RELEASE
+}}  // namespace weft::detail::WEFT_RELEASE
 
 #endif

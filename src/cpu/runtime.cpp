@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <string_view>
 
-namespace weft::detail::inline WEFT_RELEASE {
+namespace weft::detail { inline namespace WEFT_RELEASE {
 namespace {
 
 using kernels::Isa;
@@ -45,4 +45,4 @@ Setting<int> default_threads() noexcept {
   return {threads, nullptr};
 }
 
-}  // namespace weft::detail::inline WEFT_RELEASE
+}}  // namespace weft::detail::WEFT_RELEASE

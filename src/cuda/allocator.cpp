@@ -2,7 +2,7 @@
 
 #include <iterator>
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 namespace {
 
 constexpr std::size_t alignment = 512;
@@ -133,4 +133,4 @@ bool Allocator::holds(const void* address) const {
   return after != blocks_.begin() && std::less<>()(byte, std::prev(after)->first + std::prev(after)->second.size);
 }
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

@@ -8,7 +8,7 @@
 #include "cuda/context.hpp"
 #include "weft/device/memory_stats.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 // Best fit in segments from the driver, with free neighbours joined. Small blocks have segments of their own, so that
 // one which lives long cannot pin a large segment.
@@ -58,4 +58,4 @@ class Allocator {
   Outcome failure_{ErrorCode::out_of_memory};
 };
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

@@ -10,7 +10,7 @@
 #include <set>
 #endif
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 using kernels::Collective;
 
@@ -143,4 +143,4 @@ Outcome run_compiled(const Collective& /*kernel*/, Context& /*context*/) {
 
 #endif
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

@@ -12,7 +12,7 @@
     if (const ::weft::detail::gpu::Outcome tried = (__VA_ARGS__); !tried.ok()) return tried; \
   } while (false)
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 // The outcome of the CUDA runtime's function `call`.
 Outcome checked(cudaError_t status, const char* call);
@@ -76,4 +76,4 @@ class Scratch {
   void* block_ = nullptr;
 };
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

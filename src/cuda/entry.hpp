@@ -4,14 +4,14 @@
 #include "cuda/context.hpp"
 #include "weft/core/float16.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 template <class Kernel>
 Outcome run_compiled(const Kernel& kernel, Context& context) {
   return run(kernel, context);
 }
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE
 
 // Use these inside namespace weft::detail::gpu::WEFT_RELEASE.
 #define WEFT_COMPILE_CUDA(...) template Outcome run_compiled(const __VA_ARGS__&, Context&);

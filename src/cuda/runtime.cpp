@@ -12,7 +12,7 @@
 #include "cuda/staging.hpp"
 #include "weft/device/cuda_calls.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 // Pinned memory for what a read brings back, so that a small one and the fault flag cost one wait together.
 struct Landing {
@@ -311,4 +311,4 @@ Outcome download(Runtime& runtime, void* to, const void* from, std::size_t bytes
   });
 }
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 Outcome Staging::add_slab() {
   std::list<Slab> added(1);
@@ -46,4 +46,4 @@ Outcome Staging::upload(cudaStream_t stream, void* to, const void* from, std::si
   return {};
 }
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

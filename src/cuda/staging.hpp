@@ -5,7 +5,7 @@
 
 #include "cuda/context.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 // A ring of slabs, filled in order. A full one is used again once the stream has passed its last copy.
 class Staging {
@@ -29,4 +29,4 @@ class Staging {
   std::size_t filled_ = slab_bytes;
 };
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

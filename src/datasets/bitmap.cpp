@@ -14,7 +14,7 @@
 #include <stb/stb_image.h>
 #endif
 
-namespace weft::detail::loading::inline WEFT_RELEASE {
+namespace weft::detail::loading { inline namespace WEFT_RELEASE {
 
 #ifdef WEFT_HAS_STB
 
@@ -95,4 +95,4 @@ Picture decode_bitmap(const char* path, std::string_view /*file*/, Samples /*sam
 
 #endif
 
-}  // namespace weft::detail::loading::inline WEFT_RELEASE
+}}  // namespace weft::detail::loading::WEFT_RELEASE

@@ -7,7 +7,7 @@
 
 #include "datasets/numbers.hpp"
 
-namespace weft::detail::loading::inline WEFT_RELEASE {
+namespace weft::detail::loading { inline namespace WEFT_RELEASE {
 namespace {
 
 using Record = Records::Record;
@@ -21,7 +21,7 @@ struct Vote {
 };
 
 // The commonest width that is `least` or more. The wider wins a tie.
-Vote usual_width(const Records& records, std::uint32_t Record::*width, std::uint32_t least) {
+Vote usual_width(const Records& records, std::uint32_t Record::* width, std::uint32_t least) {
   std::map<std::uint32_t, std::size_t> counts;
   for (std::size_t row = 0; row < smaller(records.size(), sample_size); ++row) ++counts[records[row].*width];
   Vote best;
@@ -298,4 +298,4 @@ Cells* read_csv_file(const char* path, const CsvDialect& dialect, Reply& reply) 
 
 void destroy_cells(Cells* cells) noexcept { delete cells; }
 
-}  // namespace weft::detail::loading::inline WEFT_RELEASE
+}}  // namespace weft::detail::loading::WEFT_RELEASE

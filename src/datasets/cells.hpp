@@ -3,7 +3,7 @@
 
 #include "datasets/records.hpp"
 
-namespace weft::detail::loading::inline WEFT_RELEASE {
+namespace weft::detail::loading { inline namespace WEFT_RELEASE {
 
 class Cells {
  public:
@@ -49,4 +49,4 @@ class Cells {
   std::size_t first_row_ = 0;
 };
 
-}  // namespace weft::detail::loading::inline WEFT_RELEASE
+}}  // namespace weft::detail::loading::WEFT_RELEASE

@@ -5,7 +5,7 @@
 #include "datasets/cells.hpp"
 #include "datasets/numbers.hpp"
 
-namespace weft::detail::loading::inline WEFT_RELEASE {
+namespace weft::detail::loading { inline namespace WEFT_RELEASE {
 namespace {
 
 using Column = Cells::Column;
@@ -235,4 +235,4 @@ void column_labels(const Cells* cells, std::string_view name, Names classes, Rep
   });
 }
 
-}  // namespace weft::detail::loading::inline WEFT_RELEASE
+}}  // namespace weft::detail::loading::WEFT_RELEASE

@@ -5,7 +5,7 @@
 
 #include "datasets/support.hpp"
 
-namespace weft::detail::loading::inline WEFT_RELEASE {
+namespace weft::detail::loading { inline namespace WEFT_RELEASE {
 namespace {
 
 namespace fs = std::filesystem;
@@ -84,4 +84,4 @@ void list_image_folder(const char* path, Reply& reply) noexcept {
   });
 }
 
-}  // namespace weft::detail::loading::inline WEFT_RELEASE
+}}  // namespace weft::detail::loading::WEFT_RELEASE

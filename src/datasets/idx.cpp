@@ -4,7 +4,7 @@
 
 #include "datasets/support.hpp"
 
-namespace weft::detail::loading::inline WEFT_RELEASE {
+namespace weft::detail::loading { inline namespace WEFT_RELEASE {
 namespace {
 
 constexpr std::uint64_t most_idx_bytes = smaller<std::uint64_t>(std::uint64_t{1} << 35, highest<Index>);
@@ -67,4 +67,4 @@ void read_idx_file(const char* path, IdxType& type, Reply& reply) noexcept {
   });
 }
 
-}  // namespace weft::detail::loading::inline WEFT_RELEASE
+}}  // namespace weft::detail::loading::WEFT_RELEASE

@@ -5,7 +5,7 @@
 #include <libexif/exif-data.h>
 #endif
 
-namespace weft::detail::loading::inline WEFT_RELEASE {
+namespace weft::detail::loading { inline namespace WEFT_RELEASE {
 
 void check_pixels(const char* path, std::uint64_t rows, std::uint64_t columns) {
   constexpr std::uint64_t most = 1 << 28;
@@ -135,4 +135,4 @@ void read_image_file(const char* path, int channels, int background, Reply& repl
   });
 }
 
-}  // namespace weft::detail::loading::inline WEFT_RELEASE
+}}  // namespace weft::detail::loading::WEFT_RELEASE

@@ -10,7 +10,7 @@
 #include <jerror.h>
 #endif
 
-namespace weft::detail::loading::inline WEFT_RELEASE {
+namespace weft::detail::loading { inline namespace WEFT_RELEASE {
 
 #ifdef WEFT_HAS_JPEG
 
@@ -115,4 +115,4 @@ Picture decode_jpeg(const char* path, std::string_view /*file*/) {
 
 #endif
 
-}  // namespace weft::detail::loading::inline WEFT_RELEASE
+}}  // namespace weft::detail::loading::WEFT_RELEASE

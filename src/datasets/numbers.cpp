@@ -8,7 +8,7 @@
 #include <fast_float/fast_float.h>
 #endif
 
-namespace weft::detail::loading::inline WEFT_RELEASE {
+namespace weft::detail::loading { inline namespace WEFT_RELEASE {
 namespace {
 
 bool take(std::string_view& rest, std::string_view start) {
@@ -112,4 +112,4 @@ bool parse_number(std::string_view path, const std::string& plain, std::int64_t&
   return true;
 }
 
-}  // namespace weft::detail::loading::inline WEFT_RELEASE
+}}  // namespace weft::detail::loading::WEFT_RELEASE

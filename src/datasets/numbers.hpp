@@ -3,7 +3,7 @@
 
 #include "datasets/support.hpp"
 
-namespace weft::detail::loading::inline WEFT_RELEASE {
+namespace weft::detail::loading { inline namespace WEFT_RELEASE {
 
 // Whether a cell is a number where `decimal` is the decimal mark. If so, `plain` becomes that number as C writes it.
 // TRUE and FALSE are 1 and 0.
@@ -20,4 +20,4 @@ bool parse_number(std::string_view path, const std::string& plain, float& value)
 bool parse_number(std::string_view path, const std::string& plain, double& value);
 bool parse_number(std::string_view path, const std::string& plain, std::int64_t& value);
 
-}  // namespace weft::detail::loading::inline WEFT_RELEASE
+}}  // namespace weft::detail::loading::WEFT_RELEASE

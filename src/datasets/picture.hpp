@@ -5,7 +5,7 @@
 
 #include "datasets/support.hpp"
 
-namespace weft::detail::loading::inline WEFT_RELEASE {
+namespace weft::detail::loading { inline namespace WEFT_RELEASE {
 
 // Refuses an image of no pixels, or of more than the limit.
 void check_pixels(const char* path, std::uint64_t rows, std::uint64_t columns);
@@ -41,4 +41,4 @@ WEFT_NOINLINE bool survives(std::jmp_buf& landing, const Calls& calls) {
   return true;
 }
 
-}  // namespace weft::detail::loading::inline WEFT_RELEASE
+}}  // namespace weft::detail::loading::WEFT_RELEASE

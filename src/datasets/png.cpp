@@ -7,7 +7,7 @@
 #include <png.h>
 #endif
 
-namespace weft::detail::loading::inline WEFT_RELEASE {
+namespace weft::detail::loading { inline namespace WEFT_RELEASE {
 
 #ifdef WEFT_HAS_PNG
 
@@ -110,4 +110,4 @@ void encode_png(const char* path, const std::uint8_t* /*pixels*/, const Extents&
 
 #endif
 
-}  // namespace weft::detail::loading::inline WEFT_RELEASE
+}}  // namespace weft::detail::loading::WEFT_RELEASE

@@ -13,7 +13,7 @@
 
 #include "weft/datasets/compiled.hpp"
 
-namespace weft::detail::loading::inline WEFT_RELEASE {
+namespace weft::detail::loading { inline namespace WEFT_RELEASE {
 namespace {
 
 std::atomic<std::uint64_t> forks{0};  // between the first process and this one
@@ -134,4 +134,4 @@ bool is_orphaned(const Prefetcher& prefetcher) noexcept { return prefetcher.is_o
 
 void abandon_prefetcher(Prefetcher& prefetcher, void* remains) noexcept { prefetcher.abandon(remains); }
 
-}  // namespace weft::detail::loading::inline WEFT_RELEASE
+}}  // namespace weft::detail::loading::WEFT_RELEASE

@@ -8,7 +8,7 @@
 #include <csv.h>
 #endif
 
-namespace weft::detail::loading::inline WEFT_RELEASE {
+namespace weft::detail::loading { inline namespace WEFT_RELEASE {
 
 std::string_view trimmed(std::string_view text) {
   const auto blank = [](char letter) { return letter == ' ' || letter == '\t' || letter == '\n'; };
@@ -166,4 +166,4 @@ Records::Records(const char* path, std::string_view /*text*/, std::uint32_t /*fi
 
 #endif
 
-}  // namespace weft::detail::loading::inline WEFT_RELEASE
+}}  // namespace weft::detail::loading::WEFT_RELEASE

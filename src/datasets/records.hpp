@@ -3,7 +3,7 @@
 
 #include "datasets/support.hpp"
 
-namespace weft::detail::loading::inline WEFT_RELEASE {
+namespace weft::detail::loading { inline namespace WEFT_RELEASE {
 
 // Without the spaces, tabs, line ends and no-break spaces at its ends.
 std::string_view trimmed(std::string_view text);
@@ -57,4 +57,4 @@ class Records {
   std::string problem_;
 };
 
-}  // namespace weft::detail::loading::inline WEFT_RELEASE
+}}  // namespace weft::detail::loading::WEFT_RELEASE

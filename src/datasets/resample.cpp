@@ -5,7 +5,7 @@
 
 #include "datasets/support.hpp"
 
-namespace weft::detail::loading::inline WEFT_RELEASE {
+namespace weft::detail::loading { inline namespace WEFT_RELEASE {
 namespace {
 
 using kernels::Sampling;
@@ -146,4 +146,4 @@ bool resample(const float* from, const Layout& layout, float* to, Index height, 
   return resample_planes(from, layout, to, height, width, sampling);
 }
 
-}  // namespace weft::detail::loading::inline WEFT_RELEASE
+}}  // namespace weft::detail::loading::WEFT_RELEASE

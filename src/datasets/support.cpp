@@ -9,7 +9,7 @@
 #include <zlib.h>
 #endif
 
-namespace weft::detail::loading::inline WEFT_RELEASE {
+namespace weft::detail::loading { inline namespace WEFT_RELEASE {
 
 void reject_without(std::string_view path, const char* job, const char* library, const char* package) {
   reject(ErrorCode::unsupported, path, ": ", job, " needs ", library, " (Debian: ", package,
@@ -128,4 +128,4 @@ Block Input::read_rest() {
   reject_file(path_, "it is too large: the limit is 2 GiB, unpacked");
 }
 
-}  // namespace weft::detail::loading::inline WEFT_RELEASE
+}}  // namespace weft::detail::loading::WEFT_RELEASE

@@ -10,7 +10,7 @@
 #include "weft/core/text.hpp"
 #include "weft/datasets/compiled.hpp"
 
-namespace weft::detail::loading::inline WEFT_RELEASE {
+namespace weft::detail::loading { inline namespace WEFT_RELEASE {
 
 struct Refusal {
   ErrorCode code;
@@ -106,4 +106,4 @@ Block read_utf8(const char* path, const char* encoding);
 // With A to Z as small letters.
 std::string lowercase(std::string_view text);
 
-}  // namespace weft::detail::loading::inline WEFT_RELEASE
+}}  // namespace weft::detail::loading::WEFT_RELEASE

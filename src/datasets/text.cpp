@@ -8,7 +8,7 @@
 #include <iconv.h>
 #endif
 
-namespace weft::detail::loading::inline WEFT_RELEASE {
+namespace weft::detail::loading { inline namespace WEFT_RELEASE {
 namespace {
 
 using namespace std::string_view_literals;
@@ -94,4 +94,4 @@ void read_text_file(const char* path, const char* encoding, Reply& reply) noexce
   });
 }
 
-}  // namespace weft::detail::loading::inline WEFT_RELEASE
+}}  // namespace weft::detail::loading::WEFT_RELEASE

@@ -4,7 +4,7 @@
 #include <bit>
 #include <cstdio>
 
-namespace weft::detail::inline WEFT_RELEASE {
+namespace weft::detail { inline namespace WEFT_RELEASE {
 namespace {
 
 using kernels::Collective;
@@ -174,4 +174,4 @@ void MpiChannel::work() {
   }
 }
 
-}  // namespace weft::detail::inline WEFT_RELEASE
+}}  // namespace weft::detail::WEFT_RELEASE

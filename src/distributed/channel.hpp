@@ -15,7 +15,7 @@
 
 #include "weft/kernels/collective.hpp"
 
-namespace weft::detail::inline WEFT_RELEASE {
+namespace weft::detail { inline namespace WEFT_RELEASE {
 
 // Passes time until `done()`: first awake, since most waits are short, and then asleep, to leave the core to others.
 template <class Done>
@@ -75,4 +75,4 @@ class MpiChannel final : public kernels::Channel {
   std::condition_variable has_work_;
 };
 
-}  // namespace weft::detail::inline WEFT_RELEASE
+}}  // namespace weft::detail::WEFT_RELEASE

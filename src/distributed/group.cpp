@@ -11,7 +11,7 @@
 #include <sched.h>
 #endif
 
-namespace weft::detail::inline WEFT_RELEASE {
+namespace weft::detail { inline namespace WEFT_RELEASE {
 namespace {
 
 // The cores that this process may run on, if every process on the machine is to have its own.
@@ -138,4 +138,4 @@ void leave_group(kernels::Channel& channel) noexcept {
   }
 }
 
-}  // namespace weft::detail::inline WEFT_RELEASE
+}}  // namespace weft::detail::WEFT_RELEASE

@@ -3,7 +3,7 @@
 
 #include "io/outcome.hpp"
 
-namespace weft::detail::files::inline WEFT_RELEASE {
+namespace weft::detail::files { inline namespace WEFT_RELEASE {
 
 namespace fs = std::filesystem;
 
@@ -36,4 +36,4 @@ bool link_over(const char* from, const char* to) noexcept try {
   return false;
 }
 
-}  // namespace weft::detail::files::inline WEFT_RELEASE
+}}  // namespace weft::detail::files::WEFT_RELEASE

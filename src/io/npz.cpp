@@ -243,7 +243,7 @@ Outcome write_archive(std::FILE* file, const ArchiveMember* members, Index count
 
 #else
 
-namespace weft::detail::files::inline WEFT_RELEASE {
+namespace weft::detail::files { inline namespace WEFT_RELEASE {
 
 constexpr Outcome no_libzip{ErrorCode::unsupported, ".npz files need weft::weft built with libzip (libzip-dev)"};
 
@@ -256,6 +256,6 @@ Outcome write_archive(std::FILE*, const ArchiveMember*, Index, void*, bool (*)(v
   return no_libzip;
 }
 
-}  // namespace weft::detail::files::inline WEFT_RELEASE
+}}  // namespace weft::detail::files::WEFT_RELEASE
 
 #endif

@@ -5,7 +5,7 @@
 #include "rows.hpp"
 #include "text.hpp"
 
-namespace weft::detail::inline WEFT_RELEASE {
+namespace weft::detail { inline namespace WEFT_RELEASE {
 namespace {
 
 template <class Unsigned>
@@ -76,4 +76,4 @@ std::string curves_as_events(std::span<const Curve> curves) {
 
 std::string event_file_name() { return "events.out.tfevents." + fixed_digits(wall_time(), 6) + ".weft"; }
 
-}  // namespace weft::detail::inline WEFT_RELEASE
+}}  // namespace weft::detail::WEFT_RELEASE

@@ -10,7 +10,7 @@
 #include <pthread.h>
 #endif
 
-namespace weft::detail::inline WEFT_RELEASE {
+namespace weft::detail { inline namespace WEFT_RELEASE {
 
 struct FileLock {
   std::string path;
@@ -50,8 +50,8 @@ __attribute__((constructor(101))) void close_locks_in_children() {
 }
 
 bool is_named(int descriptor, const char* path) {
-  struct stat held {};
-  struct stat named {};
+  struct stat held{};
+  struct stat named{};
   return ::fstat(descriptor, &held) != 0 || (::stat(path, &named) == 0 && named.st_ino == held.st_ino);
 }
 
@@ -113,4 +113,4 @@ std::string find_event_file(const std::string& folder) {
   return {};
 }
 
-}  // namespace weft::detail::inline WEFT_RELEASE
+}}  // namespace weft::detail::WEFT_RELEASE

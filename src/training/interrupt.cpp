@@ -5,7 +5,7 @@
 
 #include "weft/core/sync.hpp"
 
-namespace weft::training::inline WEFT_RELEASE {
+namespace weft::training { inline namespace WEFT_RELEASE {
 namespace {
 
 std::atomic<bool> interrupted;
@@ -19,7 +19,7 @@ Interrupt::Interrupt() {
   const weft::detail::Lock lock(guard);
   if (living++ > 0) return;
   interrupted = false;
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_handler = [](int) { interrupted = true; };
   action.sa_flags = SA_RESTART | SA_RESETHAND;  // a save that is under way must not fail with EINTR
   sigaction(SIGINT, &action, &earlier);
@@ -32,4 +32,4 @@ Interrupt::~Interrupt() {
 
 bool Interrupt::requested() const { return interrupted; }
 
-}  // namespace weft::training::inline WEFT_RELEASE
+}}  // namespace weft::training::WEFT_RELEASE

@@ -8,7 +8,7 @@
 #include "text.hpp"
 #include "weft/training/curves.hpp"
 
-namespace weft::detail::inline WEFT_RELEASE {
+namespace weft::detail { inline namespace WEFT_RELEASE {
 namespace {
 
 using training::Point;
@@ -207,4 +207,4 @@ std::string curves_as_svg(std::span<const Curve> curves, std::string_view title)
   return svg + "</svg>\n";
 }
 
-}  // namespace weft::detail::inline WEFT_RELEASE
+}}  // namespace weft::detail::WEFT_RELEASE

@@ -9,7 +9,7 @@
 
 #include "text.hpp"
 
-namespace weft::training::inline WEFT_RELEASE {
+namespace weft::training { inline namespace WEFT_RELEASE {
 namespace {
 
 constexpr double redraw_seconds = 0.1;
@@ -100,4 +100,4 @@ void Progress::finish(std::string_view note) {
   line_open_ = false;
 }
 
-}  // namespace weft::training::inline WEFT_RELEASE
+}}  // namespace weft::training::WEFT_RELEASE

@@ -6,7 +6,7 @@
 
 #include "weft/training/curves.hpp"
 
-namespace weft::detail::inline WEFT_RELEASE {
+namespace weft::detail { inline namespace WEFT_RELEASE {
 
 struct Row {
   std::size_t curve;
@@ -22,4 +22,4 @@ inline std::vector<Row> rows_by_step(std::span<const Curve> curves) {
   return rows;
 }
 
-}  // namespace weft::detail::inline WEFT_RELEASE
+}}  // namespace weft::detail::WEFT_RELEASE

@@ -2,7 +2,7 @@
 #include "rows.hpp"
 #include "text.hpp"
 
-namespace weft::detail::inline WEFT_RELEASE {
+namespace weft::detail { inline namespace WEFT_RELEASE {
 namespace {
 
 // A spreadsheet takes a cell that starts with a sign for a formula, even in quotes, unless an apostrophe comes first.
@@ -30,4 +30,4 @@ std::string curves_as_csv(std::span<const Curve> curves) {
   return table;
 }
 
-}  // namespace weft::detail::inline WEFT_RELEASE
+}}  // namespace weft::detail::WEFT_RELEASE

@@ -7,7 +7,7 @@
 
 #include "weft/io/utf8.hpp"
 
-namespace weft::detail::inline WEFT_RELEASE {
+namespace weft::detail { inline namespace WEFT_RELEASE {
 
 // The shortest digits that read back as `value`.
 inline std::string exact_digits(double value) {
@@ -32,4 +32,4 @@ inline std::string printable(std::string_view text) {
   return result;
 }
 
-}  // namespace weft::detail::inline WEFT_RELEASE
+}}  // namespace weft::detail::WEFT_RELEASE

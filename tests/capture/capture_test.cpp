@@ -9,8 +9,7 @@
 
 #include "capture/support.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 using Net = nn::Sequential<nn::Linear<4, 4>, nn::BatchNorm1d<4>, nn::ReLU, nn::Dropout, nn::Linear<4, 4>>;
 using Labels = Tensor<AnyShape, std::int64_t>;
@@ -280,5 +279,4 @@ TEST(Capture, KeepsTheOrderThatALockGives) {
   for (int call = 0; call < 2000; ++call) ASSERT_EQ(act(Floats(ones(dev, {2, 8}))).item(), 0);
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

@@ -7,8 +7,7 @@
 #include "../../benches/resnet.hpp"
 #include "capture/support.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 class Threads final : public Executor {
  public:
@@ -197,9 +196,8 @@ Bits run_random_graph(unsigned seed, bool captured, const Cpu& dev) {
   const std::vector<Floats> weights{fresh(), fresh()};
   nn::unfreeze(weights);
   const Floats state = fresh();
-  const Either step(captured, [&](const Floats& a, const Floats& b) {
-    return RandomGraph(seed, side)({state, a, b}, weights);
-  });
+  const Either step(captured,
+                    [&](const Floats& a, const Floats& b) { return RandomGraph(seed, side)({state, a, b}, weights); });
 
   std::vector<Floats> kept;
   for (int call = 0; call < 3; ++call) {
@@ -234,5 +232,4 @@ TEST(RandomGraphs, GiveTheSameBitsCapturedAndPlain) {
   }
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

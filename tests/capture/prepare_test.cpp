@@ -3,8 +3,7 @@
 #include "capture/effect.hpp"
 #include "capture/support.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 using Samples = std::vector<float>;
 
@@ -151,5 +150,4 @@ TEST(Prepare, RefusesWhatItCannotServe) {
   EXPECT_FAILS("go up to 4 and 5", prepare(same, up_to(x), up_to(Floats(ones(dev, {5})))));
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

@@ -6,8 +6,7 @@
 
 #include "capture/support.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 using Net = nn::Sequential<nn::Linear<6, 8>, nn::BatchNorm1d<8>, nn::ReLU, nn::Dropout, nn::Linear<8, 3>>;
 using Labels = Tensor<AnyShape, std::int64_t>;
@@ -497,5 +496,4 @@ TEST(Unchanging, PlansALongLoop) {
   });
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

@@ -3,8 +3,7 @@
 #include "pad_mode.hpp"
 #include "weft/nn/convolution.hpp"
 
-namespace conformance {
-namespace {
+namespace conformance { namespace {
 
 using namespace weft;
 
@@ -56,5 +55,4 @@ void convolution_rows(Table<T>& rows) {
 
 CONFORMANCE_ROWS(convolution_rows);
 
-}  // namespace
-}  // namespace conformance
+}}  // namespace conformance

@@ -4,8 +4,7 @@
 #include "weft/ops/interpolate.hpp"
 #include "weft/ops/pooling.hpp"
 
-namespace conformance {
-namespace {
+namespace conformance { namespace {
 
 using namespace weft;
 
@@ -105,5 +104,4 @@ void norm_rows(Table<T>& rows) {
 CONFORMANCE_ROWS(resizing_rows);
 CONFORMANCE_ROWS(norm_rows);
 
-}  // namespace
-}  // namespace conformance
+}}  // namespace conformance

@@ -5,8 +5,7 @@
 #include "weft/nn/linear.hpp"
 #include "weft/nn/normalization.hpp"
 
-namespace conformance {
-namespace {
+namespace conformance { namespace {
 
 using namespace weft;
 
@@ -39,5 +38,4 @@ void layer_rows(Table<T>& rows) {
 
 CONFORMANCE_ROWS(layer_rows);
 
-}  // namespace
-}  // namespace conformance
+}}  // namespace conformance

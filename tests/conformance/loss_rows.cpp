@@ -5,8 +5,7 @@
 #include "weft/optim/rules.hpp"
 #include "weft/optim/schedules.hpp"
 
-namespace conformance {
-namespace {
+namespace conformance { namespace {
 
 using namespace weft;
 
@@ -106,5 +105,4 @@ void schedule_rows(Table<T>& rows) {
 CONFORMANCE_ROWS(loss_rows);
 CONFORMANCE_ROWS(schedule_rows);
 
-}  // namespace
-}  // namespace conformance
+}}  // namespace conformance

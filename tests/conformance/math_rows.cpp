@@ -20,8 +20,7 @@
   }
 #define ALONG_AXIS(op) rows[#op] = [](Case<T>& c) { c.answer(op(c.in(0), c.integer("dim", -1))); }
 
-namespace conformance {
-namespace {
+namespace conformance { namespace {
 
 using namespace weft;
 
@@ -151,5 +150,4 @@ CONFORMANCE_ROWS(function_rows);
 CONFORMANCE_ROWS(activation_rows);
 CONFORMANCE_ROWS(reduction_rows);
 
-}  // namespace
-}  // namespace conformance
+}}  // namespace conformance

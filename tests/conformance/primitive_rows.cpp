@@ -3,8 +3,7 @@
 #include "weft/ops/matmul.hpp"
 #include "weft/optim/rules.hpp"
 
-namespace conformance {
-namespace {
+namespace conformance { namespace {
 
 using namespace weft;
 
@@ -119,5 +118,4 @@ CONFORMANCE_ROWS(arithmetic_rows);
 CONFORMANCE_ROWS(view_rows);
 CONFORMANCE_ROWS(optimizer_rows);
 
-}  // namespace
-}  // namespace conformance
+}}  // namespace conformance

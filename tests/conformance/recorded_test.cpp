@@ -11,8 +11,7 @@
 #include "safetensors.hpp"
 #include "temporary_folder.hpp"
 
-namespace weft::detail {
-namespace {
+namespace weft::detail { namespace {
 
 struct File {
   explicit File(const std::string& path)
@@ -149,5 +148,4 @@ TEST(Recorded, Float32Strided) { check<float>("strided"); }
 TEST(Recorded, Float64Contiguous) { check<double>("contiguous"); }
 TEST(Recorded, Float64Strided) { check<double>("strided"); }
 
-}  // namespace
-}  // namespace weft::detail
+}}  // namespace weft::detail

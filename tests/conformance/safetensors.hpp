@@ -3,7 +3,7 @@
 
 #include "weft/io/saving.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 using files::MetadataEntry;
 
@@ -73,4 +73,4 @@ inline Status write_safetensors(const std::string& path, const Safetensors& cont
   });
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

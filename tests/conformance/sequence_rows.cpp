@@ -3,8 +3,7 @@
 #include "weft/nn/recurrent.hpp"
 #include "weft/nn/transformer.hpp"
 
-namespace conformance {
-namespace {
+namespace conformance { namespace {
 
 using namespace weft;
 
@@ -96,5 +95,4 @@ void sequence_rows(Table<T>& rows) {
 
 CONFORMANCE_ROWS(sequence_rows);
 
-}  // namespace
-}  // namespace conformance
+}}  // namespace conformance

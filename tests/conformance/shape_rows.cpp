@@ -9,8 +9,7 @@
 #include "weft/ops/rearrange.hpp"
 #include "weft/ops/sort.hpp"
 
-namespace conformance {
-namespace {
+namespace conformance { namespace {
 
 using namespace weft;
 
@@ -78,5 +77,4 @@ void indexing_rows(Table<T>& rows) {
 CONFORMANCE_ROWS(shape_rows);
 CONFORMANCE_ROWS(indexing_rows);
 
-}  // namespace
-}  // namespace conformance
+}}  // namespace conformance

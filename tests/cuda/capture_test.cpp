@@ -1,8 +1,7 @@
 // On a GPU a replay is a CUDA graph, which gives the plain step's bits.
 #include "capture/support.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 using OnGpu = Tensor<AnyShape, float, Cuda>;
 using Labels = Tensor<AnyShape, std::int64_t, Cuda>;
@@ -108,5 +107,4 @@ TEST(CudaCapture, RefusesWorkOnTheHostAndOnTwoDevices) {
   EXPECT_FAILS("on the CPU or on one GPU", both());
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

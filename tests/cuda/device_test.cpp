@@ -5,8 +5,7 @@
 #include "support.hpp"
 #include "weft/weft.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 TEST(Cuda, RefusesAGpuThatIsNotThere) {
   EXPECT_FAILS("Cuda: there is no GPU 99 among", Cuda({.index = 99}));
@@ -120,5 +119,4 @@ TYPED_TEST(CudaElements, GiveTheResultsOfTheCpu) {
   EXPECT_EQ(results_on<TypeParam>(Cuda()), results_on<TypeParam>(Cpu()));
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

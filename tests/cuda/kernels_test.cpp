@@ -2,8 +2,7 @@
 #include "cuda/probe.hpp"
 #include "functors.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 template <class P>
 using ElementIn = typename std::remove_reference_t<P>::Element;
@@ -361,5 +360,4 @@ TEST(CudaKernels, ReachBeyondTwoBillionElements) {
   expect_the_last_row_is_reached((Index{1} << 19) + 1);
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

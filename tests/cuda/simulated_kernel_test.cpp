@@ -7,8 +7,7 @@
 
 #include "cuda/kernels/walker.cuh"
 
-namespace weft::detail::gpu {
-namespace {
+namespace weft::detail::gpu { namespace {
 
 int* device_words(std::size_t count) {
   int* words = nullptr;
@@ -116,5 +115,4 @@ TEST(Split, CoversEveryRowWithShortRunningSums) {
   }
 }
 
-}  // namespace
-}  // namespace weft::detail::gpu
+}}  // namespace weft::detail::gpu

@@ -8,8 +8,7 @@
 #include "support.hpp"
 #include "weft/weft.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 TEST(Runtime, AWarmStepNeitherWaitsNorAllocates) {
   const Cuda gpu;
@@ -85,5 +84,4 @@ TEST(Allocator, BlocksNeverOverlapAndAllComeBack) {
   EXPECT_EQ(allocator.stats().cached_bytes, 0U);
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

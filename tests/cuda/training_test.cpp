@@ -2,8 +2,7 @@
 #include "support.hpp"
 #include "weft/weft.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 struct Residual {
   nn::Sequential<nn::Conv2d<3, 8, 3, 1, 1>, nn::BatchNorm2d<8>, nn::ReLU, nn::MaxPool2d<3, 2, 1>> stem;
@@ -256,5 +255,4 @@ TEST(CudaTraining, RecomputeRepeatsItsRandomNumbers) {
   EXPECT_EQ(values(rand(cpu, {5})), values(rand(gpu, {5})));
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

@@ -25,9 +25,8 @@ using Numbers = std::vector<std::int64_t>;
 
 // Sample i is a random number of its own, and i.
 auto noisy(Index size) {
-  return datasets::from_function(size, [](Index i, const Cpu& device) {
-    return std::pair{randint<Shape<1>>(device, 0, 1 << 30), i};
-  });
+  return datasets::from_function(
+      size, [](Index i, const Cpu& device) { return std::pair{randint<Shape<1>>(device, 0, 1 << 30), i}; });
 }
 
 // For each batch of a loop, its random numbers and then its indices.

@@ -18,9 +18,8 @@ bool says(const Status& status, const char* words) {
 }
 
 bool stops_at_the_failure(int workers) {
-  const auto rows = datasets::from_function(10, [](Index i, const Cpu& device) {
-    return std::pair{zeros(device, {i == 7 ? 3 : 2}) + ones(device, {2}), i};
-  });
+  const auto rows = datasets::from_function(
+      10, [](Index i, const Cpu& device) { return std::pair{zeros(device, {i == 7 ? 3 : 2}) + ones(device, {2}), i}; });
   const auto doubled = datasets::transform(rows, [](auto row) { return row * 2; });
   datasets::DataLoader loader(Cpu(), doubled, {.batch_size = 2, .num_workers = workers});
   float total = 0;

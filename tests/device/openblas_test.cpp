@@ -5,8 +5,7 @@
 #include "support.hpp"
 #include "weft/ops/matmul.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 bool openblas_is_loaded() {
   std::ifstream maps("/proc/self/maps");
@@ -57,5 +56,4 @@ TEST(OpenBlas, IsLoadedOnlyWhenChosenAndGivesTheSameProducts) {
   expect_wefts_products<double>(*blas);
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

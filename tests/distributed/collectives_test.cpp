@@ -4,8 +4,7 @@
 #include "weft/autodiff/tape.hpp"
 #include "weft/ops/ranges.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 using namespace distributed;
 using testing::ElementsAre;
@@ -111,5 +110,4 @@ TEST_F(Collectives, ARankThatLeavesIsAnErrorOnTheOthers) {
   EXPECT_THAT(values(all_gather(group_, ones(dev_, {1}))), testing::SizeIs(size_));
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

@@ -8,8 +8,7 @@
 #include "temporary_folder.hpp"
 #include "weft/weft.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 using namespace distributed;
 using testing::HasSubstr;
@@ -441,5 +440,4 @@ TEST(Doomed, End) {
   }
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

@@ -7,8 +7,7 @@
 
 #include "temporary_folder.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 class FailingRank : public testing::Test {
  protected:
@@ -67,5 +66,4 @@ TEST_F(FailingRank, ThatEndsMpiWithoutJoiningEndsTheJobAtTheTimeout) {
   expect_end("none", "another rank is stuck", "--gtest_filter=Doomed.Start --start-mpi");
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

@@ -2,8 +2,7 @@
 #include "support.hpp"
 #include "weft/weft.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 using namespace distributed;
 
@@ -48,5 +47,4 @@ TEST(OnGpus, TrainingMatchesTheCpu) {
   }
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

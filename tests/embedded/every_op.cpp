@@ -197,8 +197,7 @@ void check_sequences() {
 }
 
 void check_autodiff() {
-  CHECK(custom_op(
-      "twice", [](const X& a) { return a * 2; }, [](const X& g) { return g * 2; }, x));
+  CHECK(custom_op("twice", [](const X& a) { return a * 2; }, [](const X& g) { return g * 2; }, x));
   CHECK(recompute([](const X& a) { return tanh(a); }, x));
   check("a second derivative", [](const Inputs& in) {
     Tape inner;

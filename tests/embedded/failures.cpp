@@ -5,7 +5,7 @@
 #include <weft/device/arena.hpp>
 #undef Arena
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 inline long until_refusal = -1;
 
@@ -16,7 +16,7 @@ struct Arena : WorkingArena {
   }
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
 #include "expect.hpp"
 

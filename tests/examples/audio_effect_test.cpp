@@ -8,8 +8,7 @@
 #include <sndfile.hh>
 #endif
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 using Samples = std::vector<float>;
 using testing::HasSubstr;
@@ -121,5 +120,4 @@ TEST_F(Example, AudioEffectTreatsEachChannelOfAFile) {
 }
 #endif
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

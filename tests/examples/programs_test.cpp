@@ -5,8 +5,7 @@
 #include "program.hpp"
 #include "small_vocabulary.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 using testing::AllOf;
 using testing::HasSubstr;
@@ -132,5 +131,4 @@ TEST_F(Gpt2, ReadsFilesAsEditorsSaveThemAndNamesBadOnes) {
   EXPECT_THAT(ids_of("a", 1), HasSubstr("config.json: n_head"));
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

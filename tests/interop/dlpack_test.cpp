@@ -2,8 +2,7 @@
 
 #include "support.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 // Another library's [2, 3] tensor, which starts at the second number.
 struct DLPack : testing::Test {
@@ -89,5 +88,4 @@ TEST_F(DLPack, ARefusedImportIsNotDeleted) {
   EXPECT_EQ(deletions, 0);
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

@@ -2,8 +2,7 @@
 
 #include "support.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 TEST(EigenInterop, AMapHasTheTensorsStridesAndKeepsItAlive) {
   const Cpu dev;
@@ -60,5 +59,4 @@ TEST(EigenInterop, MisuseIsAnError) {
   EXPECT_FAILS("not negative", from_eigen(dev, backwards));
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

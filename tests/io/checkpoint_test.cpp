@@ -20,8 +20,7 @@
 #include "weft/optim/sequential.hpp"
 #include "weft/tensor/wrap.hpp"
 
-namespace weft {
-namespace {
+namespace weft { namespace {
 
 using io::named;
 using test::near;
@@ -334,5 +333,4 @@ TEST(Checkpoint, ReadsAndWritesVersion1) {
               detail::read_file(WEFT_VERSION_1).value());
 }
 
-}  // namespace
-}  // namespace weft
+}}  // namespace weft

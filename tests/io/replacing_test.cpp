@@ -45,8 +45,7 @@ extern "C" int fsync(int /*file*/) {
   return syncs_left >= 0 && syncs_left-- == 0 ? (errno = ENOSPC, -1) : 0;
 }
 
-namespace weft {
-namespace {
+namespace weft { namespace {
 
 namespace fs = std::filesystem;
 using test::TemporaryFolder;
@@ -166,5 +165,4 @@ TEST(Npz, IsSyncedBeforeItReplacesTheOldFile) {
   EXPECT_EQ(load(folder / "m.npz"), weights(2));
 }
 
-}  // namespace
-}  // namespace weft
+}}  // namespace weft

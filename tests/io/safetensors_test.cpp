@@ -9,8 +9,7 @@
 #include "read_file.hpp"
 #include "temporary_folder.hpp"
 
-namespace weft::detail {
-namespace {
+namespace weft::detail { namespace {
 
 using test::TemporaryFolder;
 using testing::AllOf;
@@ -254,5 +253,4 @@ TEST(File, ErrorsNameTheFileAndTheCause) {
   EXPECT_EQ(read_file(folder.path()).status().message(), folder.path() + ": cannot read: Is a directory");
 }
 
-}  // namespace
-}  // namespace weft::detail
+}}  // namespace weft::detail

@@ -19,8 +19,7 @@
 #include "weft/nn/recurrent.hpp"
 #include "weft/nn/state.hpp"
 
-namespace weft {
-namespace {
+namespace weft { namespace {
 
 using io::named;
 using test::Floats;
@@ -371,5 +370,4 @@ TEST(Npz, GoesBothWaysAndNoticesDamage) {
   EXPECT_TRUE(keys_of(folder / "m.npz").empty());
 }
 
-}  // namespace
-}  // namespace weft
+}}  // namespace weft

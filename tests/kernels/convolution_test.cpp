@@ -4,8 +4,7 @@
 
 #include "kernels/tile_support.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 using detail::Cap;
 using detail::Gate;
@@ -128,7 +127,7 @@ Results<T> run_plain_loops(const ConvolutionShape& shape, const Operands<T>& giv
 
 // Channels-last, planar, channels-last with gaps, broadcast, or with the channels between the last two axes.
 template <class T, class Values>
-Image<T> draw_image(Draws& draws, const ConvolutionShape& shape, Index channels, Index ConvolutionAxis::*extent,
+Image<T> draw_image(Draws& draws, const ConvolutionShape& shape, Index channels, Index ConvolutionAxis::* extent,
                     Values values) {
   const Index d = shape.axes[0].*extent;
   const Index h = shape.axes[1].*extent;
@@ -324,5 +323,4 @@ TEST(ConvolutionKernels, GiveTheSameBitsHoweverTheyAreSplit) {
   }
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

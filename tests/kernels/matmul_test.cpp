@@ -2,8 +2,7 @@
 
 #include "kernels/tile_support.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 using detail::Cap;
 using detail::Gate;
@@ -162,5 +161,4 @@ TEST(MatmulKernel, KeepsItsAccuracyOverALongDepth) {
   EXPECT_NEAR(c[3] / static_cast<float>(k), value, 2e-6);
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

@@ -4,8 +4,7 @@
 
 #include "kernels/image_support.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 using namespace detail;
 using namespace detail::kernels;
@@ -158,5 +157,4 @@ TEST(NormalizationKernels, StatisticsDoNotCancel) {
   check_channels<float>(draw, {2, 300, 6, 3, true}, 1000, 10);
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

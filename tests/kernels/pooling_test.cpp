@@ -2,8 +2,7 @@
 
 #include "kernels/image_support.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 using namespace detail;
 using namespace detail::kernels;
@@ -190,5 +189,4 @@ TEST(PoolingKernels, ADilatedWindowMayMissTheImage) {
   check_max<float>({2, 9, unit, missing, unit, true, 0}, draw);
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

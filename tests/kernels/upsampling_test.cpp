@@ -2,8 +2,7 @@
 
 #include "kernels/image_support.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 using namespace detail;
 using namespace detail::kernels;
@@ -70,5 +69,4 @@ TEST(UpsamplingKernel, MatchesItsMatrixAndTheTranspose) {
   }
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

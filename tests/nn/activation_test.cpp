@@ -3,8 +3,7 @@
 #include "support.hpp"
 #include "weft/nn/containers.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 using testing::ElementsAre;
 
@@ -56,15 +55,13 @@ TEST(Activation, PReLULearnsASlopeForEachChannel) {
   model.weight.copy_from(std::vector{0.5, 2.0});
   EXPECT_THAT(values(model(-ones<double>(device, {1, 2, 2}))), ElementsAre(-0.5, -0.5, -2, -2));
   const Doubles x = normal(device, {2, 2, 3});
-  EXPECT_GRADIENTS(
-      2, [&] { return model(x); }, model, x);
+  EXPECT_GRADIENTS(2, [&] { return model(x); }, model, x);
 }
 
 TEST(Activation, GluGatesOneHalfByTheOther) {
   EXPECT_THAT(values(glu(tensor({4, 6, 0, 100}))), ElementsAre(2, 6));
   const Doubles x = normal(Cpu(), {2, 4, 2});
-  EXPECT_GRADIENTS(
-      2, [&] { return glu<1>(x); }, x);
+  EXPECT_GRADIENTS(2, [&] { return glu<1>(x); }, x);
 }
 
 TEST(Activation, WritesOverATemporaryAndNothingElse) {
@@ -75,9 +72,7 @@ TEST(Activation, WritesOverATemporaryAndNothingElse) {
   EXPECT_EQ(relu(std::move(temporary)).data(), place);
   EXPECT_EQ(sum(relu(weft::Tensor<>(x)) + relu(detach(x)) + relu(slice<0>(x, 0))).item(), 6);
   EXPECT_THAT(x.to_vector(), testing::ElementsAre(-1, 2));
-  EXPECT_GRADIENTS(
-      2, [](const auto& v) { return tanh(exp(relu(v * 2))); }, weft::cast<double>(x * 0.1));
+  EXPECT_GRADIENTS(2, [](const auto& v) { return tanh(exp(relu(v * 2))); }, weft::cast<double>(x * 0.1));
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

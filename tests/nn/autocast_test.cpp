@@ -4,8 +4,7 @@
 #include "support.hpp"
 #include "weft/weft.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 struct Tied {
   nn::Linear<4, 4> first, second;
@@ -102,5 +101,4 @@ TEST(WithDevice, FallsBackToTheCpuOnlyWhenAskedTo) {
   EXPECT_FAILS("\"cuda:\" is not cpu, cuda, cuda:N or auto", with_device("cuda:", threads));
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

@@ -11,8 +11,7 @@
 #include "weft/nn/normalization.hpp"
 #include "weft/nn/parameters.hpp"
 
-namespace weft {
-namespace {
+namespace weft { namespace {
 
 template <class X, class S>
 constexpr bool has_shape = std::is_same_v<typename std::remove_cvref_t<X>::shape_type, S>;
@@ -108,5 +107,4 @@ TEST(ConvLayers, RefuseBadSizes) {
   EXPECT_FAILS("a stride of 1", nn::Conv1d(3, 4, 3, {.stride = 2, .padding = "same"}));
 }
 
-}  // namespace
-}  // namespace weft
+}}  // namespace weft

@@ -6,8 +6,7 @@
 #include "weft/ops/matmul.hpp"
 #include "weft/ops/ranges.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 namespace init = nn::init;
 
@@ -89,5 +88,4 @@ TEST(Init, ZeroesAShareOfEachColumn) {
   EXPECT_FAILS("sparsity", made(init::sparse(2), {2, 2}));
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

@@ -84,8 +84,7 @@ TEST(Module, RepeatsABlockWithParametersOfItsOwn) {
   EXPECT_EQ(nn::parameter_count(model), 18);
   EXPECT_NE(values(model.layers[0].body.weight), values(model.layers[1].body.weight));
   const auto x = randn<double>({3, 2});
-  EXPECT_GRADIENTS(
-      2, [&] { return model(x); }, model, x);
+  EXPECT_GRADIENTS(2, [&] { return model(x); }, model, x);
   EXPECT_FAILS("build: [2, -1]: an extent is negative", build(nn::Linear(-1, 2)));
 }
 
@@ -95,8 +94,7 @@ TEST(Module, ATiedWeightIsOneParameterWithOneGradientAndOneUpdate) {
   const auto x = randn<double>({2, 3});
   EXPECT_EQ(nn::parameter_count(model), 12);
   EXPECT_EQ(model.first.weight.data(), model.second.weight.data());
-  EXPECT_GRADIENTS(
-      1, [&] { return model(x); }, model);
+  EXPECT_GRADIENTS(1, [&] { return model(x); }, model);
   optim::SGD optimizer(model, {.lr = 0.5});
   Tape tape;
   const Gradients gradients = tape.backward(sum(model(x)));

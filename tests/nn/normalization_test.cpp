@@ -5,8 +5,7 @@
 #include "support.hpp"
 #include "weft/nn/parameters.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 using testing::ElementsAre;
 
@@ -82,5 +81,4 @@ TEST(NormLayers, BadInput) {
   EXPECT_FAILS("for 5 channels", build(device, nn::InstanceNorm1d(5))(x));
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

@@ -4,8 +4,7 @@
 #include "weft/nn/containers.hpp"
 #include "weft/nn/upsample.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 TEST(PoolingLayers, StaticAndRunTimeFormsAgreeWithTheOps) {
   const Cpu device;
@@ -36,5 +35,4 @@ TEST(PoolingLayers, GlobalPoolsDropTheSpatialAxes) {
   EXPECT_THAT(values(build(device, nn::GlobalMaxPool{})(x)), near({3, 8}));
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

@@ -7,8 +7,7 @@
 #include "weft/ops/activation.hpp"
 #include "weft/ops/math.hpp"
 
-namespace weft {
-namespace {
+namespace weft { namespace {
 
 using detail::CellKind;
 using test::Doubles;
@@ -209,5 +208,4 @@ TEST(Recurrent, RefusesBadInput) {
   EXPECT_FAILS("weight_hh is [4, 4]", gru(x));
 }
 
-}  // namespace
-}  // namespace weft
+}}  // namespace weft

@@ -2,8 +2,7 @@
 
 #include "support.hpp"
 
-namespace weft {
-namespace {
+namespace weft { namespace {
 
 using test::Doubles;
 using test::near;
@@ -103,5 +102,4 @@ TEST(Transformer, ADecoderIgnoresPaddedMemory) {
   EXPECT_GRADIENTS(1, decode, target, memory);
 }
 
-}  // namespace
-}  // namespace weft
+}}  // namespace weft

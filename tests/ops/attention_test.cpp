@@ -5,8 +5,7 @@
 
 #include "support.hpp"
 
-namespace weft {
-namespace {
+namespace weft { namespace {
 
 using test::Doubles;
 using test::near;
@@ -179,5 +178,4 @@ TEST(Attention, RefusesBadInput) {
   EXPECT_FAILS("dropout_p is 2", scaled_dot_product_attention(x, x, x, {.dropout_p = 2}));
 }
 
-}  // namespace
-}  // namespace weft
+}}  // namespace weft

@@ -3,8 +3,7 @@
 #include "support.hpp"
 #include "weft/nn/pad.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 using testing::ElementsAre;
 
@@ -118,5 +117,4 @@ TEST(Pad, HasLayers) {
   EXPECT_FAILS("CircularPad2d: the padding [1, 1]", build(nn::CircularPad2d({1, 1}))(x));
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

@@ -5,8 +5,7 @@
 
 #include "support.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 Doubles counting(const Cpu& cpu, const Extents& extents) {
   Doubles x = zeros<double>(cpu, extents);
@@ -163,5 +162,4 @@ TEST(Convolution, RefusesBadInput) {
   EXPECT_FAILS("holds nothing", conv2d(x, w, Doubles()));
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

@@ -42,8 +42,7 @@ TEST(CustomOp, SaysWhenItHasNoSecondDerivative) {
   Tape inner;
   outer.watch(x);
   inner.watch(x);
-  const auto slope = inner.backward(sum(custom_op(
-      "mine", [](const Doubles& a) { return a * a; }, by_hand, x)))[x];
+  const auto slope = inner.backward(sum(custom_op("mine", [](const Doubles& a) { return a * a; }, by_hand, x)))[x];
   EXPECT_FAILS("mine: the op has no second derivative", outer.backward(sum(slope * x)));
 }
 
@@ -80,22 +79,19 @@ TEST(CustomOp, LosesNoGradientInSilence) {
   const auto product = [](const Doubles& a, const Doubles& b) { return a * b; };
   Tape tape;
   tape.watch(x, w);
-  EXPECT_FAILS("pass it as an input", custom_op(
-                                          "mine", [&](const Doubles& a) { return a * w; }, same, x));
+  EXPECT_FAILS("pass it as an input", custom_op("mine", [&](const Doubles& a) { return a * w; }, same, x));
   const auto by_host = [&](const Doubles& a) { return a * w.at(0); };
   EXPECT_FAILS("pass it as an input", custom_op("mine", by_host, same, x));
   EXPECT_FAILS("no gradient for input 1", tape.gradients(sum(custom_op("mine", product, same, x, w))));
   EXPECT_FAILS("the gradient for input 0 is [], not [3]",
-               tape.gradients(custom_op(
-                   "mine", [](const Doubles& a) { return sum(a); }, same, x)));
+               tape.gradients(custom_op("mine", [](const Doubles& a) { return sum(a); }, same, x)));
   EXPECT_THAT(values(tape.backward(sum(custom_op("mine", product, same, x, detach(w))))[x]), ElementsAre(1, 1, 1));
 }
 
 TEST(Gradcheck, NamesAWrongElementAndRestoresItsInput) {
   const Doubles x = tensor<double>(Cpu(), {0.5, 3});
   const auto wrong = [](const Doubles& input) {
-    return custom_op(
-        "mine", [](const Doubles& a) { return a * a; }, [](const Doubles& g) { return g; }, input);
+    return custom_op("mine", [](const Doubles& a) { return a * a; }, [](const Doubles& g) { return g; }, input);
   };
   EXPECT_THAT(gradcheck(wrong, x).message(), testing::HasSubstr("derivative 1 for element 1 of input 0 [2]"));
   const auto first_only = [](const Doubles& a) { return 2 * a * detach(a) - detach(a * a); };

@@ -3,8 +3,7 @@
 #include "support.hpp"
 #include "weft/ops/activation.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 template <class T>
 using Op = Tensor<AnyShape, T> (*)(const Tensor<AnyShape, T>&, const Tensor<AnyShape, T>&);
@@ -170,5 +169,4 @@ TEST(Elementwise, GradientsInNarrowTypesFollowDouble) {
   }
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

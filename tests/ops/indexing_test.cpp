@@ -5,8 +5,7 @@
 #include "support.hpp"
 #include "weft/nn/embedding.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 using testing::ElementsAre;
 using Longs = Tensor<AnyShape, std::int64_t>;
@@ -115,5 +114,4 @@ TEST(Embedding, SumsHalfGradientsInFloat) {
   EXPECT_THAT(values(tape.backward(total)[weight]), ElementsAre(4096, 0));
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

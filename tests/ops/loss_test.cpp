@@ -5,8 +5,7 @@
 
 #include "support.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 using Labels = Tensor<AnyShape, std::int64_t>;
 
@@ -53,20 +52,13 @@ TEST_F(Loss, WeightsAndTargetKinds) {
 TEST_F(Loss, ElementwiseDerivatives) {
   const Doubles a = scattered(normal(dev, {2, 3}));
   const Doubles b = normal(dev, {2, 3});
-  EXPECT_GRADIENTS(
-      2, [&] { return mse_loss(a, b) * l1_loss(a, b); }, a, b);
-  EXPECT_GRADIENTS(
-      2, [&] { return huber_loss(a, b, {.delta = 0.8}) * smooth_l1_loss(a, b, {.beta = 1.5}); }, a, b);
-  EXPECT_GRADIENTS(
-      2, [&] { return binary_cross_entropy(sigmoid(a), sigmoid(b), w); }, a, b, w);
-  EXPECT_GRADIENTS(
-      3, [&] { return binary_cross_entropy_with_logits(x, b, {}, w); }, x, b, w);
-  EXPECT_GRADIENTS(
-      2, [&] { return kl_div(a, exp(b)) + kl_div(a, b, {.log_target = true}); }, a, b);
-  EXPECT_GRADIENTS(
-      2, [&] { return cosine_similarity(a, w); }, a, w);
-  EXPECT_GRADIENTS(
-      2, [&] { return cross_entropy(a, b, w, {.label_smoothing = 0.1}); }, a, b, w);
+  EXPECT_GRADIENTS(2, [&] { return mse_loss(a, b) * l1_loss(a, b); }, a, b);
+  EXPECT_GRADIENTS(2, [&] { return huber_loss(a, b, {.delta = 0.8}) * smooth_l1_loss(a, b, {.beta = 1.5}); }, a, b);
+  EXPECT_GRADIENTS(2, [&] { return binary_cross_entropy(sigmoid(a), sigmoid(b), w); }, a, b, w);
+  EXPECT_GRADIENTS(3, [&] { return binary_cross_entropy_with_logits(x, b, {}, w); }, x, b, w);
+  EXPECT_GRADIENTS(2, [&] { return kl_div(a, exp(b)) + kl_div(a, b, {.log_target = true}); }, a, b);
+  EXPECT_GRADIENTS(2, [&] { return cosine_similarity(a, w); }, a, w);
+  EXPECT_GRADIENTS(2, [&] { return cross_entropy(a, b, w, {.label_smoothing = 0.1}); }, a, b, w);
 }
 
 TEST_F(Loss, ClassDerivatives) {
@@ -75,12 +67,9 @@ TEST_F(Loss, ClassDerivatives) {
   const Doubles row = normal(dev, {3});
   for (const Reduction reduction : {Reduction::mean, Reduction::sum, Reduction::none}) {
     const CrossEntropyOptions options{.reduction = reduction, .label_smoothing = 0.1};
-    EXPECT_GRADIENTS(
-        3, [&] { return square(cross_entropy(image, pixels, w, options)); }, image);
-    EXPECT_GRADIENTS(
-        2, [&] { return cross_entropy(row, select(labels, 0, 0), options); }, row);
-    EXPECT_GRADIENTS(
-        2, [&] { return square(nll_loss(image, pixels, w, {.reduction = reduction})); }, image);
+    EXPECT_GRADIENTS(3, [&] { return square(cross_entropy(image, pixels, w, options)); }, image);
+    EXPECT_GRADIENTS(2, [&] { return cross_entropy(row, select(labels, 0, 0), options); }, row);
+    EXPECT_GRADIENTS(2, [&] { return square(nll_loss(image, pixels, w, {.reduction = reduction})); }, image);
   }
 }
 
@@ -104,7 +93,7 @@ TEST_F(Loss, FusedKernelMatchesOpsAndNoSplitChangesABit) {
     const Floats logits = trial % 2 == 0 ? drawn : scattered(drawn);
     const Labels targets = zeros<std::int64_t>(threaded, {rows});
     const Floats hot = zeros_like(drawn);
-    for (Index row = 0; std::int64_t & target : targets.mutable_elements()) {
+    for (Index row = 0; std::int64_t& target : targets.mutable_elements()) {
       target = static_cast<Index>(random() % static_cast<unsigned>(classes));
       assign(select(select(hot, 0, row++), 0, target), 1);
     }
@@ -163,5 +152,4 @@ TEST_F(Loss, BadInputIsAnError) {
   EXPECT_FAILS("the class weights have no gradient", tape.backward(cross_entropy(x, labels, w)));
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

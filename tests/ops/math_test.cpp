@@ -5,8 +5,7 @@
 #include "weft/ops/activation.hpp"
 #include "weft/ops/reduction.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 using testing::ElementsAre;
 
@@ -41,10 +40,8 @@ TEST(Math, GradientsAtKinks) {
 
 TEST(Math, SecondDerivativesStayFiniteFarOut) {
   const Doubles x = of({-1000, -50, 50, 1000});
-  EXPECT_GRADIENTS(
-      2, [&] { return elu(x) + selu(x) + celu(x) + softplus(x) + logsigmoid(x); }, x);
-  EXPECT_GRADIENTS(
-      2, [&] { return mish(x) + silu(x) + gelu(x) + gelu(x, Approximate::tanh); }, x);
+  EXPECT_GRADIENTS(2, [&] { return elu(x) + selu(x) + celu(x) + softplus(x) + logsigmoid(x); }, x);
+  EXPECT_GRADIENTS(2, [&] { return mish(x) + silu(x) + gelu(x) + gelu(x, Approximate::tanh); }, x);
 }
 
 TEST(Math, ValuesThatAreNotFinite) {
@@ -109,5 +106,4 @@ TEST(Math, BadInput) {
   EXPECT_FAILS("exp: a tensor holds nothing", exp(Doubles()));
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

@@ -2,8 +2,7 @@
 #include "weft/ops/batch_norm.hpp"
 #include "weft/ops/layer_norm.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 using In = const Doubles&;
 
@@ -37,21 +36,13 @@ TEST(Norms, GradientsOfTheFirstAndSecondOrder) {
   const Doubles mean = normal(device, 4);
   const Doubles variance = mean * mean + 0.5;
   EXPECT_GRADIENTS(
-      2,
-      [](In a, In w, In b) {
-        return layer_norm(a, {4, 3}, w, b);
-      },
-      x, normal(device, {4, 3}), normal(device, {4, 3}));
-  EXPECT_GRADIENTS(
-      2, [](In a, In w) { return rms_norm(a, 3, w); }, x, normal(device, 3));
-  EXPECT_GRADIENTS(
-      2, [](In a, In w, In b) { return group_norm(a, 2, w, b); }, x, gain, shift);
-  EXPECT_GRADIENTS(
-      2, [](In a, In w, In b) { return instance_norm(a, {}, {}, w, b); }, x, gain, shift);
-  EXPECT_GRADIENTS(
-      2, [](In a, In w, In b) { return batch_norm(a, {}, {}, w, b, {.training = true}); }, x, gain, shift);
-  EXPECT_GRADIENTS(
-      2, [&](In a, In w, In b) { return batch_norm(a, mean, variance, w, b); }, x, gain, shift);
+      2, [](In a, In w, In b) { return layer_norm(a, {4, 3}, w, b); }, x, normal(device, {4, 3}),
+      normal(device, {4, 3}));
+  EXPECT_GRADIENTS(2, [](In a, In w) { return rms_norm(a, 3, w); }, x, normal(device, 3));
+  EXPECT_GRADIENTS(2, [](In a, In w, In b) { return group_norm(a, 2, w, b); }, x, gain, shift);
+  EXPECT_GRADIENTS(2, [](In a, In w, In b) { return instance_norm(a, {}, {}, w, b); }, x, gain, shift);
+  EXPECT_GRADIENTS(2, [](In a, In w, In b) { return batch_norm(a, {}, {}, w, b, {.training = true}); }, x, gain, shift);
+  EXPECT_GRADIENTS(2, [&](In a, In w, In b) { return batch_norm(a, mean, variance, w, b); }, x, gain, shift);
 }
 
 TEST(Norms, GradientsOfSomeInputsOnly) {
@@ -59,16 +50,11 @@ TEST(Norms, GradientsOfSomeInputsOnly) {
   const Doubles x = normal(device, {2, 4, 3});
   const Doubles gain = normal(device, 4);
   const Doubles variance = gain * gain + 0.5;
-  EXPECT_GRADIENTS(
-      2, [](In a) { return layer_norm(a, 3); }, x);
-  EXPECT_GRADIENTS(
-      2, [&](In a) { return batch_norm(a, gain, variance, gain) * a; }, x);
-  EXPECT_GRADIENTS(
-      2, [&](In w) { return group_norm(x, 2, w) * sum(w); }, gain);
-  EXPECT_GRADIENTS(
-      2, [&](In b) { return layer_norm(x, 3, {}, b) * b; }, normal(device, 3));
-  EXPECT_GRADIENTS(
-      1, [&](In b) { return batch_norm(x, gain, variance, {}, b); }, normal(device, 4));
+  EXPECT_GRADIENTS(2, [](In a) { return layer_norm(a, 3); }, x);
+  EXPECT_GRADIENTS(2, [&](In a) { return batch_norm(a, gain, variance, gain) * a; }, x);
+  EXPECT_GRADIENTS(2, [&](In w) { return group_norm(x, 2, w) * sum(w); }, gain);
+  EXPECT_GRADIENTS(2, [&](In b) { return layer_norm(x, 3, {}, b) * b; }, normal(device, 3));
+  EXPECT_GRADIENTS(1, [&](In b) { return batch_norm(x, gain, variance, {}, b); }, normal(device, 4));
 }
 
 // The backward kernel writes over the gradient that it is given only where nothing else holds that.
@@ -111,5 +97,4 @@ TEST(Norms, BadInput) {
   EXPECT_FAILS("have no gradient", batch_norm(x, four, four));
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

@@ -3,8 +3,7 @@
 #include "support.hpp"
 #include "weft/ops/interpolate.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 using enum Interpolation;
 
@@ -81,26 +80,14 @@ TEST(Pooling, AGlobalAverageKeepsItsDigits) {
 TEST(Pooling, Gradients) {
   const Cpu device;
   const Doubles x = scattered(normal(device, {1, 2, 5, 4}));
-  EXPECT_GRADIENTS(
-      2, [](const Doubles& a) { return squared(max_pool2d(a, 2)); }, x);
+  EXPECT_GRADIENTS(2, [](const Doubles& a) { return squared(max_pool2d(a, 2)); }, x);
   EXPECT_GRADIENTS(
       2, [](const Doubles& a) { return squared(max_pool2d(a, 2, {.stride = 1, .padding = 1, .dilation = 2})); }, x);
   EXPECT_GRADIENTS(
-      2,
-      [](const Doubles& a) {
-        return squared(avg_pool3d(a, {1, 3, 2}, {.stride = 2, .ceil_mode = true}));
-      },
-      x);
-  EXPECT_GRADIENTS(
-      2, [](const Doubles& a) { return squared(adaptive_max_pool2d(a, 3)); }, x);
-  EXPECT_GRADIENTS(
-      2,
-      [](const Doubles& a) {
-        return squared(adaptive_avg_pool2d(a, {2, 6}));
-      },
-      x);
-  EXPECT_GRADIENTS(
-      2, [](const Doubles& a) { return squared(global_avg_pool(a)); }, x);
+      2, [](const Doubles& a) { return squared(avg_pool3d(a, {1, 3, 2}, {.stride = 2, .ceil_mode = true})); }, x);
+  EXPECT_GRADIENTS(2, [](const Doubles& a) { return squared(adaptive_max_pool2d(a, 3)); }, x);
+  EXPECT_GRADIENTS(2, [](const Doubles& a) { return squared(adaptive_avg_pool2d(a, {2, 6})); }, x);
+  EXPECT_GRADIENTS(2, [](const Doubles& a) { return squared(global_avg_pool(a)); }, x);
 }
 
 TEST(Pooling, BadInput) {
@@ -176,5 +163,4 @@ TEST(Interpolate, BadInput) {
   EXPECT_FAILS("interpolate: [4, 4]", interpolate(normal(device, {4, 4}), {.size = 2}));
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

@@ -167,22 +167,14 @@ TEST(Gradients, AgreeWithFiniteDifferencesToTheThirdOrder) {
   const std::function<Doubles()> functions[] = {
       [&] { return a * b - a / (b * b + 1) + -b; },
       [&] { return where(a > 0, a * a, b) * where(b > 0, 2, a); },
-      [&] {
-        return sum(a * b, {0, 2}, true) * mean(a, 0);
-      },
-      [&] {
-        return reshape(transpose(a, 0, 2), {4, 3}) + squeeze(b);
-      },
-      [&] {
-        return expand(b, {2, 3, 2}) * clone(permute(a, {2, 1, 0}));
-      },
+      [&] { return sum(a * b, {0, 2}, true) * mean(a, 0); },
+      [&] { return reshape(transpose(a, 0, 2), {4, 3}) + squeeze(b); },
+      [&] { return expand(b, {2, 3, 2}) * clone(permute(a, {2, 1, 0})); },
       [&] { return slice(a, 1, 1) * select(b, 0, 2) + slice(a, 1, 0, 3, 2); },
       [&] { return to(Cpu({.threads = 1}), b) + contiguous(a); },
       [&] { return dropout(a, 0.4) + dropout1d(a) * b; },
   };
-  for (const auto& function : functions)
-    EXPECT_GRADIENTS(
-        3, [&] { return cube(function() * 0.3); }, a, b);
+  for (const auto& function : functions) EXPECT_GRADIENTS(3, [&] { return cube(function() * 0.3); }, a, b);
 }
 
 TEST(Matmul, HasGradientsForEveryPairOfRanks) {

@@ -5,8 +5,7 @@
 #include "weft/ops/matrix.hpp"
 #include "weft/ops/pad.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 using testing::ElementsAre;
 
@@ -135,5 +134,4 @@ TEST(Ranges, HavePyTorchsValues) {
   EXPECT_FAILS("negative", linspace(0, 1, -1));
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

@@ -6,8 +6,7 @@
 #include "support.hpp"
 #include "weft/ops/softmax.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 using testing::Each;
 using testing::ElementsAre;
@@ -142,29 +141,21 @@ TEST(Reduction, ReadingParametersInALoopKeepsMemoryFlat) {
 TEST(Reduction, DerivativesMatchFiniteDifferences) {
   const Doubles x = scattered(normal(Cpu(), {2, 3, 2}));
   for (const Extents& axes : {Extents(), Extents(1), Extents{0, -1}}) {
-    EXPECT_GRADIENTS(
-        2, [&] { return square(amax(x, axes)) * amin(x, axes); }, x);
-    EXPECT_GRADIENTS(
-        2, [&] { return prod(x, axes, true); }, x);
-    EXPECT_GRADIENTS(
-        3, [&] { return logsumexp(x, axes); }, x);
-    EXPECT_GRADIENTS(
-        2, [&] { return var(x, axes, true); }, x);
-    EXPECT_GRADIENTS(
-        3, [&] { return stddev(x, axes); }, x);
+    EXPECT_GRADIENTS(2, [&] { return square(amax(x, axes)) * amin(x, axes); }, x);
+    EXPECT_GRADIENTS(2, [&] { return prod(x, axes, true); }, x);
+    EXPECT_GRADIENTS(3, [&] { return logsumexp(x, axes); }, x);
+    EXPECT_GRADIENTS(2, [&] { return var(x, axes, true); }, x);
+    EXPECT_GRADIENTS(3, [&] { return stddev(x, axes); }, x);
     for (const double ord : {0.0, 1.0, 2.0, 3.5, -1.0, double{INFINITY}}) {
-      EXPECT_GRADIENTS(
-          2, [&] { return vector_norm(x, axes, {ord}); }, x);
+      EXPECT_GRADIENTS(2, [&] { return vector_norm(x, axes, {ord}); }, x);
     }
   }
-  EXPECT_GRADIENTS(
-      2, [&] { return normalize(x); }, x);
+  EXPECT_GRADIENTS(2, [&] { return normalize(x); }, x);
 }
 
 TEST(Reduction, AProductWithZerosHasEveryDerivative) {
   for (const Doubles& x : {of({2, 0, 3}), of({0, 2, 0, 3, 5}), of({0, 0, 0, 4}), of({0})}) {
-    EXPECT_GRADIENTS(
-        3, [&] { return prod(x); }, x);
+    EXPECT_GRADIENTS(3, [&] { return prod(x); }, x);
   }
 }
 
@@ -241,5 +232,4 @@ TEST(Reduction, OfBytesMakesNoWiderCopy) {
   EXPECT_LT(dev.memory().peak_bytes - before, 11U * count);
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

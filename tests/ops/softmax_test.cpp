@@ -5,8 +5,7 @@
 
 #include "support.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 using testing::ElementsAre;
 
@@ -90,12 +89,9 @@ TEST(Softmax, LongLinesStayAccurate) {
 TEST(Softmax, HigherDerivativesMatchFiniteDifferences) {
   const Doubles x = scattered(normal(Cpu(), {2, 3, 2}));
   for (const Index axis : {0, 1, -1}) {
-    EXPECT_GRADIENTS(
-        3, [&] { return softmax(x, axis); }, x);
-    EXPECT_GRADIENTS(
-        3, [&] { return log_softmax(x, axis); }, x);
-    EXPECT_GRADIENTS(
-        2, [&] { return square(cumsum(x, axis)); }, x);
+    EXPECT_GRADIENTS(3, [&] { return softmax(x, axis); }, x);
+    EXPECT_GRADIENTS(3, [&] { return log_softmax(x, axis); }, x);
+    EXPECT_GRADIENTS(2, [&] { return square(cumsum(x, axis)); }, x);
   }
 }
 
@@ -112,5 +108,4 @@ TEST(Softmax, Edges) {
   EXPECT_FAILS("log_softmax: [2, 0] over the axes [2]", log_softmax(empty, 2));
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

@@ -8,8 +8,7 @@
 #include "weft/ops/ranges.hpp"
 #include "weft/ops/sampling.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 using testing::ElementsAre;
 
@@ -109,5 +108,4 @@ TEST(Sampling, TheSplitChangesNothing) {
   EXPECT_EQ(sample(), serial);
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

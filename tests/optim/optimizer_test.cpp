@@ -5,8 +5,7 @@
 #include "weft/optim/clipping.hpp"
 #include "weft/optim/rules.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 using namespace optim;
 
@@ -210,5 +209,4 @@ TEST_F(Optimizers, ClippingByValueLeavesOtherParameters) {
   EXPECT_FAILS("clip_value is -1", clip_grad_value(b, gradients, -1));
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

@@ -8,8 +8,7 @@
 #include "weft/optim/rules.hpp"
 #include "weft/optim/sequential.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 using namespace optim;
 
@@ -182,5 +181,4 @@ TEST_F(Schedules, BadOptionsAreErrorsThatLeaveTheRate) {
   EXPECT_EQ(optimizer.lr(), 1);
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

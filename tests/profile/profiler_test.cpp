@@ -4,8 +4,7 @@
 
 #include "support.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 using testing::HasSubstr;
 
@@ -91,5 +90,4 @@ TEST(Profiler, WritesATraceInWhichNamesStayText) {
   EXPECT_EQ(profiler.save_trace("/dev/null/trace.csv").code(), ErrorCode::unsupported);
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

@@ -91,11 +91,11 @@
 
 // Arduino, and vendors' headers for boards
 #define abs(x) ((x) > 0 ? (x) : -(x))
-#define round(x) ((x) >= 0 ? (long)((x) + 0.5) : (long)((x)-0.5))
+#define round(x) ((x) >= 0 ? (long)((x) + 0.5) : (long)((x) - 0.5))
 #define sq(x) ((x) * (x))
 #define constrain(x, low, high) Clamp(x, low, high)
-#define radians(x) ((x)*DEG_TO_RAD)
-#define degrees(x) ((x)*RAD_TO_DEG)
+#define radians(x) ((x) * DEG_TO_RAD)
+#define degrees(x) ((x) * RAD_TO_DEG)
 #define bit(b) (1UL << (b))
 #define word(...) makeWord(__VA_ARGS__)
 #define interrupts() sei()

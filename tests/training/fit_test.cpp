@@ -12,8 +12,7 @@
 #include "temporary_folder.hpp"
 #include "weft/weft.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 using testing::AllOf;
 using testing::HasSubstr;
@@ -571,5 +570,4 @@ TEST(Accuracy, CountsLabelsAmongTheBest) {
   EXPECT_FAILS("scores [4, 3] and labels [4, 1]", training::accuracy(scores, unsqueeze<1>(labels)));
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

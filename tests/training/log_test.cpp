@@ -16,8 +16,7 @@
 #include "weft/training/early_stopping.hpp"
 #include "weft/training/progress.hpp"
 
-namespace weft::test {
-namespace {
+namespace weft::test { namespace {
 
 using namespace std::string_literals;
 using testing::AllOf;
@@ -189,5 +188,4 @@ TEST(EarlyStopping, WaitsForALargeEnoughImprovement) {
   EXPECT_EQ(stopping.best(), 0.85);
 }
 
-}  // namespace
-}  // namespace weft::test
+}}  // namespace weft::test

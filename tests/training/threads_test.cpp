@@ -7,8 +7,7 @@
 
 #include "support.hpp"
 
-namespace weft {
-namespace {
+namespace weft { namespace {
 
 using Cnn = nn::Sequential<nn::Conv2d<1, 16, 3, 1, 1>, nn::ReLU, nn::MaxPool2d<2>, nn::Conv2d<16, 24, 3, 1, 1>,
                            nn::BatchNorm2d<24>, nn::ReLU, nn::MaxPool2d<2>, nn::Flatten, nn::Dropout,
@@ -55,5 +54,4 @@ TEST(Training, GivesTheSameBitsOnAnyNumberOfThreads) {
   }
 }
 
-}  // namespace
-}  // namespace weft
+}}  // namespace weft

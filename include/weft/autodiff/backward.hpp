@@ -5,7 +5,7 @@
 #include "weft/autodiff/reach.hpp"
 #include "weft/tensor/traversal.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // One entry's turn in a pass, with no types in it.
 struct Step {
@@ -229,4 +229,4 @@ WEFT_COLD inline Handle without_derivative(const Step& step, const Handle& gradi
   return alias;
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -3,7 +3,7 @@
 
 #include "weft/tensor/erased.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // Arithmetic on the gradients of one element type and device. It comes with the op that gives a gradient, so
 // that the tape needs to know neither ops nor types.
@@ -63,9 +63,9 @@ struct GradientTable {
   }
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// A gradient for each of some variables. No two of them share elements. It is empty when first made, so that
 /// `total += tape.backward(loss)` accumulates over batches.
@@ -129,4 +129,4 @@ class Gradients {
   detail::GradientTable state_;
 };
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG

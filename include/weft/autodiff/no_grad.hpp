@@ -3,7 +3,7 @@
 
 #include "weft/tensor/erased.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 WEFT_NOINLINE inline Handle detached_node(Node& node) {
   Handle view = view_node("detach", node, node.layout, 0);
@@ -16,9 +16,9 @@ WEFT_NOINLINE inline Handle detached_node(Node& node) {
   return view;
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// Pauses all of this thread's tapes while it lives, and makes what the thread computes a constant to every other
 /// thread's. A tape that is made inside it does record.
@@ -43,4 +43,4 @@ X detach(const X& x) {
       detail::detached_node(*detail::node_of(x)));
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG

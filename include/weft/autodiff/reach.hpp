@@ -4,7 +4,7 @@
 
 #include "weft/autodiff/recording.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 inline std::span<Slot> results_of(const Recording& tape, const Entry& entry) {
   return {&tape.slots[entry.first_result], static_cast<std::size_t>(entry.result_count)};
@@ -96,4 +96,4 @@ inline bool judge(const char* op, const Recording& tape) {
   return true;
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -4,7 +4,7 @@
 #include "weft/autodiff/gradients.hpp"
 #include "weft/kernels/checksum.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 struct Step;
 
@@ -343,4 +343,4 @@ WEFT_NOINLINE inline void record_op(const OpRecord& op) {
   });
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -3,7 +3,7 @@
 
 #include "weft/autodiff/backward.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // A null `seed` stands for 1.
 template <class T, class D>
@@ -29,9 +29,9 @@ WEFT_NOINLINE Gradients run_pass(Recording& tape, const Any<T, D>& y, const Any<
   return gradients;
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// Names the variables whose gradients a pass should give: tensors, the parameters of built modules, and
 /// containers of either. The pass does only the work that these need.
@@ -137,4 +137,4 @@ class Tape {
   detail::Recording state_;
 };
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG

@@ -3,7 +3,7 @@
 
 #include "weft/capture/graph.hpp"
 
-namespace weft::detail::capturing::inline WEFT_CONFIG {
+namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
 
 class AddressIndex {
  public:
@@ -46,4 +46,4 @@ class AddressIndex {
   Row<Cell*> taken_;
 };
 
-}  // namespace weft::detail::capturing::inline WEFT_CONFIG
+}}  // namespace weft::detail::capturing::WEFT_CONFIG

@@ -5,7 +5,7 @@
 
 #include "weft/capture/turn.hpp"
 
-namespace weft::detail::capturing::inline WEFT_CONFIG {
+namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
 
 // From its making to `finish`, this thread's kernels are held back.
 class Holding {
@@ -31,9 +31,9 @@ class Holding {
   Boxed* held_;
 };
 
-}  // namespace weft::detail::capturing::inline WEFT_CONFIG
+}}  // namespace weft::detail::capturing::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// What `capture` returns. It is called as its function is, and does just what the function would.
 template <class Function>
@@ -88,6 +88,6 @@ Captured<Function> capture(Function function, const CaptureOptions& options = {}
   return Captured<Function>(std::move(function), options);
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
 #endif

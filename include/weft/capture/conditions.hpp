@@ -4,7 +4,7 @@
 #include "weft/capture/graph.hpp"
 #include "weft/tensor/watch.hpp"
 
-namespace weft::detail::capturing::inline WEFT_CONFIG {
+namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
 
 // Keeps a node alive without counting as one of its holders, and has changes to it noted.
 class Pin {
@@ -147,4 +147,4 @@ class RecordedModes {
   Row<ModeCondition> present_;
 };
 
-}  // namespace weft::detail::capturing::inline WEFT_CONFIG
+}}  // namespace weft::detail::capturing::WEFT_CONFIG

@@ -6,7 +6,7 @@
 
 #include "weft/kernels/cpu/parallel.hpp"
 
-namespace weft::detail::capturing::inline WEFT_CONFIG {
+namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
 
 // The first of the pool's tasks to start leads, and the others help. The leader does whatever no helper has begun, so
 // nobody waits for a task that has not started, and a pool may run them in any order, or one at a time.
@@ -99,4 +99,4 @@ class Crew final : public Executor {
   int size_;
 };
 
-}  // namespace weft::detail::capturing::inline WEFT_CONFIG
+}}  // namespace weft::detail::capturing::WEFT_CONFIG

@@ -3,7 +3,7 @@
 
 #include "weft/capture/program.hpp"
 
-namespace weft::detail::capturing::inline WEFT_CONFIG {
+namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
 
 inline constexpr std::size_t gpu_alignment = 512;
 
@@ -105,4 +105,4 @@ class DeviceGraph {
   const std::byte* block_ = nullptr;  // that the graph's addresses are in
 };
 
-}  // namespace weft::detail::capturing::inline WEFT_CONFIG
+}}  // namespace weft::detail::capturing::WEFT_CONFIG

@@ -11,7 +11,7 @@
 #define WEFT_CAPTURE_ENTRY inline
 #endif
 
-namespace weft::inline WEFT_RELEASE {
+namespace weft { inline namespace WEFT_RELEASE {
 
 struct CaptureOptions {
   /// The most plans to keep. The one that has gone unused for longest makes room.
@@ -28,9 +28,9 @@ struct CaptureStats {
   std::size_t live_bytes = 0;     ///< the most of that which is needed at once
 };
 
-}  // namespace weft::inline WEFT_RELEASE
+}}  // namespace weft::WEFT_RELEASE
 
-namespace weft::detail::capturing::inline WEFT_CONFIG {
+namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
 
 enum class Way { replay, record, plain, refuse };
 
@@ -72,4 +72,4 @@ WEFT_CAPTURE_ENTRY ErrorCode run_real_time(const Boxed& real_time, const HostArr
 WEFT_CAPTURE_ENTRY void reset_real_time(const Boxed& real_time) noexcept;
 WEFT_CAPTURE_ENTRY void publish_real_time(const Boxed& real_time);
 
-}  // namespace weft::detail::capturing::inline WEFT_CONFIG
+}}  // namespace weft::detail::capturing::WEFT_CONFIG

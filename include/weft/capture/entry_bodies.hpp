@@ -6,7 +6,7 @@
 #include "weft/capture/real_time.hpp"
 
 // NOLINTBEGIN(misc-definitions-in-headers): they are inline, unless src/cpu/capture.cpp alone includes them
-namespace weft::detail::capturing::inline WEFT_CONFIG {
+namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
 
 void start_holding(Boxed& held, const CaptureOptions& options) {
   if (held.get<HeldCall>() == nullptr) held = Boxed(new HeldCall(larger<Index>(options.max_plans, 1)));
@@ -71,5 +71,5 @@ void publish_real_time(const Boxed& real_time) {
   real_time.get<RealTime>()->publish();
 }
 
-}  // namespace weft::detail::capturing::inline WEFT_CONFIG
+}}  // namespace weft::detail::capturing::WEFT_CONFIG
 // NOLINTEND(misc-definitions-in-headers)

@@ -4,7 +4,7 @@
 #include "weft/capture/graph.hpp"
 #include "weft/capture/values.hpp"
 
-namespace weft::detail::capturing::inline WEFT_CONFIG {
+namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
 
 // An example of an input at its longest.
 template <class X>
@@ -145,4 +145,4 @@ class RehearsalOf final : public Rehearsal {
   Function function_;
 };
 
-}  // namespace weft::detail::capturing::inline WEFT_CONFIG
+}}  // namespace weft::detail::capturing::WEFT_CONFIG

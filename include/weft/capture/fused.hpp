@@ -4,7 +4,7 @@
 #include "weft/capture/graph.hpp"
 #include "weft/kernels/fusion.hpp"
 
-namespace weft::detail::capturing::inline WEFT_CONFIG {
+namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
 
 // A kernel, and the elementwise ones that follow it through its result. Their arguments lie after this struct.
 struct Chain {
@@ -127,4 +127,4 @@ inline Chain::Link append_link(Row<std::byte>& arguments, const Launch& launch) 
   return link;
 }
 
-}  // namespace weft::detail::capturing::inline WEFT_CONFIG
+}}  // namespace weft::detail::capturing::WEFT_CONFIG

@@ -11,7 +11,7 @@
 #include "weft/kernels/pooling.hpp"
 #include "weft/kernels/upsampling.hpp"
 
-namespace weft::detail::capturing::inline WEFT_CONFIG {
+namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
 
 // What fusion knows of a launch. Only one with a dense result, which it writes in full, can be followed.
 struct LinkFacts {
@@ -54,7 +54,7 @@ struct LinkFacts {
   }
 
   template <class Kernel, class T>
-  void learn(const Launch& launch, T* Kernel::*field) {
+  void learn(const Launch& launch, T* Kernel::* field) {
     if (const Kernel* kernel = launch.as<Kernel>()) {
       chain_type = &kernel_type<ChainOf<Kernel>>;
       element_size = sizeof(T);
@@ -279,4 +279,4 @@ class Fuser {
 // For a graph that runs on the CPU.
 inline void fuse(Graph& graph) { Fuser(graph).fuse(); }
 
-}  // namespace weft::detail::capturing::inline WEFT_CONFIG
+}}  // namespace weft::detail::capturing::WEFT_CONFIG

@@ -5,7 +5,7 @@
 #include "weft/capture/trial.hpp"
 #include "weft/core/clock.hpp"
 
-namespace weft::detail::capturing::inline WEFT_CONFIG {
+namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
 
 // It serves each call of one function in turn. Another thread takes a device's `holders_mutex` and then this one's
 // `mutex_`, so nothing here takes them the other way round.
@@ -251,4 +251,4 @@ class HeldCall final : public Holder {
   Status failure_;  // of kernels that another thread ran
 };
 
-}  // namespace weft::detail::capturing::inline WEFT_CONFIG
+}}  // namespace weft::detail::capturing::WEFT_CONFIG

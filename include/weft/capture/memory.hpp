@@ -3,14 +3,14 @@
 
 #include "weft/capture/graph.hpp"
 
-namespace weft::detail::inline WEFT_RELEASE {
+namespace weft::detail { inline namespace WEFT_RELEASE {
 
 // In `weft::weft`. A hint for host memory that has not been touched yet, which saves misses in the page tables' cache.
 void prefer_huge_pages(void* block, std::size_t bytes) noexcept;
 
-}  // namespace weft::detail::inline WEFT_RELEASE
+}}  // namespace weft::detail::WEFT_RELEASE
 
-namespace weft::detail::capturing::inline WEFT_CONFIG {
+namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
 
 enum class Pages : bool { ordinary, huge };
 
@@ -151,4 +151,4 @@ class ScratchRoom : public ScratchSource<ScratchRoom> {
   std::size_t used_ = 0;
 };
 
-}  // namespace weft::detail::capturing::inline WEFT_CONFIG
+}}  // namespace weft::detail::capturing::WEFT_CONFIG

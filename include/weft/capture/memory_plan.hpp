@@ -4,7 +4,7 @@
 
 #include "weft/capture/graph.hpp"
 
-namespace weft::detail::capturing::inline WEFT_CONFIG {
+namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
 
 // Bytes that are needed from one launch to another, both included.
 struct Lifetime {
@@ -145,4 +145,4 @@ struct MemoryPlan {
   }
 };
 
-}  // namespace weft::detail::capturing::inline WEFT_CONFIG
+}}  // namespace weft::detail::capturing::WEFT_CONFIG

@@ -3,7 +3,7 @@
 
 #include "weft/capture/fusion.hpp"
 
-namespace weft::detail::capturing::inline WEFT_CONFIG {
+namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
 
 // Keeps the launches that can fail, and those whose writes reach anything but a temporary.
 inline void drop_dead_work(Graph& graph) {
@@ -60,4 +60,4 @@ inline void optimize(Graph& graph, std::size_t small_bytes = small_constant_byte
   hoist_constants(graph, small_bytes);
 }
 
-}  // namespace weft::detail::capturing::inline WEFT_CONFIG
+}}  // namespace weft::detail::capturing::WEFT_CONFIG

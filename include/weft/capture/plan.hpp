@@ -4,7 +4,7 @@
 #include "weft/capture/recorder.hpp"
 #include "weft/capture/replay.hpp"
 
-namespace weft::detail::capturing::inline WEFT_CONFIG {
+namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
 
 // It points into the step's conditions, which must outlive it.
 class Plan {
@@ -157,4 +157,4 @@ class Plan {
   Replay replay_;  // last, since making it fills in the others
 };
 
-}  // namespace weft::detail::capturing::inline WEFT_CONFIG
+}}  // namespace weft::detail::capturing::WEFT_CONFIG

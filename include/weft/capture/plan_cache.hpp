@@ -4,7 +4,7 @@
 #include "weft/capture/entries.hpp"
 #include "weft/capture/plan.hpp"
 
-namespace weft::detail::capturing::inline WEFT_CONFIG {
+namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
 
 class PlanCache {
  public:
@@ -124,4 +124,4 @@ class PlanCache {
   CaptureStats stats_;
 };
 
-}  // namespace weft::detail::capturing::inline WEFT_CONFIG
+}}  // namespace weft::detail::capturing::WEFT_CONFIG

@@ -9,7 +9,7 @@
 #include "weft/capture/entry_bodies.hpp"
 #endif
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// What `prepare` returns: one instance of a function, with its own copy of the weights and of the state, which is
 /// every tensor that the function writes in place. One thread at a time, the reader, calls `run` and `reset`.
@@ -66,8 +66,8 @@ detail::capturing::UpTo<X> up_to(const X& longest, Index axis = 0, Index shortes
 /// tensor of a fixed shape, or an `up_to`; those have one length in a call. The function must accept their values.
 /// It leaves the function's tensors and the random stream as they were.
 template <class Function, class... Examples>
-requires(detail::capturing::is_example<Examples>&&...) Prepared
-    prepare(Function function, const Examples&... examples) {
+  requires(detail::capturing::is_example<Examples> && ...)
+Prepared prepare(Function function, const Examples&... examples) {
   detail::capturing::Rehearsal* rehearsal =
       new detail::capturing::RehearsalOf<Function, typename detail::capturing::ExampleTensor<Examples>::Type...>(
           std::move(function));
@@ -76,6 +76,6 @@ requires(detail::capturing::is_example<Examples>&&...) Prepared
   return detail::Access::make<Prepared>(detail::capturing::prepare_real_time(std::move(held)));
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
 #endif

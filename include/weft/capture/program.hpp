@@ -5,7 +5,7 @@
 #include "weft/capture/memory.hpp"
 #include "weft/capture/memory_plan.hpp"
 
-namespace weft::detail::capturing::inline WEFT_CONFIG {
+namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
 
 class Program {
  public:
@@ -133,4 +133,4 @@ class Program {
   Row<Region> regions_;
 };
 
-}  // namespace weft::detail::capturing::inline WEFT_CONFIG
+}}  // namespace weft::detail::capturing::WEFT_CONFIG

@@ -6,7 +6,7 @@
 #include "weft/capture/rehearsal.hpp"
 #include "weft/capture/variant.hpp"
 
-namespace weft::detail::capturing::inline WEFT_CONFIG {
+namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
 
 // Three banks of weights: the reader has one and the publisher another, and each swaps its own for the third.
 class Banks {
@@ -362,4 +362,4 @@ class RealTime {
   Row<Source> sources_;
 };
 
-}  // namespace weft::detail::capturing::inline WEFT_CONFIG
+}}  // namespace weft::detail::capturing::WEFT_CONFIG

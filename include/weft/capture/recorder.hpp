@@ -6,7 +6,7 @@
 #include "weft/capture/memory.hpp"
 #include "weft/capture/signature.hpp"
 
-namespace weft::detail::capturing::inline WEFT_CONFIG {
+namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
 
 // How to make one tensor of the result again.
 struct Output {
@@ -415,4 +415,4 @@ class Recorder final : public CaptureHooks {
   Row<Contents> contents_;  // of each buffer
 };
 
-}  // namespace weft::detail::capturing::inline WEFT_CONFIG
+}}  // namespace weft::detail::capturing::WEFT_CONFIG

@@ -5,7 +5,7 @@
 #include "weft/capture/examples.hpp"
 #include "weft/capture/recorder.hpp"
 
-namespace weft::detail::capturing::inline WEFT_CONFIG {
+namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
 
 // The graph has a port for each input, and then one for each result. All of them are row-major.
 inline RecordedStep rehearse(Rehearsal& rehearsal, Index length, Run run) {
@@ -31,4 +31,4 @@ inline RecordedStep rehearse(Rehearsal& rehearsal, Index length, Run run) {
   return recorder.finish({});
 }
 
-}  // namespace weft::detail::capturing::inline WEFT_CONFIG
+}}  // namespace weft::detail::capturing::WEFT_CONFIG

@@ -4,7 +4,7 @@
 #include "weft/capture/device_graph.hpp"
 #include "weft/capture/optimize.hpp"
 
-namespace weft::detail::capturing::inline WEFT_CONFIG {
+namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
 
 class Replay {
  public:
@@ -108,4 +108,4 @@ class SharedBlocks {
   Row<Block> blocks_;
 };
 
-}  // namespace weft::detail::capturing::inline WEFT_CONFIG
+}}  // namespace weft::detail::capturing::WEFT_CONFIG

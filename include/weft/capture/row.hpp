@@ -7,7 +7,7 @@
 
 #include "weft/core/config.hpp"
 
-namespace weft::detail::capturing::inline WEFT_CONFIG {
+namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
 
 // Its members mean what std::vector's do.
 template <class T>
@@ -143,4 +143,4 @@ void sort_row(Row<T>& items, const Before& before) {
   }
 }
 
-}  // namespace weft::detail::capturing::inline WEFT_CONFIG
+}}  // namespace weft::detail::capturing::WEFT_CONFIG

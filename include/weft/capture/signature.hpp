@@ -3,7 +3,7 @@
 
 #include "weft/capture/graph.hpp"
 
-namespace weft::detail::capturing::inline WEFT_CONFIG {
+namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
 
 // One tensor among the arguments.
 struct Input {
@@ -89,4 +89,4 @@ struct Signature {
   Row<Index> order_;  // the inputs that are data, by address
 };
 
-}  // namespace weft::detail::capturing::inline WEFT_CONFIG
+}}  // namespace weft::detail::capturing::WEFT_CONFIG

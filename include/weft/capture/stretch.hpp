@@ -4,7 +4,7 @@
 #include "weft/capture/address_index.hpp"
 #include "weft/kernels/cpu/parallel.hpp"
 
-namespace weft::detail::capturing::inline WEFT_CONFIG {
+namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
 
 // A pointer field of a launch that is about to be held.
 struct HeldOperand {
@@ -194,4 +194,4 @@ class Stretch {
   Index stream_ = -1;
 };
 
-}  // namespace weft::detail::capturing::inline WEFT_CONFIG
+}}  // namespace weft::detail::capturing::WEFT_CONFIG

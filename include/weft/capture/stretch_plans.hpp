@@ -5,7 +5,7 @@
 #include "weft/capture/replay.hpp"
 #include "weft/capture/stretch.hpp"
 
-namespace weft::detail::capturing::inline WEFT_CONFIG {
+namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
 
 // Runs a graph as the plain step would have, and notes each launch's scratch space in it.
 class OneByOne {
@@ -222,4 +222,4 @@ class StretchPlans {
   CaptureStats stats_;
 };
 
-}  // namespace weft::detail::capturing::inline WEFT_CONFIG
+}}  // namespace weft::detail::capturing::WEFT_CONFIG

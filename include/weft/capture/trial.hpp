@@ -4,7 +4,7 @@
 
 #include "weft/core/dtype.hpp"
 
-namespace weft::detail::capturing::inline WEFT_CONFIG {
+namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
 
 // The last calls of each period are timed, held and plain in turns, and the next period goes the faster way. Both ways
 // give the same bits, so the clock decides nothing but speed.
@@ -40,4 +40,4 @@ class Trial {
   std::int64_t best_plain_ = highest<std::int64_t>;
 };
 
-}  // namespace weft::detail::capturing::inline WEFT_CONFIG
+}}  // namespace weft::detail::capturing::WEFT_CONFIG

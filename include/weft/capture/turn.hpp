@@ -8,7 +8,7 @@
 #include "weft/capture/entry_bodies.hpp"
 #endif
 
-namespace weft::detail::capturing::inline WEFT_CONFIG {
+namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
 
 // Whether a call is using the plans. A second call meanwhile, from another thread or from inside, runs plain.
 struct Busy {
@@ -46,4 +46,4 @@ inline void check_options(const CaptureOptions& options) {
   fail(ErrorCode::invalid_argument, "capture: max_plans is ", options.max_plans, ", and must be at least 1");
 }
 
-}  // namespace weft::detail::capturing::inline WEFT_CONFIG
+}}  // namespace weft::detail::capturing::WEFT_CONFIG

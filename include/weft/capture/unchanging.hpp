@@ -6,7 +6,7 @@
 
 #include "weft/capture/turn.hpp"
 
-namespace weft::detail::capturing::inline WEFT_CONFIG {
+namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
 
 // The arguments are copies, which get the stand-ins, and are gone when the result is looked at.
 template <class Function, class... Arguments>
@@ -21,9 +21,9 @@ auto call_recorded(CaptureHooks& recorder, Row<Handle>& stand_ins, Function& fun
   return call_for_value(function, arguments...);
 }
 
-}  // namespace weft::detail::capturing::inline WEFT_CONFIG
+}}  // namespace weft::detail::capturing::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// What `capture_unchanging` returns. It is called as its function is, and gives the same bits.
 template <class Function>
@@ -119,6 +119,6 @@ CapturedUnchanging<Function> capture_unchanging(Function function, const Capture
   return CapturedUnchanging<Function>(std::move(function), options);
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
 #endif

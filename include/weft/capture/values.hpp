@@ -4,7 +4,7 @@
 #include "weft/core/plain_struct.hpp"
 #include "weft/tensor/traversal.hpp"
 
-namespace weft::detail::capturing::inline WEFT_CONFIG {
+namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
 
 // Calls `on_tensor(tensor)` for each tensor in `value`, and `on_word(bits)` for each number and each length.
 template <class X, class OnTensor, class OnWord>
@@ -13,7 +13,7 @@ void for_each_part(X& value, const OnTensor& on_tensor, const OnWord& on_word) {
   [[maybe_unused]] const auto each = [&](auto&... parts) { (for_each_part(parts, on_tensor, on_word), ...); };
   if constexpr (IsTensor<Plain>) {
     on_tensor(value);
-  } else if constexpr ((std::is_arithmetic_v<Plain> || std::is_enum_v<Plain>)&&sizeof(Plain) <= 8) {
+  } else if constexpr ((std::is_arithmetic_v<Plain> || std::is_enum_v<Plain>) && sizeof(Plain) <= 8) {
     std::uint64_t bits = 0;
     __builtin_memcpy(&bits, &value, sizeof value);
     on_word(bits);
@@ -27,8 +27,7 @@ void for_each_part(X& value, const OnTensor& on_tensor, const OnWord& on_word) {
     [&]<std::size_t... I>(std::index_sequence<I...>) {
       static_assert((!std::is_reference_v<std::tuple_element_t<I, Plain>> && ...), "capture: a tuple must hold values");
       each(get<I>(value)...);
-    }
-    (std::make_index_sequence<std::tuple_size<Plain>::value>{});
+    }(std::make_index_sequence<std::tuple_size<Plain>::value>{});
   } else if constexpr (std::is_aggregate_v<Plain> && !IsBuilt<Plain>) {
     static_assert(PlainStruct<Plain>, "capture: a struct must have no base class, and at most 16 fields");
     if constexpr (PlainStruct<Plain>) with_fields(value, each);
@@ -89,4 +88,4 @@ class Boxed {
   void (*destroy_)(void*) = nullptr;
 };
 
-}  // namespace weft::detail::capturing::inline WEFT_CONFIG
+}}  // namespace weft::detail::capturing::WEFT_CONFIG

@@ -4,7 +4,7 @@
 
 #include "weft/capture/program.hpp"
 
-namespace weft::detail::capturing::inline WEFT_CONFIG {
+namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
 
 // Lengths are given by their `drop` below that of the first graph, which is the longest.
 class Variant {
@@ -120,4 +120,4 @@ class Variant {
   Index length_;
 };
 
-}  // namespace weft::detail::capturing::inline WEFT_CONFIG
+}}  // namespace weft::detail::capturing::WEFT_CONFIG

@@ -8,7 +8,7 @@
 #include "weft/kernels/matmul.hpp"
 #include "weft/kernels/recurrent.hpp"
 
-namespace weft::detail::capturing::inline WEFT_CONFIG {
+namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
 
 // The same kernel on a small batch, with no pointer but its weights'. So launches that differ in batch or length pack
 // by the same bytes. Each sets fields one by one, which leaves the padding as it was.
@@ -145,4 +145,4 @@ class WeightPacking {
   Row<Copy> copies_;
 };
 
-}  // namespace weft::detail::capturing::inline WEFT_CONFIG
+}}  // namespace weft::detail::capturing::WEFT_CONFIG

@@ -5,7 +5,7 @@
 
 #include "weft/core/config.hpp"
 
-namespace weft::detail::inline WEFT_RELEASE {
+namespace weft::detail { inline namespace WEFT_RELEASE {
 
 inline std::int64_t nanoseconds_now() {
   timespec time{};
@@ -13,4 +13,4 @@ inline std::int64_t nanoseconds_now() {
   return std::int64_t{time.tv_sec} * 1'000'000'000 + time.tv_nsec;
 }
 
-}  // namespace weft::detail::inline WEFT_RELEASE
+}}  // namespace weft::detail::WEFT_RELEASE

@@ -76,7 +76,7 @@
 #define WEFT_THREAD_LOCAL thread_local
 #endif
 
-namespace weft::inline WEFT_RELEASE {
+namespace weft { inline namespace WEFT_RELEASE {
 
 /// The type of extents, strides and offsets.
 using Index = std::ptrdiff_t;
@@ -87,9 +87,9 @@ inline constexpr Index dyn = -1;
 /// The most axes that a tensor can have.
 inline constexpr int max_rank = 8;
 
-}  // namespace weft::inline WEFT_RELEASE
+}}  // namespace weft::WEFT_RELEASE
 
-namespace weft::detail::inline WEFT_RELEASE {
+namespace weft::detail { inline namespace WEFT_RELEASE {
 
 template <class T>
 WEFT_INLINE constexpr T smaller(T a, T b) {
@@ -105,9 +105,9 @@ WEFT_INLINE constexpr Index divide_up(Index count, Index unit) { return (count +
 
 WEFT_INLINE constexpr Index round_up(Index count, Index unit) { return divide_up(count, unit) * unit; }
 
-}  // namespace weft::detail::inline WEFT_RELEASE
+}}  // namespace weft::detail::WEFT_RELEASE
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 #ifdef WEFT_FREESTANDING
 inline constexpr bool freestanding = true;
@@ -115,4 +115,4 @@ inline constexpr bool freestanding = true;
 inline constexpr bool freestanding = false;
 #endif
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -7,7 +7,7 @@
 #include "weft/core/config.hpp"
 #include "weft/core/float16.hpp"
 
-namespace weft::detail::inline WEFT_RELEASE {
+namespace weft::detail { inline namespace WEFT_RELEASE {
 
 template <class T>
 inline constexpr bool is_half = std::is_same_v<T, float16> || std::is_same_v<T, bfloat16>;
@@ -49,7 +49,7 @@ inline constexpr T lowest = std::numeric_limits<T>::lowest();
 template <class T>
 WEFT_INLINE constexpr auto magnitude_bits(const T& value) {
   static_assert(is_real<T>);
-  auto bits = __builtin_bit_cast(std::conditional_t<sizeof(T) == 8, std::uint64_t, std::uint32_t>, value);
+  auto bits = __builtin_bit_cast(std::conditional_t < sizeof(T) == 8, std::uint64_t, std::uint32_t >, value);
 #if WEFT_FAST_MATH && defined(__clang__)
   if (!__builtin_is_constant_evaluated()) [&] { asm("" : "+r"(bits)); }();
 #endif
@@ -103,4 +103,4 @@ WEFT_INLINE constexpr To convert(From value) {
   }
 }
 
-}  // namespace weft::detail::inline WEFT_RELEASE
+}}  // namespace weft::detail::WEFT_RELEASE

@@ -11,7 +11,7 @@
 #include <new>
 #endif
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// Success, or a code and a message that names the cause.
 class [[nodiscard]] Status {
@@ -50,9 +50,9 @@ class WEFT_SHARED Error : public std::exception {
 
 #endif
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 #ifdef WEFT_FREESTANDING
 WEFT_SHARED inline Status first_error;
@@ -91,8 +91,10 @@ class ErrorWatch {
 // What `fail` returns where it does not throw. It converts to false, to null, and to an invalid tensor.
 struct Failure {
   template <class T>
-  requires std::is_default_constructible_v<T>
-  operator T() const { return T{}; }
+    requires std::is_default_constructible_v<T>
+  operator T() const {
+    return T{};
+  }
 };
 
 WEFT_COLD inline Status make_status(ErrorCode code, std::initializer_list<Piece> pieces) {
@@ -118,9 +120,9 @@ Failure fail(ErrorCode code, const Pieces&... pieces) {
   return {};
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 inline void Status::check() const {
   if (ok()) return;
@@ -167,4 +169,4 @@ class [[nodiscard]] Result {
   Status status_;
 };
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG

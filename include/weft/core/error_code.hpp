@@ -3,7 +3,7 @@
 
 #include "weft/core/config.hpp"
 
-namespace weft::inline WEFT_RELEASE {
+namespace weft { inline namespace WEFT_RELEASE {
 
 /// Why a call failed. New codes go at the end.
 enum class ErrorCode : int {
@@ -21,4 +21,4 @@ enum class ErrorCode : int {
   communication,  ///< ranks that make different calls, or one that has left
 };
 
-}  // namespace weft::inline WEFT_RELEASE
+}}  // namespace weft::WEFT_RELEASE

@@ -3,7 +3,7 @@
 
 #include "weft/core/config.hpp"
 
-namespace weft::inline WEFT_RELEASE {
+namespace weft { inline namespace WEFT_RELEASE {
 
 /// Lends threads to a `Cpu`. Derive from it to run Weft's kernels on the application's own pool.
 class Executor {
@@ -27,4 +27,4 @@ class Executor {
   ~Executor() = default;
 };
 
-}  // namespace weft::inline WEFT_RELEASE
+}}  // namespace weft::WEFT_RELEASE

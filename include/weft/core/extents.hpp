@@ -6,14 +6,15 @@
 
 #include "weft/core/config.hpp"
 
-namespace weft::detail::inline WEFT_RELEASE {
+namespace weft::detail { inline namespace WEFT_RELEASE {
 
 // One entry of a braced list, which may mix integer types without narrowing.
 struct Integer {
   Index value;
 
   template <class T>
-  requires std::is_integral_v<T> WEFT_INLINE constexpr Integer(T number) : value(static_cast<Index>(number)) {
+    requires std::is_integral_v<T>
+  WEFT_INLINE constexpr Integer(T number) : value(static_cast<Index>(number)) {
     // A value that Index cannot hold must not wrap into one that looks valid.
     constexpr auto most = static_cast<Index>(~std::size_t{0} >> 1);
     if (static_cast<T>(value) != number || (value < 0 && number > 0)) value = most;
@@ -26,9 +27,9 @@ concept IntegerList = requires(const List& list) {
   Integer(*list.begin());
 };
 
-}  // namespace weft::detail::inline WEFT_RELEASE
+}}  // namespace weft::detail::WEFT_RELEASE
 
-namespace weft::inline WEFT_RELEASE {
+namespace weft { inline namespace WEFT_RELEASE {
 
 /// Up to `max_rank` integers known at run time: a tensor's extents or strides, or a list of axes.
 /// It converts from one integer, a braced list, or any container of integers.
@@ -41,7 +42,10 @@ class Extents {
   }
 
   template <class T>
-  requires std::is_integral_v<T> WEFT_INLINE constexpr Extents(T value) { push_back(detail::Integer(value).value); }
+    requires std::is_integral_v<T>
+  WEFT_INLINE constexpr Extents(T value) {
+    push_back(detail::Integer(value).value);
+  }
 
   template <detail::IntegerList List>
   constexpr Extents(const List& values) {
@@ -78,9 +82,9 @@ class Extents {
   Index size_ = 0;  // so wide that the class has no padding
 };
 
-}  // namespace weft::inline WEFT_RELEASE
+}}  // namespace weft::WEFT_RELEASE
 
-namespace weft::detail::inline WEFT_RELEASE {
+namespace weft::detail { inline namespace WEFT_RELEASE {
 
 // The product of extents[first, last).
 WEFT_INLINE constexpr Index product(const Extents& extents, int first = 0, int last = max_rank) {
@@ -121,4 +125,4 @@ constexpr Extents replaced(Extents extents, int at, Index value) {
   return extents;
 }
 
-}  // namespace weft::detail::inline WEFT_RELEASE
+}}  // namespace weft::detail::WEFT_RELEASE

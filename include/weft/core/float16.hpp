@@ -6,7 +6,7 @@
 
 #include "weft/core/config.hpp"
 
-namespace weft::inline WEFT_RELEASE {
+namespace weft { inline namespace WEFT_RELEASE {
 
 /// IEEE 754 half precision: 5 bits of exponent, 10 of fraction. Conversion rounds to nearest, ties to even.
 struct float16 {
@@ -15,8 +15,8 @@ struct float16 {
   float16() = default;
 
   template <class Number>
-  requires std::is_arithmetic_v<Number> WEFT_INLINE constexpr float16(Number number)
-      : bits(narrow(static_cast<float>(number))) {}
+    requires std::is_arithmetic_v<Number>
+  WEFT_INLINE constexpr float16(Number number) : bits(narrow(static_cast<float>(number))) {}
 
   WEFT_INLINE constexpr operator float() const {
     const std::uint32_t sign = (bits & 0x8000U) << 16;
@@ -49,8 +49,8 @@ struct bfloat16 {
   bfloat16() = default;
 
   template <class Number>
-  requires std::is_arithmetic_v<Number> WEFT_INLINE constexpr bfloat16(Number number)
-      : bits(narrow(static_cast<float>(number))) {}
+    requires std::is_arithmetic_v<Number>
+  WEFT_INLINE constexpr bfloat16(Number number) : bits(narrow(static_cast<float>(number))) {}
 
   WEFT_INLINE constexpr operator float() const { return __builtin_bit_cast(float, std::uint32_t{bits} << 16); }
 
@@ -62,4 +62,4 @@ struct bfloat16 {
   }
 };
 
-}  // namespace weft::inline WEFT_RELEASE
+}}  // namespace weft::WEFT_RELEASE

@@ -8,7 +8,7 @@
 #include <pthread.h>
 #endif
 
-namespace weft::detail::inline WEFT_RELEASE {
+namespace weft::detail { inline namespace WEFT_RELEASE {
 
 enum class ForkStage { before, in_parent, in_child };
 
@@ -75,4 +75,4 @@ struct ForkWatch {
 
 #endif
 
-}  // namespace weft::detail::inline WEFT_RELEASE
+}}  // namespace weft::detail::WEFT_RELEASE

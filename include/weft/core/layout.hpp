@@ -3,7 +3,7 @@
 
 #include "weft/core/extents.hpp"
 
-namespace weft::detail::inline WEFT_RELEASE {
+namespace weft::detail { inline namespace WEFT_RELEASE {
 
 // Strides count elements and are never negative. An axis that is broadcast has stride 0.
 struct Layout {
@@ -127,4 +127,4 @@ constexpr void coalesce(const Extents& order, Extents& extents, Extents* strides
   extents = kept.empty() ? Extents(1) : merged;
 }
 
-}  // namespace weft::detail::inline WEFT_RELEASE
+}}  // namespace weft::detail::WEFT_RELEASE

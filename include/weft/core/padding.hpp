@@ -3,7 +3,7 @@
 
 #include "weft/core/plain_struct.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 template <class X>
 void clear_padding(void* object) {
@@ -28,4 +28,4 @@ void clear_padding(void* object) {
   }
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -3,7 +3,7 @@
 
 #include "weft/core/config.hpp"
 
-namespace weft::detail::inline WEFT_RELEASE {
+namespace weft::detail { inline namespace WEFT_RELEASE {
 
 // A device's place in its random numbers. Each draw of a tensor takes the next number, and an element's bits
 // depend on the seed, that number and the element's index alone.
@@ -29,4 +29,4 @@ WEFT_INLINE constexpr void philox(std::uint64_t key, std::uint32_t (&words)[4][C
   }
 }
 
-}  // namespace weft::detail::inline WEFT_RELEASE
+}}  // namespace weft::detail::WEFT_RELEASE

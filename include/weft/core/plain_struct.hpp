@@ -5,12 +5,13 @@
 
 #include "weft/core/config.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 template <class Derived>
 struct AnyBase {
   template <class Base>
-  requires(std::is_base_of_v<Base, Derived> && !std::is_same_v<Base, Derived>) operator Base() const;
+    requires(std::is_base_of_v<Base, Derived> && !std::is_same_v<Base, Derived>)
+  operator Base() const;
 };
 
 // -1 unless X is an aggregate with no base and at most 16 fields. Each `{}` initializes one field, even an array.
@@ -47,8 +48,7 @@ constexpr int field_count() {
 }
 
 template <class X>
-concept PlainStruct = field_count<std::remove_const_t<X>>()
->= 0;
+concept PlainStruct = field_count<std::remove_const_t<X>>() >= 0;
 
 // Calls `action(fields...)`, unless there are none.
 template <PlainStruct X, class Action>
@@ -77,4 +77,4 @@ void with_fields([[maybe_unused]] X& x, [[maybe_unused]] const Action& action) {
 #undef WEFT_FIELDS
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

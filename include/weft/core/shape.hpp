@@ -7,7 +7,7 @@
 #include "weft/core/error.hpp"
 #include "weft/core/extents.hpp"
 
-namespace weft::inline WEFT_RELEASE {
+namespace weft { inline namespace WEFT_RELEASE {
 
 /// A rank and extents known to the compiler. An extent of `dyn` is known only at run time.
 template <Index... Sizes>
@@ -22,9 +22,9 @@ struct AnyShape {
   static constexpr int rank = dyn;
 };
 
-}  // namespace weft::inline WEFT_RELEASE
+}}  // namespace weft::WEFT_RELEASE
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // Axes or options as an argument of a ShapeRule.
 template <Index... Values>
@@ -153,7 +153,8 @@ struct ShapeRule {
 };
 
 template <auto Rule, class... Arguments>
-requires(std::is_same_v<Arguments, AnyShape> || ...) struct ShapeRule<Rule, Arguments...> {
+  requires(std::is_same_v<Arguments, AnyShape> || ...)
+struct ShapeRule<Rule, Arguments...> {
   static constexpr Index got = 0;
   static constexpr Index want = 0;
   using Result = AnyShape;
@@ -169,4 +170,4 @@ Failure refuse(const char* op, const Verdict& verdict, const Pieces&... pieces) 
   return fail(verdict.code, op, ": ", pieces..., ": ", verdict.problem);
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

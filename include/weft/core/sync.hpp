@@ -14,7 +14,7 @@
 #endif
 #endif
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 #ifdef WEFT_FREESTANDING
 
@@ -132,4 +132,4 @@ class Lock {
   Mutex& mutex_;
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

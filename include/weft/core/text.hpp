@@ -12,7 +12,7 @@
 #include <string>
 #endif
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 #ifdef WEFT_FREESTANDING
 
@@ -46,14 +46,16 @@ class Piece {
   Piece(const Extents& extents) : value_(&extents), write_(write_extents) {}
 
   template <class T>
-  requires std::is_integral_v<T> Piece(const T& number) : value_(&number), write_(write_integer<T>) {}
+    requires std::is_integral_v<T>
+  Piece(const T& number) : value_(&number), write_(write_integer<T>) {}
 
   template <class T>
-  requires is_real<T> Piece(const T& number) : value_(&number), write_(write_real<T>) {}
+    requires is_real<T>
+  Piece(const T& number) : value_(&number), write_(write_real<T>) {}
 
   template <class T>
-  requires(std::is_class_v<T>&& std::is_convertible_v<const T&, std::string_view>) Piece(const T& words)
-      : value_(&words), write_(write_view<T>) {}
+    requires(std::is_class_v<T> && std::is_convertible_v<const T&, std::string_view>)
+  Piece(const T& words) : value_(&words), write_(write_view<T>) {}
 
   void append_to(Text& text) const { write_(text, value_); }
 
@@ -131,4 +133,4 @@ WEFT_COLD inline void append(Text& text, std::initializer_list<Piece> pieces) {
   for (const Piece& piece : pieces) piece.append_to(text);
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -7,7 +7,7 @@
 #include "weft/datasets/compiled.hpp"
 #include "weft/tensor/creation.hpp"
 
-namespace weft::detail::loading::inline WEFT_CONFIG {
+namespace weft::detail::loading { inline namespace WEFT_CONFIG {
 
 using Words = std::vector<Text>;
 
@@ -76,4 +76,4 @@ Result<Any<T, Cpu>> elements_as(const char* op, const Text& path, Answer& answer
   }
 }
 
-}  // namespace weft::detail::loading::inline WEFT_CONFIG
+}}  // namespace weft::detail::loading::WEFT_CONFIG

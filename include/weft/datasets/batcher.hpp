@@ -9,7 +9,7 @@
 #include "weft/datasets/permutation.hpp"
 #include "weft/datasets/source.hpp"
 
-namespace weft::datasets::inline WEFT_CONFIG {
+namespace weft::datasets { inline namespace WEFT_CONFIG {
 
 struct DataLoaderOptions {
   /// The samples in a batch, over all ranks.
@@ -36,9 +36,9 @@ struct DataLoaderOptions {
   int world_size = 1;
 };
 
-}  // namespace weft::datasets::inline WEFT_CONFIG
+}}  // namespace weft::datasets::WEFT_CONFIG
 
-namespace weft::detail::loading::inline WEFT_CONFIG {
+namespace weft::detail::loading { inline namespace WEFT_CONFIG {
 
 // The element type of one tensor of a sample.
 struct Field {
@@ -298,4 +298,4 @@ class Batcher final : public Counted {
   Shared<bool> stopping_;
 };
 
-}  // namespace weft::detail::loading::inline WEFT_CONFIG
+}}  // namespace weft::detail::loading::WEFT_CONFIG

@@ -8,7 +8,7 @@
 #include "weft/core/layout.hpp"
 #include "weft/kernels/upsampling.hpp"
 
-namespace weft::detail::loading::inline WEFT_RELEASE {
+namespace weft::detail::loading { inline namespace WEFT_RELEASE {
 
 // What a reader gives. The caller frees `values` and `words` with std::free.
 struct Reply {
@@ -93,4 +93,4 @@ void column_strings(const Cells* cells, std::string_view name, Reply& reply) noe
 // Gives the int64 label of each row. The words are the classes, which are found if none are given.
 void column_labels(const Cells* cells, std::string_view name, Names classes, Reply& reply) noexcept;
 
-}  // namespace weft::detail::loading::inline WEFT_RELEASE
+}}  // namespace weft::detail::loading::WEFT_RELEASE

@@ -6,7 +6,7 @@
 #include "weft/datasets/answer.hpp"
 #include "weft/datasets/dataset.hpp"
 
-namespace weft::datasets::inline WEFT_CONFIG {
+namespace weft::datasets { inline namespace WEFT_CONFIG {
 
 struct CsvOptions {
   /// 0 finds it among comma, semicolon, tab and '|'. With ' ', a run of spaces and tabs is one separator.
@@ -39,9 +39,9 @@ struct Labels {
   std::vector<std::string> classes;
 };
 
-}  // namespace weft::datasets::inline WEFT_CONFIG
+}}  // namespace weft::datasets::WEFT_CONFIG
 
-namespace weft::detail::loading::inline WEFT_CONFIG {
+namespace weft::detail::loading { inline namespace WEFT_CONFIG {
 
 struct Sheet final : Counted {
 #ifdef WEFT_PRECOMPILED
@@ -67,9 +67,9 @@ class NameList {
   std::vector<std::string_view> views_;
 };
 
-}  // namespace weft::detail::loading::inline WEFT_CONFIG
+}}  // namespace weft::detail::loading::WEFT_CONFIG
 
-namespace weft::datasets::inline WEFT_CONFIG {
+namespace weft::datasets { inline namespace WEFT_CONFIG {
 
 /// A handle to the cells of a file. A column is found by its name, in any letter case unless two differ only in that.
 /// Tensors are on the default device, and an error names the file, the line and the column.
@@ -160,4 +160,4 @@ Result<Dataset<Tensor<Shape<dyn>, T>, Tensor<Shape<dyn>, T>>> from_csv(const std
   return from_tensors(others.value(), wanted.value());
 }
 
-}  // namespace weft::datasets::inline WEFT_CONFIG
+}}  // namespace weft::datasets::WEFT_CONFIG

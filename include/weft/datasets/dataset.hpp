@@ -8,7 +8,7 @@
 #include "weft/datasets/permutation.hpp"
 #include "weft/datasets/source.hpp"
 
-namespace weft::detail::loading::inline WEFT_CONFIG {
+namespace weft::detail::loading { inline namespace WEFT_CONFIG {
 
 // The tensors are on `device`, and invalid after an error.
 template <class... Tensors>
@@ -22,9 +22,9 @@ std::tuple<Tensors...> sample_of(const Ref<const Source>& source, Index index, c
   return take(std::index_sequence_for<Tensors...>{});
 }
 
-}  // namespace weft::detail::loading::inline WEFT_CONFIG
+}}  // namespace weft::detail::loading::WEFT_CONFIG
 
-namespace weft::datasets::inline WEFT_CONFIG {
+namespace weft::datasets { inline namespace WEFT_CONFIG {
 
 /// A handle to numbered samples. `Tensors` are the types of one sample's tensors, which are on the CPU:
 /// `Dataset<Tensor<Shape<1, 28, 28>>, Tensor<Shape<>, std::int64_t>>` has images and their labels.
@@ -63,9 +63,9 @@ class Dataset {
   detail::Ref<const detail::loading::Source> state_;
 };
 
-}  // namespace weft::datasets::inline WEFT_CONFIG
+}}  // namespace weft::datasets::WEFT_CONFIG
 
-namespace weft::detail::loading::inline WEFT_CONFIG {
+namespace weft::detail::loading { inline namespace WEFT_CONFIG {
 
 // The caller vouches for the types.
 template <class Set>
@@ -149,7 +149,7 @@ struct Share {
   double value;
 
   template <class T>
-  requires std::is_arithmetic_v<T>
+    requires std::is_arithmetic_v<T>
   constexpr Share(T number) : value(static_cast<double>(number)) {}
 };
 
@@ -181,9 +181,9 @@ inline bool count_shares(const Share* shares, Index* counts, Index parts, Index 
   return true;
 }
 
-}  // namespace weft::detail::loading::inline WEFT_CONFIG
+}}  // namespace weft::detail::loading::WEFT_CONFIG
 
-namespace weft::datasets::inline WEFT_CONFIG {
+namespace weft::datasets { inline namespace WEFT_CONFIG {
 
 /// Sample i is row i of each tensor: [n, 3] and [n] give n samples of [3] and []. Contiguous tensors on the CPU are
 /// shared, so later writes to them show. Others are copied.
@@ -285,4 +285,4 @@ std::array<Dataset<Tensors...>, Count> random_split(const Dataset<Tensors...>& d
   return parts;
 }
 
-}  // namespace weft::datasets::inline WEFT_CONFIG
+}}  // namespace weft::datasets::WEFT_CONFIG

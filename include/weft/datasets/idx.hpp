@@ -4,7 +4,7 @@
 #include "weft/datasets/answer.hpp"
 #include "weft/datasets/dataset.hpp"
 
-namespace weft::datasets::inline WEFT_CONFIG {
+namespace weft::datasets { inline namespace WEFT_CONFIG {
 
 /// The file's tensor, on the default device. A value that an integer type T cannot hold is an error.
 template <class T = std::uint8_t>
@@ -52,4 +52,4 @@ Result<Dataset<Tensor<S, std::uint8_t>, Tensor<Shape<>, std::int64_t>>> from_idx
   return set;
 }
 
-}  // namespace weft::datasets::inline WEFT_CONFIG
+}}  // namespace weft::datasets::WEFT_CONFIG

@@ -5,7 +5,7 @@
 #include "weft/datasets/dataset.hpp"
 #include "weft/io/file.hpp"
 
-namespace weft::datasets::inline WEFT_CONFIG {
+namespace weft::datasets { inline namespace WEFT_CONFIG {
 
 /// [channels, height, width]
 using Image = Tensor<Shape<dyn, dyn, dyn>, std::uint8_t>;
@@ -19,9 +19,9 @@ struct ImageOptions {
   int background = 255;
 };
 
-}  // namespace weft::datasets::inline WEFT_CONFIG
+}}  // namespace weft::datasets::WEFT_CONFIG
 
-namespace weft::detail::loading::inline WEFT_CONFIG {
+namespace weft::detail::loading { inline namespace WEFT_CONFIG {
 
 inline Result<datasets::Image> image_on(const Cpu& device, const Text& path, const datasets::ImageOptions& options) {
   Answer answer(path,
@@ -59,9 +59,9 @@ class ImageFiles final : public Source {
   datasets::ImageOptions options_;
 };
 
-}  // namespace weft::detail::loading::inline WEFT_CONFIG
+}}  // namespace weft::detail::loading::WEFT_CONFIG
 
-namespace weft::datasets::inline WEFT_CONFIG {
+namespace weft::datasets { inline namespace WEFT_CONFIG {
 
 /// A JPEG, PNG or BMP file, known by its contents and turned upright by its EXIF tag. The image is
 /// on the default device, and channels-last in its strides.
@@ -140,4 +140,4 @@ inline Result<ImageFolder> from_image_folder(const std::string& path, const Imag
   return detail::Access::make<ImageFolder>(new ImageFiles(listing, options));
 }
 
-}  // namespace weft::datasets::inline WEFT_CONFIG
+}}  // namespace weft::datasets::WEFT_CONFIG

@@ -5,7 +5,7 @@
 #include "weft/datasets/dataset.hpp"
 #include "weft/ops/cast.hpp"
 
-namespace weft::detail::loading::inline WEFT_CONFIG {
+namespace weft::detail::loading { inline namespace WEFT_CONFIG {
 
 template <class S>
 struct BatchShape {
@@ -21,9 +21,9 @@ using Batched = Tensor<typename BatchShape<ShapeOf<X>>::Type, ElementOf<X>, D>;
 
 struct EndOfEpoch {};
 
-}  // namespace weft::detail::loading::inline WEFT_CONFIG
+}}  // namespace weft::detail::loading::WEFT_CONFIG
 
-namespace weft::datasets::inline WEFT_CONFIG {
+namespace weft::datasets { inline namespace WEFT_CONFIG {
 
 /// `for (auto [x, y] : loader)` gives a whole epoch, and each loop has a new one, however the last was left. Only the
 /// first loop after a checkpoint is loaded goes on where that was saved. A loop inside another has an order of its own,
@@ -220,13 +220,13 @@ class DataLoader {
   detail::Ref<Batcher> state_;
 };
 
-}  // namespace weft::datasets::inline WEFT_CONFIG
+}}  // namespace weft::datasets::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 template <class X>
 inline constexpr bool is_loader = false;
 template <class D, class... Tensors>
 inline constexpr bool is_loader<datasets::DataLoader<D, Tensors...>> = true;
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -3,7 +3,7 @@
 
 #include "weft/core/philox.hpp"
 
-namespace weft::detail::loading::inline WEFT_RELEASE {
+namespace weft::detail::loading { inline namespace WEFT_RELEASE {
 
 enum class Purpose : std::uint32_t { split = 1, shuffle, sample, nested };
 
@@ -55,4 +55,4 @@ class Permutation {
   int bits_ = 6;
 };
 
-}  // namespace weft::detail::loading::inline WEFT_RELEASE
+}}  // namespace weft::detail::loading::WEFT_RELEASE

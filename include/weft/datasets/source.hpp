@@ -9,7 +9,7 @@
 
 #include "weft/tensor/creation.hpp"
 
-namespace weft::detail::loading::inline WEFT_CONFIG {
+namespace weft::detail::loading { inline namespace WEFT_CONFIG {
 
 // The base of what a Ref counts on the heap.
 struct Counted {
@@ -141,4 +141,4 @@ class Selection final : public Source {
   Choose choose_;
 };
 
-}  // namespace weft::detail::loading::inline WEFT_CONFIG
+}}  // namespace weft::detail::loading::WEFT_CONFIG

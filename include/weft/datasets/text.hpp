@@ -5,7 +5,7 @@
 #include "weft/datasets/dataset.hpp"
 #include "weft/io/utf8.hpp"
 
-namespace weft::datasets::inline WEFT_CONFIG {
+namespace weft::datasets { inline namespace WEFT_CONFIG {
 
 /// A file, plain or gzipped, as UTF-8 with no byte-order mark and with "\n" for every kind of line end. `encoding` is
 /// iconv's name for that of a file with no byte-order mark, such as "windows-1252".
@@ -121,4 +121,4 @@ Dataset<Tensor<Shape<dyn>, T>, Tensor<Shape<dyn>, T>> from_tokens(const Tensor<S
   return add(0) && add(1) ? set : Set();
 }
 
-}  // namespace weft::datasets::inline WEFT_CONFIG
+}}  // namespace weft::datasets::WEFT_CONFIG

@@ -9,7 +9,7 @@
 #include "weft/ops/rearrange.hpp"
 #include "weft/tensor/random.hpp"
 
-namespace weft::datasets::inline WEFT_CONFIG {
+namespace weft::datasets { inline namespace WEFT_CONFIG {
 
 struct ResizeOptions {
   /// bilinear or bicubic, both antialiased, or nearest or nearest_exact. Pillow's NEAREST is nearest_exact.
@@ -28,9 +28,9 @@ struct RandomResizedCropOptions {
   Interpolation interpolation = Interpolation::bilinear;
 };
 
-}  // namespace weft::datasets::inline WEFT_CONFIG
+}}  // namespace weft::datasets::WEFT_CONFIG
 
-namespace weft::detail::loading::inline WEFT_CONFIG {
+namespace weft::detail::loading { inline namespace WEFT_CONFIG {
 
 constexpr Verdict any_size_rule(const Extents& image) {
   if (image.size() < 2) return {"an image has a height and a width", image.size(), 2};
@@ -117,9 +117,9 @@ struct Statistic {
   constexpr Statistic(T number) : value(convert<float>(number)) {}
 };
 
-}  // namespace weft::detail::loading::inline WEFT_CONFIG
+}}  // namespace weft::detail::loading::WEFT_CONFIG
 
-namespace weft::datasets::inline WEFT_CONFIG {
+namespace weft::datasets { inline namespace WEFT_CONFIG {
 
 /// A uint8 or float image as {height, width}. One number is the shorter side, and keeps the proportions. With uint8
 /// the result is Pillow's, bit for bit.
@@ -253,4 +253,4 @@ auto normalize(const Tensor<S, T, D>& image, const detail::loading::Statistic (&
   }
 }
 
-}  // namespace weft::datasets::inline WEFT_CONFIG
+}}  // namespace weft::datasets::WEFT_CONFIG

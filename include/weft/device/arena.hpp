@@ -5,7 +5,7 @@
 
 #include "weft/device/memory_stats.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // First fit over holes in address order. Neighbouring holes join, so a step that frees all it took leaves
 // the arena as it found it. A block has no header: its owner gives the size back.
@@ -78,4 +78,4 @@ class Arena {
   MemoryStats stats_;
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -5,7 +5,7 @@
 
 #include "weft/core/layout.hpp"
 
-namespace weft::detail::kernels::inline WEFT_RELEASE {
+namespace weft::detail::kernels { inline namespace WEFT_RELEASE {
 
 // A kernel's `buffers` calls it with each of its pointer fields, null or not, and how many elements it touches there.
 // A const pointer is read. Any other may be read and written.
@@ -36,4 +36,4 @@ constexpr Index distinct_count(const Extents& extents, const Extents& strides) {
   return count;
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_RELEASE
+}}  // namespace weft::detail::kernels::WEFT_RELEASE

@@ -6,7 +6,7 @@
 
 #include "weft/device/memory_stats.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // Sizes round up to four classes for each power of two, and each class has a stack of free blocks. When shapes
 // keep changing and the cache passes its bound, a request borrows a larger block, or the stalest classes go.
@@ -47,7 +47,7 @@ class CachingAllocator {
         if (bins_[i].top != nullptr && (stalest < 0 || bins_[i].last_use < bins_[stalest].last_use)) stalest = i;
       }
       while (bins_[stalest].top != nullptr && stats_.cached_bytes > bytes) {
-        ::operator delete (&header(pop(stalest)), std::align_val_t{alignment});
+        ::operator delete(&header(pop(stalest)), std::align_val_t{alignment});
       }
     }
   }
@@ -109,7 +109,7 @@ class CachingAllocator {
   }
 
   void* ask_system(int size_class) {
-    void* memory = ::operator new (sizeof(Header) + size_of(size_class), std::align_val_t{alignment}, std::nothrow);
+    void* memory = ::operator new(sizeof(Header) + size_of(size_class), std::align_val_t{alignment}, std::nothrow);
     if (memory == nullptr) return nullptr;
     ++stats_.system_allocations;
     void* block = new (memory) Header{nullptr, size_class, size_of(size_class)} + 1;
@@ -123,4 +123,4 @@ class CachingAllocator {
   MemoryStats stats_;
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -9,7 +9,7 @@
 #include "weft/device/cuda.hpp"
 #endif
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// Those of `CpuOptions` and `CudaOptions`, for whichever is chosen.
 struct DeviceOptions {
@@ -20,9 +20,9 @@ struct DeviceOptions {
   int index = 0;  ///< the GPU, unless the name has one
 };
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // N for "cuda:N", 0 for "cuda", and -1 for anything else.
 constexpr int gpu_named(std::string_view name) {
@@ -37,9 +37,9 @@ constexpr int gpu_named(std::string_view name) {
   return index;
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// Returns `function(device)` for the device with this name: "cpu", "cuda", "cuda:1", or "auto" for that of
 /// `with_best_device`. It is an error if there is none. The function must give one type for every kind of device.
@@ -71,4 +71,4 @@ decltype(auto) with_best_device(Function&& function, const DeviceOptions& option
   return with_device("auto", function, options);
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG

@@ -5,7 +5,7 @@
 #include "weft/core/executor.hpp"
 #include "weft/device/tuning.hpp"
 
-namespace weft::detail::kernels::inline WEFT_RELEASE {
+namespace weft::detail::kernels { inline namespace WEFT_RELEASE {
 
 // Why a kernel stopped: out_of_memory with the bytes asked for, or out_of_range with an index and its bound.
 struct Fault {
@@ -41,4 +41,4 @@ enum class Isa { baseline, avx2, avx512 };
 template <Isa Set, class Kernel>
 void run_compiled(const Kernel& kernel, Context& context);
 
-}  // namespace weft::detail::kernels::inline WEFT_RELEASE
+}}  // namespace weft::detail::kernels::WEFT_RELEASE

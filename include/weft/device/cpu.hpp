@@ -8,11 +8,11 @@
 #include "weft/device/runtime.hpp"
 #include "weft/device/streams.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 struct CpuState;
-}
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// Who computes the products of `matmul` and `linear`, and of their gradients.
 enum class MatmulProvider {
@@ -90,9 +90,9 @@ class Cpu {
   detail::DeviceRef state_;
 };
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 struct CpuState : DeviceState {
   template <class Memory>
@@ -202,9 +202,9 @@ struct CpuState : DeviceState {
 #endif
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 WEFT_COLD inline Cpu::Cpu(const CpuOptions& options) {
   detail::CpuState* state = detail::CpuState::make(options);
@@ -227,4 +227,4 @@ inline int Cpu::threads() const {
   return state->own_executor != nullptr ? state->own_executor->threads() : state->context.threads;
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG

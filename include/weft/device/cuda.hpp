@@ -9,7 +9,7 @@
 #error "Cuda needs the CMake target weft::cuda"
 #endif
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 struct CudaOptions {
   /// Starts the device's random stream, which is that of a `Cpu` with this seed.
@@ -25,9 +25,9 @@ struct CudaOptions {
   bool deterministic = false;
 };
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 WEFT_COLD inline bool report(const char* op, gpu::Runtime* runtime, const gpu::Outcome& outcome) {
   if (outcome.code == ErrorCode::out_of_memory && outcome.bytes != 0 && runtime != nullptr) {
@@ -176,9 +176,9 @@ struct CudaState : DeviceState {
   CudaOptions options;
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// A handle. Its copies share one random stream and the options, and its tensors keep it alive. Ops are queued, and
 /// the program waits only when it reads a value. All devices on one GPU share its queue and its allocator.
@@ -258,4 +258,4 @@ class Cuda {
   detail::DeviceRef state_;
 };
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG

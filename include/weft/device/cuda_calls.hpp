@@ -7,7 +7,7 @@
 
 struct CUstream_st;  // NOLINT(readability-identifier-naming): what a cudaStream_t points to
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 // One GPU's stream, allocator and fault flag. All the devices on that GPU share them, and any thread may call.
 struct Runtime;
@@ -82,4 +82,4 @@ Outcome upload(Runtime& runtime, void* to, const void* from, std::size_t bytes) 
 // Waits for all the queued work, copies from the GPU, and takes the fault that a kernel has left.
 Outcome download(Runtime& runtime, void* to, const void* from, std::size_t bytes, Fault& fault) noexcept;
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

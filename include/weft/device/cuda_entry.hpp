@@ -3,7 +3,7 @@
 
 #include "weft/core/error_code.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 // How a call ended. The texts live as long as the program.
 struct [[nodiscard]] Outcome {
@@ -30,4 +30,4 @@ struct Context;
 template <class Kernel>
 Outcome run_compiled(const Kernel& kernel, Context& context);
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

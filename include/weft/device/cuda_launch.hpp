@@ -4,7 +4,7 @@
 #include "weft/core/dtype.hpp"
 #include "weft/device/cuda.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // False for an element type that src/cuda has no kernels for.
 template <class T>
@@ -115,4 +115,4 @@ inline void write_stream(CudaState& device, RandomStream stream) { CudaState::mo
 // In the GPU's memory. It is not 0 from a kernel's fault until the next read.
 inline const std::int32_t* fault_flag(const CudaState& device) { return &gpu::facts(device.runtime).fault->code; }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -3,7 +3,7 @@
 
 #include "weft/device/cpu.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // It holds a reference and never gives it up at exit, so that any destructor may still use the device.
 WEFT_SHARED inline Shared<DeviceState*> default_state;
@@ -18,9 +18,9 @@ WEFT_COLD inline void make_default_device() {
   if (default_state.get() != state) state->references.decrement();
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// The device of calls that name none: a `Cpu` with the default options, made at its first use. It outlives every
 /// static object. With WEFT_FREESTANDING it has no memory until `set_default_device` is called.
@@ -41,4 +41,4 @@ inline void set_default_device(const Cpu& device) {
   if (old != nullptr) detail::DeviceState::drop(*old);
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG

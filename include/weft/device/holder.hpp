@@ -3,7 +3,7 @@
 
 #include "weft/device/state.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 struct Node;
 
@@ -80,4 +80,4 @@ class Unheld {
 
 #endif
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

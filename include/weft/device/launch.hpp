@@ -3,7 +3,7 @@
 
 #include "weft/device/cpu.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 WEFT_COLD inline bool report_fault(const char* op, DeviceState& device, const kernels::Fault& fault) {
   if (fault.code == ErrorCode::out_of_memory) {
@@ -88,4 +88,4 @@ inline void write_stream(CpuState& device, const RandomStream& stream) {
   if (check_not_capturing("a write to the random stream")) device.stream = stream;
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

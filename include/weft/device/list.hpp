@@ -5,7 +5,7 @@
 
 #include "weft/device/state.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // The part of a List that does not depend on the type of its items, so that a program holds one copy of it.
 class ListMemory {
@@ -149,4 +149,4 @@ class KeyIndex {
   List<Index> cells_;
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -12,7 +12,7 @@ extern "C" [[gnu::weak]] WEFT_SHARED void __asan_unpoison_memory_region(const vo
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming,readability-redundant-declaration)
 #endif
 
-namespace weft::inline WEFT_RELEASE {
+namespace weft { inline namespace WEFT_RELEASE {
 
 /// A device's memory, with its tensors' headers, tapes and scratch space. Sizes are after rounding up.
 struct MemoryStats {
@@ -25,9 +25,9 @@ struct MemoryStats {
   std::size_t needed_bytes = 0;
 };
 
-}  // namespace weft::inline WEFT_RELEASE
+}}  // namespace weft::WEFT_RELEASE
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // A block that is reused never goes back to the system, so the sanitizer must be told which bytes are live.
 inline void mark_usable([[maybe_unused]] void* block, [[maybe_unused]] std::size_t bytes,
@@ -38,4 +38,4 @@ inline void mark_usable([[maybe_unused]] void* block, [[maybe_unused]] std::size
 #endif
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

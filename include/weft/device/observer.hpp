@@ -6,7 +6,7 @@
 #include "weft/device/context.hpp"
 #include "weft/device/holder.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 #ifdef WEFT_FREESTANDING
 
@@ -286,4 +286,4 @@ WEFT_NOINLINE inline bool run_observed(LaunchCall call, kernels::Context& contex
 
 #endif
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

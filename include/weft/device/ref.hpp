@@ -5,7 +5,7 @@
 
 #include "weft/core/config.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // T has a counter `references`, and a static `drop(object)` that lowers it and ends the object at 0.
 template <class T>
@@ -35,4 +35,4 @@ class Ref {
   T* object_ = nullptr;
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -4,7 +4,7 @@
 #include "weft/core/executor.hpp"
 #include "weft/device/context.hpp"
 
-namespace weft::detail::inline WEFT_RELEASE {
+namespace weft::detail { inline namespace WEFT_RELEASE {
 
 inline constexpr int most_threads = 4096;
 
@@ -32,4 +32,4 @@ void destroy_executor(Executor* executor) noexcept;
 // Null where OpenBLAS is not installed, or the build left it out.
 const kernels::Blas* load_openblas() noexcept;
 
-}  // namespace weft::detail::inline WEFT_RELEASE
+}}  // namespace weft::detail::WEFT_RELEASE

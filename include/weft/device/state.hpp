@@ -11,7 +11,7 @@
 #include "weft/device/caching_allocator.hpp"
 #endif
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // Memory that the host can read: an arena if the program gave one, and the system's otherwise.
 class HostMemory {
@@ -165,19 +165,15 @@ struct Access {
 };
 
 template <class D>
-concept Device = requires {
-  typename D::WeftState;
-};
+concept Device = requires { typename D::WeftState; };
 
 // Whether the device's commonest kernels take 16-bit floats as they are.
 template <class D>
-inline constexpr bool computes_halves = requires {
-  D::WeftState::computes_halves;
-};
+inline constexpr bool computes_halves = requires { D::WeftState::computes_halves; };
 
 template <Device D>
 DeviceState* state_of(const D& device) {
   return Access::state(device).get();
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -3,7 +3,7 @@
 
 #include "weft/device/holder.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 #ifdef WEFT_FREESTANDING
 
@@ -61,4 +61,4 @@ inline bool note_seed(DeviceState& device, std::uint64_t seed) {
 
 #endif
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

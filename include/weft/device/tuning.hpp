@@ -42,7 +42,7 @@
   X(recurrent_rows)        \
   X(optimizer_elements)
 
-namespace weft::detail::inline WEFT_RELEASE {
+namespace weft::detail { inline namespace WEFT_RELEASE {
 
 #define WEFT_ROW(name, ...) name,
 enum class Gate { WEFT_GATES(WEFT_ROW) count };
@@ -93,4 +93,4 @@ struct CapEntry {
 inline constexpr CapEntry cap_table[] = {WEFT_CAPS(WEFT_ROW)};
 #undef WEFT_ROW
 
-}  // namespace weft::detail::inline WEFT_RELEASE
+}}  // namespace weft::detail::WEFT_RELEASE

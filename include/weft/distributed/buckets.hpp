@@ -8,7 +8,7 @@
 #include "weft/ops/assign.hpp"
 #include "weft/ops/record.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 struct NamedParameter {
   std::string key;
@@ -213,4 +213,4 @@ class Buckets final : public PassObserver {
   bool is_under_way_ = false;  // a step has begun and not ended, so a bucket may be in use
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -8,14 +8,14 @@
 #include "weft/ops/math.hpp"
 #include "weft/ops/slice.hpp"
 
-namespace weft::distributed::inline WEFT_CONFIG {
+namespace weft::distributed { inline namespace WEFT_CONFIG {
 
 /// How `all_reduce` joins the ranks' elements. `mean` needs floating point.
 enum class ReduceOp { sum, mean, product, min, max };
 
-}  // namespace weft::distributed::inline WEFT_CONFIG
+}}  // namespace weft::distributed::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // A row-major copy as `Carried`, for the exchange to work in.
 template <class Carried, class T, class D>
@@ -75,9 +75,9 @@ WEFT_NOINLINE Any<T, D> all_gather_any(const distributed::ProcessGroup& group, c
   return exchange_tensor(op, "", group, all, Operation::gather) ? all : Any<T, D>();
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::distributed::inline WEFT_CONFIG {
+namespace weft::distributed { inline namespace WEFT_CONFIG {
 
 /// Writes into each element of `x` its sum, or another `ReduceOp`, over the ranks. All get the same bits.
 template <class S, class T, class D>
@@ -104,4 +104,4 @@ inline void barrier(const ProcessGroup& group) {
   detail::exchange_values<char>("barrier", "", group, {}, detail::Operation::none);
 }
 
-}  // namespace weft::distributed::inline WEFT_CONFIG
+}}  // namespace weft::distributed::WEFT_CONFIG

@@ -8,7 +8,7 @@
 #include "weft/io/weights.hpp"
 #include "weft/nn/parameters.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // The tensors of some models.
 class Inventory {
@@ -109,9 +109,9 @@ WEFT_NOINLINE inline Status read_checkpoint_together(const distributed::ProcessG
   return agreed.ok() ? first_failure(op, group, own) : agreed;
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::distributed::inline WEFT_CONFIG {
+namespace weft::distributed { inline namespace WEFT_CONFIG {
 
 struct DataParallelOptions {
   /// Gradients are sent in buckets of up to this size, the first of up to 1 MiB. A larger gradient goes alone.
@@ -222,4 +222,4 @@ template <detail::HoldsTensors Holder>
 DataParallel(const ProcessGroup&, const Holder&, const DataParallelOptions& = {})
     -> DataParallel<detail::ElementOf<detail::FirstHolder<Holder>>, detail::DeviceOf<detail::FirstHolder<Holder>>>;
 
-}  // namespace weft::distributed::inline WEFT_CONFIG
+}}  // namespace weft::distributed::WEFT_CONFIG

@@ -6,7 +6,7 @@
 #include "weft/distributed/group.hpp"
 #include "weft/tensor/erased.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 using Operation = kernels::Exchange::Operation;
 using Phase = kernels::Collective::Phase;
@@ -121,4 +121,4 @@ WEFT_NOINLINE inline Status first_failure(const char* op, const distributed::Pro
   return {static_cast<ErrorCode>(first[0] % codes), message};
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

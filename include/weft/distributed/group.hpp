@@ -10,7 +10,7 @@
 #include "weft/datasets/batcher.hpp"
 #include "weft/kernels/collective.hpp"
 
-namespace weft::detail::inline WEFT_RELEASE {
+namespace weft::detail { inline namespace WEFT_RELEASE {
 
 struct Membership {
   kernels::Channel* channel = nullptr;  // null on failure
@@ -26,9 +26,9 @@ Membership join_group(const MPI_Comm* communicator, double timeout_seconds) noex
 // Tells the other ranks, and does not wait for them. The whole job's channel stays until MPI ends.
 void leave_group(kernels::Channel& channel) noexcept;
 
-}  // namespace weft::detail::inline WEFT_RELEASE
+}}  // namespace weft::detail::WEFT_RELEASE
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 struct GroupState final : loading::Counted, Membership {
   explicit GroupState(const Membership& joined) : Membership(joined) {}
@@ -37,9 +37,9 @@ struct GroupState final : loading::Counted, Membership {
   }
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::distributed::inline WEFT_CONFIG {
+namespace weft::distributed { inline namespace WEFT_CONFIG {
 
 struct ProcessGroupOptions {
   /// A rank that has waited so long for the others ends the whole job, with a message.
@@ -95,4 +95,4 @@ class ProcessGroup {
   detail::Ref<detail::GroupState> state_;
 };
 
-}  // namespace weft::distributed::inline WEFT_CONFIG
+}}  // namespace weft::distributed::WEFT_CONFIG

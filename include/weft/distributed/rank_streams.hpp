@@ -5,7 +5,7 @@
 #include "weft/distributed/exchange.hpp"
 #include "weft/io/checkpoint.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // For each such part, the key `random_by_rank.NAME` has a seed and a count of draws for each rank.
 class RankStreams {
@@ -94,4 +94,4 @@ class RankStreams {
   std::vector<Item> items_;
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -9,16 +9,16 @@
 
 #include "weft/tensor/wrap.hpp"
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 struct FromDLPackOptions {
   /// Promises that nobody writes the memory while the tensor lives. Weft then never writes or copies it.
   bool read_only = false;
 };
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 template <class T>
 constexpr DLDataType dlpack_type() {
@@ -109,9 +109,9 @@ WEFT_NOINLINE inline Handle import_dlpack(DeviceState* device, DLManagedTensor* 
   return node;
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// The elements of `x`, with its shape and strides. They stay alive until the consumer calls the result's `deleter`.
 /// A consumer may write, so this hands the memory out as `mutable_data` does: clone a const or expanded tensor first.
@@ -137,7 +137,7 @@ auto from_dlpack(DLManagedTensor* managed, const FromDLPackOptions& options = {}
   return from_dlpack<A, B>(default_device(), managed, options);
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
 #include "weft/core/fast_math_on.hpp"
 #include "weft/core/macros_on.hpp"

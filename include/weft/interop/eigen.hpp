@@ -9,7 +9,7 @@
 
 #include "weft/tensor/wrap.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // The sizes are never static, so that a failed call can give an empty map where there are no exceptions.
 template <class T, int Rank>
@@ -23,9 +23,9 @@ using EigenMap = Eigen::Map<std::conditional_t<std::is_const_v<T>, const EigenMa
                                                EigenMatrix<std::remove_const_t<T>, Rank>>,
                             Eigen::Unaligned, EigenStride>;
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// An `Eigen::Map` that keeps a tensor's elements alive: a column vector for rank 1, and a matrix for rank 2.
 /// T is const if it only reads.
@@ -57,9 +57,9 @@ class EigenView : public detail::EigenMap<T, Rank> {
   detail::Handle node_;
 };
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 template <class T, class X>
 auto eigen_view(const char* op, const X& x) {
@@ -74,9 +74,9 @@ auto eigen_view(const char* op, const X& x) {
   return fits ? Access::make<EigenView<T, rank>>(handle_of(x)) : Access::make<EigenView<T, rank>>();
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// A read-only map of [n] or [rows, columns], with the tensor's strides. An `AnyShape` must be a matrix.
 template <detail::IsTensor X>
@@ -120,7 +120,7 @@ auto from_eigen(M&& matrix) {
   return from_eigen(default_device(), std::forward<M>(matrix));
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
 #include "weft/core/fast_math_on.hpp"
 #include "weft/core/macros_on.hpp"

@@ -22,13 +22,13 @@
 #define WEFT_PRECOMPILE_FILES(...) extern template __VA_ARGS__;
 #endif
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 using Bytes = std::span<const std::byte>;
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::detail::files::inline WEFT_CONFIG {
+namespace weft::detail::files { inline namespace WEFT_CONFIG {
 
 static_assert(std::endian::native == std::endian::little, "files are little-endian, and are read in place");
 
@@ -55,7 +55,8 @@ class Callback<Answer(Arguments...)> {
   Callback() = default;
 
   template <class Body>
-  requires(!std::is_same_v<std::remove_cvref_t<Body>, Callback>) Callback(Body&& body) {
+    requires(!std::is_same_v<std::remove_cvref_t<Body>, Callback>)
+  Callback(Body&& body) {
     using Plain = std::remove_reference_t<Body>;
     if constexpr (std::is_function_v<Plain>) {
       target_.function = reinterpret_cast<void (*)()>(&body);
@@ -215,4 +216,4 @@ struct Output {
   }
 };
 
-}  // namespace weft::detail::files::inline WEFT_CONFIG
+}}  // namespace weft::detail::files::WEFT_CONFIG

@@ -8,7 +8,7 @@
 #include "weft/io/compiled.hpp"
 #endif
 
-namespace weft::detail::files::inline WEFT_CONFIG {
+namespace weft::detail::files { inline namespace WEFT_CONFIG {
 
 // Reads the `size` first bytes of a checkpoint, of which the last four are the checksum of the others.
 WEFT_NOINLINE inline bool verify_checksum(const Input& input, Index size, const Entry* stored, Room buffer) {
@@ -241,7 +241,7 @@ class Catalog {
 
 #endif
 
-}  // namespace weft::detail::files::inline WEFT_CONFIG
+}}  // namespace weft::detail::files::WEFT_CONFIG
 
 #ifndef WEFT_FREESTANDING
 #include "weft/io/formats.hpp"

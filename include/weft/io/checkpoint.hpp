@@ -3,7 +3,7 @@
 
 #include "weft/io/visitor.hpp"
 
-namespace weft::detail::files::inline WEFT_CONFIG {
+namespace weft::detail::files { inline namespace WEFT_CONFIG {
 
 // A part's name is `stem`, with a number after it for all but the first unnamed part of a kind.
 struct PartName {
@@ -124,9 +124,9 @@ WEFT_PRECOMPILE_FILES(Status write_checkpoint(const io::Destination*, Index&, st
                                               Callback<void(Saving&)>))
 WEFT_PRECOMPILE_FILES(Status read_checkpoint(const io::Source&, std::span<PartName>, Callback<void(Loading&)>))
 
-}  // namespace weft::detail::files::inline WEFT_CONFIG
+}}  // namespace weft::detail::files::WEFT_CONFIG
 
-namespace weft::io::inline WEFT_CONFIG {
+namespace weft::io { inline namespace WEFT_CONFIG {
 
 /// Saves any of: models, optimizers, schedules, devices (their random streams), loaders, tensors, numbers, arrays
 /// of numbers, containers of those, and types with a member `visit_state`. `named(name, part)` names a part; the
@@ -162,4 +162,4 @@ Status load_checkpoint(const Source& from, Parts&&... parts) {
       from, names, [&](detail::files::Loading& pass) { detail::files::walk_parts(pass, names, parts...); });
 }
 
-}  // namespace weft::io::inline WEFT_CONFIG
+}}  // namespace weft::io::WEFT_CONFIG

@@ -6,7 +6,7 @@
 #include "weft/core/error_code.hpp"
 #include "weft/core/extents.hpp"
 
-namespace weft::detail::files::inline WEFT_RELEASE {
+namespace weft::detail::files { inline namespace WEFT_RELEASE {
 
 struct Outcome {
   ErrorCode code = ErrorCode::ok;
@@ -67,4 +67,4 @@ bool is_same_file(const char* path, const char* other) noexcept;
 // it cannot, and that file may then be gone.
 bool link_over(const char* from, const char* to) noexcept;
 
-}  // namespace weft::detail::files::inline WEFT_RELEASE
+}}  // namespace weft::detail::files::WEFT_RELEASE

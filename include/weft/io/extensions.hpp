@@ -3,7 +3,7 @@
 
 #include "weft/io/bytes.hpp"
 
-namespace weft::detail::files::inline WEFT_CONFIG {
+namespace weft::detail::files { inline namespace WEFT_CONFIG {
 
 // Whether `path` ends in this extension, which is given in small letters, in any letter case.
 inline bool has_extension(std::string_view path, std::string_view extension) {
@@ -76,4 +76,4 @@ WEFT_COLD inline bool check_extension(std::string_view path, const Format& writt
               ": end the name in ", std::string_view(extensions.data(), extensions.find(' ')));
 }
 
-}  // namespace weft::detail::files::inline WEFT_CONFIG
+}}  // namespace weft::detail::files::WEFT_CONFIG

@@ -26,7 +26,7 @@ extern "C" __declspec(dllimport) int __stdcall MoveFileExA(const char*, const ch
 
 #include "weft/io/extensions.hpp"
 
-namespace weft::detail::files::inline WEFT_CONFIG {
+namespace weft::detail::files { inline namespace WEFT_CONFIG {
 
 WEFT_COLD inline bool fail_on_file(const char* action) {
   return fail(ErrorCode::io, "cannot ", action, ": ", static_cast<const char*>(std::strerror(errno)));
@@ -91,8 +91,8 @@ class InputFile {
 #ifdef _WIN32
     return false;
 #else
-    struct stat held {};
-    struct stat named {};
+    struct stat held{};
+    struct stat named{};
     return ::fstat(::fileno(file_.get()), &held) == 0 && ::stat(path.c_str(), &named) == 0 &&
            held.st_ino != named.st_ino;
 #endif
@@ -161,7 +161,7 @@ class OutputFile {
     char* resolved = ::realpath(path.c_str(), nullptr);  // a link stays, and what it points to is replaced
     path_ = resolved != nullptr ? resolved : path;
     std::free(resolved);
-    struct stat old {};
+    struct stat old{};
     const bool exists = ::lstat(path_.c_str(), &old) == 0;
     if (path_.empty() || (exists && !S_ISREG(old.st_mode))) {
       file_ = OpenFile(std::fopen(path_.c_str(), "wb"));
@@ -196,8 +196,8 @@ class OutputFile {
         return false;
       }
       if (::flock(number, LOCK_EX) != 0 && errno == EINTR) continue;
-      struct stat held {};
-      struct stat named {};
+      struct stat held{};
+      struct stat named{};
       if (::fstat(number, &held) != 0) return false;
       if (::lstat(draft.c_str(), &named) != 0 || named.st_ino != held.st_ino) continue;
       draft_ = draft;
@@ -213,9 +213,9 @@ class OutputFile {
   std::string draft_;
 };
 
-}  // namespace weft::detail::files::inline WEFT_CONFIG
+}}  // namespace weft::detail::files::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // Writes the pieces in a row. A failure leaves the file as it was. Give their `format` if the user chose the path.
 inline Status write_file(const std::string& path, std::span<const Bytes> pieces,
@@ -229,4 +229,4 @@ inline Status write_file(const std::string& path, std::span<const Bytes> pieces,
   });
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -3,7 +3,7 @@
 
 #include "weft/io/places.hpp"
 
-namespace weft::detail::files::inline WEFT_CONFIG {
+namespace weft::detail::files { inline namespace WEFT_CONFIG {
 
 // The first bytes of a file, which tell its format.
 class Opening {
@@ -90,4 +90,4 @@ WEFT_COLD bool check_not_foreign(const io::Source& source, const Input& input, s
   return true;
 }
 
-}  // namespace weft::detail::files::inline WEFT_CONFIG
+}}  // namespace weft::detail::files::WEFT_CONFIG

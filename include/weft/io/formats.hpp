@@ -4,7 +4,7 @@
 #include "weft/io/catalog.hpp"
 #include "weft/io/foreign.hpp"
 
-namespace weft::detail::files::inline WEFT_CONFIG {
+namespace weft::detail::files { inline namespace WEFT_CONFIG {
 
 template <class>
 WEFT_COLD bool Catalog::open(const io::Source& source) {
@@ -216,4 +216,4 @@ bool Catalog::add_index(const std::string& /*path*/) {
 
 #endif
 
-}  // namespace weft::detail::files::inline WEFT_CONFIG
+}}  // namespace weft::detail::files::WEFT_CONFIG

@@ -4,7 +4,7 @@
 
 #include "weft/io/json.hpp"
 
-namespace weft::detail::files::inline WEFT_CONFIG {
+namespace weft::detail::files { inline namespace WEFT_CONFIG {
 
 inline constexpr Index header_limit = 100'000'000;  // bytes, as in the reference implementation
 inline constexpr Index key_limit = freestanding ? 2048 : Index{1} << 22;
@@ -246,4 +246,4 @@ class HeaderReader {
   JsonReader json_;
 };
 
-}  // namespace weft::detail::files::inline WEFT_CONFIG
+}}  // namespace weft::detail::files::WEFT_CONFIG

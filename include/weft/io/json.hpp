@@ -4,7 +4,7 @@
 #include "weft/io/bytes.hpp"
 #include "weft/io/utf8.hpp"
 
-namespace weft::detail::files::inline WEFT_CONFIG {
+namespace weft::detail::files { inline namespace WEFT_CONFIG {
 
 // Writes `text` as a JSON string.
 WEFT_NOINLINE inline void put_string(Output& output, std::string_view text) {
@@ -177,4 +177,4 @@ class JsonReader {
   unsigned char buffer_[buffer_bytes];
 };
 
-}  // namespace weft::detail::files::inline WEFT_CONFIG
+}}  // namespace weft::detail::files::WEFT_CONFIG

@@ -7,7 +7,7 @@
 #include <vector>
 #endif
 
-namespace weft::detail::files::inline WEFT_CONFIG {
+namespace weft::detail::files { inline namespace WEFT_CONFIG {
 
 // Options own their text wherever there is a heap.
 #ifdef WEFT_FREESTANDING
@@ -20,9 +20,9 @@ template <class Item>
 using Several = std::vector<Item>;
 #endif
 
-}  // namespace weft::detail::files::inline WEFT_CONFIG
+}}  // namespace weft::detail::files::WEFT_CONFIG
 
-namespace weft::io::inline WEFT_CONFIG {
+namespace weft::io { inline namespace WEFT_CONFIG {
 
 // A pattern matches the first segments of a key, each one whole. `*` stands for one segment, and `**` for any number.
 
@@ -65,9 +65,9 @@ struct SaveOptions {
   std::int64_t max_shard_size = 5'000'000'000;  ///< in bytes, for a path that ends in .index.json
 };
 
-}  // namespace weft::io::inline WEFT_CONFIG
+}}  // namespace weft::io::WEFT_CONFIG
 
-namespace weft::detail::files::inline WEFT_CONFIG {
+namespace weft::detail::files { inline namespace WEFT_CONFIG {
 
 inline std::string_view take_segment(std::string_view& key) {
   const std::string_view segment(key.data(), smaller(key.find('.'), key.size()));
@@ -242,4 +242,4 @@ struct Keys {
   }
 };
 
-}  // namespace weft::detail::files::inline WEFT_CONFIG
+}}  // namespace weft::detail::files::WEFT_CONFIG

@@ -4,7 +4,7 @@
 #include "weft/autodiff/no_grad.hpp"
 #include "weft/io/keys.hpp"
 
-namespace weft::detail::files::inline WEFT_CONFIG {
+namespace weft::detail::files { inline namespace WEFT_CONFIG {
 
 class Loading : public Keys {
  public:
@@ -243,4 +243,4 @@ WEFT_PRECOMPILE_FILES(void Loading::visit_nothing())
 WEFT_PRECOMPILE_FILES(Handle Loading::allocate(DeviceState*, const Extents&, const Extents&, Index))
 WEFT_PRECOMPILE_FILES(void Loading::refuse(ErrorCode, std::initializer_list<Piece>))
 
-}  // namespace weft::detail::files::inline WEFT_CONFIG
+}}  // namespace weft::detail::files::WEFT_CONFIG

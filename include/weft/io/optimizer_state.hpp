@@ -5,15 +5,14 @@
 #include "weft/io/keys.hpp"
 #include "weft/optim/plateau.hpp"
 
-namespace weft::detail::files::inline WEFT_CONFIG {
+namespace weft::detail::files { inline namespace WEFT_CONFIG {
 
 template <class X>
 concept IsScalar = Number<X> || std::is_enum_v<X>;
 
 template <class X>
-concept IsArray = IsScalar<std::remove_cvref_t<decltype(*std::data(std::declval<X&>()))>> && requires(X& x) {
-  std::size(x);
-};
+concept IsArray =
+    IsScalar<std::remove_cvref_t<decltype(*std::data(std::declval<X&>()))>> && requires(X& x) { std::size(x); };
 
 template <class X>
 concept IsOptionalScalar = IsScalar<typename X::value_type> && requires(X& x) {
@@ -25,9 +24,7 @@ template <class Rule, class T, class D>
 void accept_optimizer(const optim::Optimizer<Rule, T, D>& optimizer);
 
 template <class X>
-concept IsOptimizer = requires(const X& x) {
-  files::accept_optimizer(x);
-};
+concept IsOptimizer = requires(const X& x) { files::accept_optimizer(x); };
 
 template <class X>
 concept IsSchedule = requires(X& x) {
@@ -70,8 +67,9 @@ void visit_inner_numbers(Visitor& visit, Option& option) {
     if (!is_set) return option.reset();
     inner(option.has_value() ? *option : option.emplace());
   } else if constexpr (IsTuple<Option>) {
-    [&]<std::size_t... I>(std::index_sequence<I...>) { (inner(get<I>(option)), ...); }
-    (std::make_index_sequence<std::tuple_size<Option>::value>{});
+    [&]<std::size_t... I>(std::index_sequence<I...>) {
+      (inner(get<I>(option)), ...);
+    }(std::make_index_sequence<std::tuple_size<Option>::value>{});
   } else if constexpr (std::is_class_v<Option> && !IsRange<Option>) {
     if constexpr (PlainStruct<Option>) with_fields(option, [&](auto&... fields) { (inner(fields), ...); });
   }
@@ -174,4 +172,4 @@ struct OptimizerState {
   }
 };
 
-}  // namespace weft::detail::files::inline WEFT_CONFIG
+}}  // namespace weft::detail::files::WEFT_CONFIG

@@ -7,7 +7,7 @@
 #include "weft/io/file.hpp"
 #endif
 
-namespace weft::detail::files::inline WEFT_CONFIG {
+namespace weft::detail::files { inline namespace WEFT_CONFIG {
 
 // An array, vector or span of std::byte or unsigned char. One of char is a path.
 template <class X, class Byte = std::remove_cvref_t<decltype(*std::data(std::declval<X&>()))>>
@@ -16,9 +16,8 @@ concept ByteMemory = std::is_same_v<Byte, std::byte> || std::is_same_v<Byte, uns
 #ifndef WEFT_FREESTANDING
 
 template <class X>
-concept PathLike = std::is_convertible_v<const X&, std::string_view> || requires(const X& path) {
-  path.parent_path().string();
-};
+concept PathLike =
+    std::is_convertible_v<const X&, std::string_view> || requires(const X& path) { path.parent_path().string(); };
 
 template <PathLike X>
 std::string path_text(const X& path) {
@@ -42,9 +41,9 @@ struct Place {
 #endif
 };
 
-}  // namespace weft::detail::files::inline WEFT_CONFIG
+}}  // namespace weft::detail::files::WEFT_CONFIG
 
-namespace weft::io::inline WEFT_CONFIG {
+namespace weft::io { inline namespace WEFT_CONFIG {
 
 /// What to read: a path, bytes in memory, or a function `bool read(std::size_t offset, std::span<std::byte> into)`
 /// that fills `into` or returns false. The function is asked for some bytes twice, and must give the same again.
@@ -59,8 +58,8 @@ struct Source : detail::files::Place {
       : weft_input{static_cast<Index>(std::size(bytes)), reinterpret_cast<const std::byte*>(std::data(bytes))} {}
 
   template <class Read>
-  requires std::is_invocable_r_v<bool, Read&, std::size_t, std::span<std::byte>> Source(Read&& read)
-      : weft_input{.fetch = read} {}
+    requires std::is_invocable_r_v<bool, Read&, std::size_t, std::span<std::byte>>
+  Source(Read&& read) : weft_input{.fetch = read} {}
 
   detail::files::Input weft_input;
 };
@@ -87,9 +86,8 @@ struct Destination : detail::files::Place {
   }
 
   template <class Write>
-  requires std::is_invocable_r_v<bool, Write&, std::span<const std::byte>> Destination(Write&& write,
-                                                                                       std::span<std::byte> page = {})
-      : weft_room(page), weft_write(write) {}
+    requires std::is_invocable_r_v<bool, Write&, std::span<const std::byte>>
+  Destination(Write&& write, std::span<std::byte> page = {}) : weft_room(page), weft_write(write) {}
 
   detail::files::Room weft_room;
   detail::files::Callback<bool(detail::Bytes)> weft_write;
@@ -97,9 +95,9 @@ struct Destination : detail::files::Place {
   detail::files::Room (*weft_resize)(void*, std::size_t) = nullptr;
 };
 
-}  // namespace weft::io::inline WEFT_CONFIG
+}}  // namespace weft::io::WEFT_CONFIG
 
-namespace weft::detail::files::inline WEFT_CONFIG {
+namespace weft::detail::files { inline namespace WEFT_CONFIG {
 
 // Has `write` put exactly `size` bytes there. Memory that is too small is left as it was.
 WEFT_NOINLINE inline void deliver(const io::Destination& to, Index size, Callback<void(Output&)> write) {
@@ -132,4 +130,4 @@ WEFT_NOINLINE inline void deliver(const io::Destination& to, Index size, Callbac
   run(fill, {});
 }
 
-}  // namespace weft::detail::files::inline WEFT_CONFIG
+}}  // namespace weft::detail::files::WEFT_CONFIG

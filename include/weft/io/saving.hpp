@@ -3,7 +3,7 @@
 
 #include "weft/io/keys.hpp"
 
-namespace weft::detail::files::inline WEFT_CONFIG {
+namespace weft::detail::files { inline namespace WEFT_CONFIG {
 
 // One walk that saves.
 struct Saving : Keys {
@@ -150,4 +150,4 @@ class SafetensorsWriter {
 
 WEFT_PRECOMPILE_FILES(void Saving::visit(Slot))
 
-}  // namespace weft::detail::files::inline WEFT_CONFIG
+}}  // namespace weft::detail::files::WEFT_CONFIG

@@ -9,7 +9,7 @@
 
 #ifdef WEFT_PRECOMPILED
 
-namespace weft::detail::files::inline WEFT_CONFIG {
+namespace weft::detail::files { inline namespace WEFT_CONFIG {
 
 // NAME.safetensors.index.json lists NAME-00001-of-00003.safetensors and so on, as Hugging Face's files do.
 template <class = void>
@@ -181,6 +181,6 @@ class ShardWriter {
   Index total_ = 0;
 };
 
-}  // namespace weft::detail::files::inline WEFT_CONFIG
+}}  // namespace weft::detail::files::WEFT_CONFIG
 
 #endif

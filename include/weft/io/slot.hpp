@@ -4,7 +4,7 @@
 #include "weft/io/catalog.hpp"
 #include "weft/tensor/erased.hpp"
 
-namespace weft::detail::files::inline WEFT_CONFIG {
+namespace weft::detail::files { inline namespace WEFT_CONFIG {
 
 struct Slot {
   using Use = Callback<void(std::byte*)>;
@@ -206,4 +206,4 @@ WEFT_NOINLINE inline bool transfer(const Catalog& catalog, const Entry& entry, c
   return true;
 }
 
-}  // namespace weft::detail::files::inline WEFT_CONFIG
+}}  // namespace weft::detail::files::WEFT_CONFIG

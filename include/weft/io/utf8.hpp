@@ -3,7 +3,7 @@
 
 #include "weft/core/text.hpp"
 
-namespace weft::detail::files::inline WEFT_CONFIG {
+namespace weft::detail::files { inline namespace WEFT_CONFIG {
 
 // Takes one UTF-8 character that starts with `lead`, and gets the others from `next`. -1 if it is not one, which
 // includes overlong forms and surrogates.
@@ -43,4 +43,4 @@ inline std::size_t valid_prefix(std::string_view text) {
   return text.size();
 }
 
-}  // namespace weft::detail::files::inline WEFT_CONFIG
+}}  // namespace weft::detail::files::WEFT_CONFIG

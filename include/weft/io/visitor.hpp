@@ -5,7 +5,7 @@
 #include "weft/io/optimizer_state.hpp"
 #include "weft/io/saving.hpp"
 
-namespace weft::detail::files::inline WEFT_CONFIG {
+namespace weft::detail::files { inline namespace WEFT_CONFIG {
 
 template <class X>
 struct Named {
@@ -118,8 +118,9 @@ class StateVisitor {
     } else if constexpr (IsArray<X>) {
       array(x);
     } else if constexpr (IsTuple<X>) {
-      [&]<std::size_t... I>(std::index_sequence<I...>) { (item(I, get<I>(x)), ...); }
-      (std::make_index_sequence<std::tuple_size<X>::value>{});
+      [&]<std::size_t... I>(std::index_sequence<I...>) {
+        (item(I, get<I>(x)), ...);
+      }(std::make_index_sequence<std::tuple_size<X>::value>{});
     } else if constexpr (IsRange<X>) {
       for (std::size_t at = 0; auto& each : x) item(at++, each);
     } else {
@@ -273,9 +274,9 @@ class StateVisitor {
   }
 };
 
-}  // namespace weft::detail::files::inline WEFT_CONFIG
+}}  // namespace weft::detail::files::WEFT_CONFIG
 
-namespace weft::io::inline WEFT_CONFIG {
+namespace weft::io { inline namespace WEFT_CONFIG {
 
 /// Gives a part of a checkpoint, or a tensor, its name in the file. It refers to both, so use it as an argument.
 template <class X>
@@ -283,4 +284,4 @@ detail::files::Named<std::remove_reference_t<X>> named(std::string_view name, X&
   return {name, part};
 }
 
-}  // namespace weft::io::inline WEFT_CONFIG
+}}  // namespace weft::io::WEFT_CONFIG

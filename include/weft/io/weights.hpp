@@ -4,7 +4,7 @@
 #include "weft/io/visitor.hpp"
 #include "weft/io/writers.hpp"
 
-namespace weft::detail::files::inline WEFT_CONFIG {
+namespace weft::detail::files { inline namespace WEFT_CONFIG {
 
 template <class = void>
 WEFT_NOINLINE Status save_weights(const io::Destination& to, const io::SaveOptions& options, bool is_bare,
@@ -56,9 +56,9 @@ WEFT_PRECOMPILE_FILES(Status save_weights(const io::Destination&, const io::Save
 WEFT_PRECOMPILE_FILES(Status load_weights(const io::Source&, const io::LoadOptions&, bool, std::string_view,
                                           Callback<void(Loading&)>))
 
-}  // namespace weft::detail::files::inline WEFT_CONFIG
+}}  // namespace weft::detail::files::WEFT_CONFIG
 
-namespace weft::io::inline WEFT_CONFIG {
+namespace weft::io { inline namespace WEFT_CONFIG {
 
 /// Saves a model, a tensor, a map from names to those, or a tuple of `named` ones. A path that ends in .npy, .npz or
 /// .index.json names its format, that of any other known format is refused, and all else is safetensors. A tied weight
@@ -127,4 +127,4 @@ WEFT_PRECOMPILE_FILES(Result<Contents> inspect(const Source&))
 
 #endif
 
-}  // namespace weft::io::inline WEFT_CONFIG
+}}  // namespace weft::io::WEFT_CONFIG

@@ -4,7 +4,7 @@
 #include "weft/io/weights.hpp"
 #include "weft/tensor/wrap.hpp"
 
-namespace weft::detail::files::inline WEFT_CONFIG {
+namespace weft::detail::files { inline namespace WEFT_CONFIG {
 
 // A file in memory.
 class Image {
@@ -135,12 +135,12 @@ WEFT_NOINLINE Handle wrap_entry(DeviceState* device, const io::Source& from, std
 
 // Bytes that outlive the call: anything but a temporary that owns them.
 template <class Memory>
-concept LastingBytes = ByteMemory<Memory> &&
-    (std::is_lvalue_reference_v<Memory> || requires { typename Memory::element_type; });
+concept LastingBytes =
+    ByteMemory<Memory> && (std::is_lvalue_reference_v<Memory> || requires { typename Memory::element_type; });
 
-}  // namespace weft::detail::files::inline WEFT_CONFIG
+}}  // namespace weft::detail::files::WEFT_CONFIG
 
-namespace weft::io::inline WEFT_CONFIG {
+namespace weft::io { inline namespace WEFT_CONFIG {
 
 /// `build` and `load` in one, but the parameters are frozen and lie in `file`, the bytes of a safetensors file, which
 /// must stay as they are while the model lives. `nn::unfreeze` copies a part to the device, to be trained.
@@ -180,4 +180,4 @@ Result<Tensor<AnyShape, T>> wrap_tensor(const Cpu& device, Memory&& file, std::s
   return detail::from_handle<T, Cpu>(std::move(node));
 }
 
-}  // namespace weft::io::inline WEFT_CONFIG
+}}  // namespace weft::io::WEFT_CONFIG

@@ -3,7 +3,7 @@
 
 #include "weft/io/shards.hpp"
 
-namespace weft::detail::files::inline WEFT_CONFIG {
+namespace weft::detail::files { inline namespace WEFT_CONFIG {
 
 #ifdef WEFT_PRECOMPILED
 
@@ -110,4 +110,4 @@ WEFT_NOINLINE void write_weights(const io::Destination& to, Slots slots, const i
   SafetensorsWriter(slots, metadata, false).write(to);
 }
 
-}  // namespace weft::detail::files::inline WEFT_CONFIG
+}}  // namespace weft::detail::files::WEFT_CONFIG

@@ -3,7 +3,7 @@
 
 #include "weft/kernels/context.hpp"
 
-namespace weft::detail::kernels::inline WEFT_RELEASE {
+namespace weft::detail::kernels { inline namespace WEFT_RELEASE {
 
 // A matrix for each head: [batch..., rows, columns]. One that is read has any strides, 0 too. One that is written
 // has contiguous rows.
@@ -75,4 +75,4 @@ struct AttentionGradient {
   }
 };
 
-}  // namespace weft::detail::kernels::inline WEFT_RELEASE
+}}  // namespace weft::detail::kernels::WEFT_RELEASE

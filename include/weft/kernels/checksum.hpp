@@ -3,7 +3,7 @@
 
 #include "weft/kernels/context.hpp"
 
-namespace weft::detail::kernels::inline WEFT_RELEASE {
+namespace weft::detail::kernels { inline namespace WEFT_RELEASE {
 
 constexpr std::size_t mixed(std::size_t hash, std::size_t word) {
   constexpr int half = 4 * sizeof(std::size_t);
@@ -74,4 +74,4 @@ void run(const Checksum<Checks>& kernel, [[maybe_unused]] Context& context) {
   }
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_RELEASE
+}}  // namespace weft::detail::kernels::WEFT_RELEASE

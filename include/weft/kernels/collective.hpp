@@ -4,7 +4,7 @@
 
 #include "weft/kernels/context.hpp"
 
-namespace weft::detail::kernels::inline WEFT_RELEASE {
+namespace weft::detail::kernels { inline namespace WEFT_RELEASE {
 
 // All work in place.
 struct Exchange {
@@ -82,4 +82,4 @@ inline void run(const Collective& kernel, Context& context) {
   }
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_RELEASE
+}}  // namespace weft::detail::kernels::WEFT_RELEASE

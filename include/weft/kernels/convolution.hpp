@@ -6,7 +6,7 @@
 
 #include "weft/kernels/context.hpp"
 
-namespace weft::detail::kernels::inline WEFT_RELEASE {
+namespace weft::detail::kernels { inline namespace WEFT_RELEASE {
 
 // Output o meets tap t at input o * stride - padding + t * dilation. What lies outside the input counts as 0.
 struct ConvolutionAxis {
@@ -101,4 +101,4 @@ struct ConvolutionWeightGradient {
   }
 };
 
-}  // namespace weft::detail::kernels::inline WEFT_RELEASE
+}}  // namespace weft::detail::kernels::WEFT_RELEASE

@@ -17,7 +17,7 @@
   X(bfloat16, float)               \
   X(float, std::uint8_t)
 
-namespace weft::detail::kernels::inline WEFT_RELEASE {
+namespace weft::detail::kernels { inline namespace WEFT_RELEASE {
 
 template <class To, class From>
 struct Copy {
@@ -39,4 +39,4 @@ struct Copy {
   }
 };
 
-}  // namespace weft::detail::kernels::inline WEFT_RELEASE
+}}  // namespace weft::detail::kernels::WEFT_RELEASE

@@ -18,7 +18,7 @@
 
 #include "weft/core/dtype.hpp"
 
-namespace weft::detail::kernels::inline WEFT_RELEASE {
+namespace weft::detail::kernels { inline namespace WEFT_RELEASE {
 
 // What the gradient for one operand needs besides the result's gradient. Join them with |.
 using Reads = unsigned;
@@ -38,4 +38,4 @@ struct AnyNumber {};              // it works on integers too
 struct Division : AnyNumber {};   // on integers, a second operand of 0 is an error
 struct Predicate : AnyNumber {};  // its value is 1 or 0, and the op gives bool
 
-}  // namespace weft::detail::kernels::inline WEFT_RELEASE
+}}  // namespace weft::detail::kernels::WEFT_RELEASE

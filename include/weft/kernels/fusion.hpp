@@ -3,7 +3,7 @@
 
 #include "weft/kernels/context.hpp"
 
-namespace weft::detail::kernels::inline WEFT_RELEASE {
+namespace weft::detail::kernels { inline namespace WEFT_RELEASE {
 
 // Some elements of a dense array: `rows` runs of `length`, which start `pitch` apart.
 struct Region {
@@ -40,4 +40,4 @@ struct Fusion {
   bool winograd = false;   // whether a convolution's weights are Winograd's terms: `measure` sets it, and `fill` obeys
 };
 
-}  // namespace weft::detail::kernels::inline WEFT_RELEASE
+}}  // namespace weft::detail::kernels::WEFT_RELEASE

@@ -3,7 +3,7 @@
 
 #include "weft/kernels/walk.hpp"
 
-namespace weft::detail::kernels::inline WEFT_RELEASE {
+namespace weft::detail::kernels { inline namespace WEFT_RELEASE {
 
 // Pairs each element of a block with one of a table, at the same place along all axes but the indexed one.
 struct Lookup {
@@ -61,4 +61,4 @@ struct Scatter {
   }
 };
 
-}  // namespace weft::detail::kernels::inline WEFT_RELEASE
+}}  // namespace weft::detail::kernels::WEFT_RELEASE

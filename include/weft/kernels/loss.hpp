@@ -3,7 +3,7 @@
 
 #include "weft/kernels/context.hpp"
 
-namespace weft::detail::kernels::inline WEFT_RELEASE {
+namespace weft::detail::kernels { inline namespace WEFT_RELEASE {
 
 // Dense rows with a score for each class, and one target for each row.
 template <class T>
@@ -91,4 +91,4 @@ struct CheckProbabilities {
   void buffers(BufferVisitor& visit) const { visit(x, count); }
 };
 
-}  // namespace weft::detail::kernels::inline WEFT_RELEASE
+}}  // namespace weft::detail::kernels::WEFT_RELEASE

@@ -4,7 +4,7 @@
 #include "weft/kernels/functor.hpp"
 #include "weft/kernels/walk.hpp"
 
-namespace weft::detail::kernels::inline WEFT_RELEASE {
+namespace weft::detail::kernels { inline namespace WEFT_RELEASE {
 
 // A functor's operands come first. A gradient reads two more: the result, and the result's gradient.
 inline constexpr int most_map_inputs = 5;
@@ -28,9 +28,7 @@ using MapResult = std::conditional_t<std::is_base_of_v<Predicate, F>, bool, T>;
 
 // Whether the functor's first operand is bool, whatever the others are.
 template <class F>
-inline constexpr bool has_condition = requires {
-  F::first_is_condition;
-};
+inline constexpr bool has_condition = requires { F::first_is_condition; };
 
 template <class F, class T>
 struct Map {
@@ -47,4 +45,4 @@ struct Map {
   void buffers(BufferVisitor& visit) const { plan.buffers(visit, sizeof(MapResult<F, T>)); }
 };
 
-}  // namespace weft::detail::kernels::inline WEFT_RELEASE
+}}  // namespace weft::detail::kernels::WEFT_RELEASE

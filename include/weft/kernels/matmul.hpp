@@ -3,7 +3,7 @@
 
 #include "weft/kernels/context.hpp"
 
-namespace weft::detail::kernels::inline WEFT_RELEASE {
+namespace weft::detail::kernels { inline namespace WEFT_RELEASE {
 
 // c = a x b + bias, for each index of `batch`. Where k is 0, that leaves the bias or zeros.
 template <class T>
@@ -35,4 +35,4 @@ struct Blas {
   bool (*multiply_double)(const Matmul<double>& kernel, int threads);
 };
 
-}  // namespace weft::detail::kernels::inline WEFT_RELEASE
+}}  // namespace weft::detail::kernels::WEFT_RELEASE

@@ -3,7 +3,7 @@
 
 #include "weft/kernels/context.hpp"
 
-namespace weft::detail::kernels::inline WEFT_RELEASE {
+namespace weft::detail::kernels { inline namespace WEFT_RELEASE {
 
 // Layer and RMS norm: a dense [rows, width], with statistics for each row and a weight for each column.
 struct NormRows {
@@ -127,4 +127,4 @@ using RowNormBackward = NormBackward<T, NormRows>;
 template <class T>
 using ChannelNormBackward = NormBackward<T, NormChannels>;
 
-}  // namespace weft::detail::kernels::inline WEFT_RELEASE
+}}  // namespace weft::detail::kernels::WEFT_RELEASE

@@ -4,7 +4,7 @@
 #include "weft/core/philox.hpp"
 #include "weft/kernels/context.hpp"
 
-namespace weft::detail::kernels::inline WEFT_RELEASE {
+namespace weft::detail::kernels { inline namespace WEFT_RELEASE {
 
 enum class Distribution {
   uniform,    // from `first` up to but not including `second`; the only one for integers
@@ -34,4 +34,4 @@ struct Draw {
   }
 };
 
-}  // namespace weft::detail::kernels::inline WEFT_RELEASE
+}}  // namespace weft::detail::kernels::WEFT_RELEASE

@@ -3,7 +3,7 @@
 
 #include "weft/kernels/context.hpp"
 
-namespace weft::detail::kernels::inline WEFT_RELEASE {
+namespace weft::detail::kernels { inline namespace WEFT_RELEASE {
 
 enum class CellKind { tanh, relu, gru, lstm };
 
@@ -82,4 +82,4 @@ struct RecurrenceGradient {
   }
 };
 
-}  // namespace weft::detail::kernels::inline WEFT_RELEASE
+}}  // namespace weft::detail::kernels::WEFT_RELEASE

@@ -3,7 +3,7 @@
 
 #include "weft/kernels/context.hpp"
 
-namespace weft::detail::kernels::inline WEFT_RELEASE {
+namespace weft::detail::kernels { inline namespace WEFT_RELEASE {
 
 // A walk over an input, with as few axes as possible and the slowest first. Each layout has at least one.
 struct Reduction {
@@ -142,4 +142,4 @@ struct FirstMatch {
   }
 };
 
-}  // namespace weft::detail::kernels::inline WEFT_RELEASE
+}}  // namespace weft::detail::kernels::WEFT_RELEASE

@@ -3,7 +3,7 @@
 
 #include "weft/kernels/walk.hpp"
 
-namespace weft::detail::kernels::inline WEFT_RELEASE {
+namespace weft::detail::kernels { inline namespace WEFT_RELEASE {
 
 // Writes the places of each line's first `kept` elements in order. Equal ones keep their order, and NaN is the
 // largest.
@@ -47,4 +47,4 @@ WEFT_INLINE SortKey<T> sort_key(T value) {
   }
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_RELEASE
+}}  // namespace weft::detail::kernels::WEFT_RELEASE

@@ -3,7 +3,7 @@
 
 #include "weft/kernels/context.hpp"
 
-namespace weft::detail::kernels::inline WEFT_RELEASE {
+namespace weft::detail::kernels { inline namespace WEFT_RELEASE {
 
 // It has at least one axis, and the last is the fastest.
 template <int Operands>
@@ -25,4 +25,4 @@ struct Walk {
   constexpr Index count(int operand) const { return distinct_count(extents, strides[operand]); }
 };
 
-}  // namespace weft::detail::kernels::inline WEFT_RELEASE
+}}  // namespace weft::detail::kernels::WEFT_RELEASE

@@ -19,7 +19,7 @@
     static auto forward(auto& self, const auto& x) { return op(x, self.option); } \
   }
 
-namespace weft::nn::inline WEFT_CONFIG {
+namespace weft::nn { inline namespace WEFT_CONFIG {
 
 /// The op of this name as a layer, which keeps the shape.
 WEFT_ACTIVATION(ReLU, relu);
@@ -92,7 +92,7 @@ struct PReLU {
   static auto forward(auto& self, const auto& x) { return prelu(x, self.weight); }
 };
 
-}  // namespace weft::nn::inline WEFT_CONFIG
+}}  // namespace weft::nn::WEFT_CONFIG
 
 #undef WEFT_ACTIVATION
 #undef WEFT_ACTIVATION_WITH

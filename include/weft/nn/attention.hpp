@@ -4,7 +4,7 @@
 #include "weft/nn/linear.hpp"
 #include "weft/ops/attention.hpp"
 
-namespace weft::nn::inline WEFT_CONFIG {
+namespace weft::nn { inline namespace WEFT_CONFIG {
 
 /// An optional mask among a layer's call options. It converts from a tensor: a bool one is true where attention is
 /// NOT allowed, and one of the model's element type is added to the scores.
@@ -52,9 +52,9 @@ struct AttentionResult {
   Tensor<AnyShape, typename Output::value_type, typename Output::device_type> weights;
 };
 
-}  // namespace weft::nn::inline WEFT_CONFIG
+}}  // namespace weft::nn::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 template <class X, Index Features>
 inline constexpr bool fits_features = ShapeOf<X>::rank <= 0 || agree(extents_of<ShapeOf<X>>.back(), Features);
@@ -172,9 +172,9 @@ WEFT_NOINLINE nn::AttentionResult<Any<T, D>> multihead_attention(const Model& se
   return {self.out_proj(cast<T>(reshaped(op, permute(mixed, back), query.shape()))), shown};
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::nn::inline WEFT_CONFIG {
+namespace weft::nn { inline namespace WEFT_CONFIG {
 
 /// `MultiheadAttention<512, 8>`, or `MultiheadAttention(embed_dim, num_heads, {...})`. The query and the output are
 /// [L, N, E], the key [S, N, kdim] and the value [S, N, vdim]. N comes first with `batch_first`, and may be left out.
@@ -239,4 +239,4 @@ struct MultiheadAttention {
   }
 };
 
-}  // namespace weft::nn::inline WEFT_CONFIG
+}}  // namespace weft::nn::WEFT_CONFIG

@@ -4,7 +4,7 @@
 
 #include "weft/nn/state.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // Makes a twin's fields as recorded casts of another twin's. Those whose type does not change are shared.
 struct Narrower {
@@ -46,9 +46,9 @@ decltype(auto) cast_if(X&& x) {
   }
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// What `autocast` gives: a `Model` as it was at that call, computing in `Half`.
 template <class Half, class Model>
@@ -86,4 +86,4 @@ Autocast<Half, Model> autocast(const Model& model) {
   return detail::Access::make<Autocast<Half, Model>>(model, detail::Narrower{});
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG

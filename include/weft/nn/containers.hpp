@@ -4,7 +4,7 @@
 #include "weft/nn/module.hpp"
 #include "weft/ops/primitives.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // Runs the layers [First, Last) by halves, which keeps a diagnostic's trace short. A value is passed on as an
 // rvalue and dropped there, so that nothing holds it longer than the tape does.
@@ -21,9 +21,9 @@ auto run_layers(const Layers& layers, X x) {
   }
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::nn::inline WEFT_CONFIG {
+namespace weft::nn { inline namespace WEFT_CONFIG {
 
 /// Runs its layers in turn: `Sequential<Linear<4, 8>, ReLU>`, or `Sequential{Linear(4, n), ReLU{}}`. A layer may
 /// also be a plain function object. The keys are the layers' numbers, and `get<0>(model)` is the first.
@@ -35,7 +35,9 @@ struct Sequential {
 
   // With a default member initializer, GCC 12 leaves out the layers' constructors where `Model{}` stands in a template.
   constexpr Sequential() : weft_layers{} {}
-  Sequential(Layers... given) requires(sizeof...(Layers) > 0) : weft_layers{{std::move(given)}...} {}
+  Sequential(Layers... given)
+    requires(sizeof...(Layers) > 0)
+      : weft_layers{{std::move(given)}...} {}
 
   static auto forward(auto& self, const auto& x) {
     return detail::run_layers<0, sizeof...(Layers)>(self.weft_layers, x);
@@ -83,9 +85,13 @@ struct Repeated {
   WEFT_MODULE(Repeated, layers, weft_bad_count);
   static constexpr bool weft_nameless = true;
 
-  Repeated(const Block& block = {}) requires(Count != dyn) : layers(copies(block, std::make_index_sequence<Count>{})) {}
+  Repeated(const Block& block = {})
+    requires(Count != dyn)
+      : layers(copies(block, std::make_index_sequence<Count>{})) {}
 
-  Repeated(const Block& block, Index count) requires(Count == dyn) : weft_bad_count(Extents(count), {}, count < 0) {
+  Repeated(const Block& block, Index count)
+    requires(Count == dyn)
+      : weft_bad_count(Extents(count), {}, count < 0) {
     if (count < 0)
       detail::fail(ErrorCode::invalid_argument, "Repeated: the count is ", count, ", and must not be negative");
     for (Index i = 0; i < count; ++i) layers.push_back(block);
@@ -121,4 +127,4 @@ struct Identity {
   static auto forward(auto& /*self*/, const auto& x) { return x; }
 };
 
-}  // namespace weft::nn::inline WEFT_CONFIG
+}}  // namespace weft::nn::WEFT_CONFIG

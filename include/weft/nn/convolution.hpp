@@ -9,7 +9,7 @@
 #include "weft/ops/convolution.hpp"
 #include "weft/ops/pad.hpp"
 
-namespace weft::nn::inline WEFT_CONFIG {
+namespace weft::nn { inline namespace WEFT_CONFIG {
 
 /// For the run-time form. Each list has one number, or one for each spatial axis.
 struct ConvLayerOptions {
@@ -42,9 +42,9 @@ struct StaticConvTransposeOptions {
   bool bias = true;
 };
 
-}  // namespace weft::nn::inline WEFT_CONFIG
+}}  // namespace weft::nn::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 inline ConvSettings conv_settings(int rank, const nn::ConvLayerOptions& options) {
   return conv_settings(rank, ConvOptions{options.stride, options.padding, options.dilation, options.groups});
@@ -165,9 +165,9 @@ class ConvLayer {
   }
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::nn::inline WEFT_CONFIG {
+namespace weft::nn { inline namespace WEFT_CONFIG {
 
 /// [N, In, L] to [N, Out, L'], with or without N. The weight is [Out, In / Groups, k].
 template <Index In = dyn, Index Out = dyn, Index Kernel = dyn, Index Stride = 1, Index Padding = 0, Index Dilation = 1,
@@ -176,7 +176,7 @@ struct Conv1d : detail::ConvLayer<1, false, In, Out, Kernel, Stride, Padding, 0,
   using Conv1d::ConvLayer::ConvLayer;
   WEFT_MODULE(Conv1d, weight, bias, weft_settings, padding_mode);
 };
-Conv1d(Index, Index, const Extents&, const ConvLayerOptions& = {})->Conv1d<>;
+Conv1d(Index, Index, const Extents&, const ConvLayerOptions& = {}) -> Conv1d<>;
 
 /// [N, In, H, W] to [N, Out, H', W'], with or without N. The weight is [Out, In / Groups, kH, kW].
 template <Index In = dyn, Index Out = dyn, Index Kernel = dyn, Index Stride = 1, Index Padding = 0, Index Dilation = 1,
@@ -185,7 +185,7 @@ struct Conv2d : detail::ConvLayer<2, false, In, Out, Kernel, Stride, Padding, 0,
   using Conv2d::ConvLayer::ConvLayer;
   WEFT_MODULE(Conv2d, weight, bias, weft_settings, padding_mode);
 };
-Conv2d(Index, Index, const Extents&, const ConvLayerOptions& = {})->Conv2d<>;
+Conv2d(Index, Index, const Extents&, const ConvLayerOptions& = {}) -> Conv2d<>;
 
 /// [N, In, D, H, W] to [N, Out, D', H', W'], with or without N. The weight is [Out, In / Groups, kD, kH, kW].
 template <Index In = dyn, Index Out = dyn, Index Kernel = dyn, Index Stride = 1, Index Padding = 0, Index Dilation = 1,
@@ -194,7 +194,7 @@ struct Conv3d : detail::ConvLayer<3, false, In, Out, Kernel, Stride, Padding, 0,
   using Conv3d::ConvLayer::ConvLayer;
   WEFT_MODULE(Conv3d, weight, bias, weft_settings, padding_mode);
 };
-Conv3d(Index, Index, const Extents&, const ConvLayerOptions& = {})->Conv3d<>;
+Conv3d(Index, Index, const Extents&, const ConvLayerOptions& = {}) -> Conv3d<>;
 
 /// [N, In, L] to [N, Out, L'], with or without N. The weight is [In, Out / Groups, k].
 template <Index In = dyn, Index Out = dyn, Index Kernel = dyn, Index Stride = 1, Index Padding = 0,
@@ -203,7 +203,7 @@ struct ConvTranspose1d : detail::ConvLayer<1, true, In, Out, Kernel, Stride, Pad
   using ConvTranspose1d::ConvLayer::ConvLayer;
   WEFT_MODULE(ConvTranspose1d, weight, bias, weft_settings);
 };
-ConvTranspose1d(Index, Index, const Extents&, const ConvTransposeLayerOptions& = {})->ConvTranspose1d<>;
+ConvTranspose1d(Index, Index, const Extents&, const ConvTransposeLayerOptions& = {}) -> ConvTranspose1d<>;
 
 /// [N, In, H, W] to [N, Out, H', W'], with or without N. The weight is [In, Out / Groups, kH, kW].
 template <Index In = dyn, Index Out = dyn, Index Kernel = dyn, Index Stride = 1, Index Padding = 0,
@@ -212,7 +212,7 @@ struct ConvTranspose2d : detail::ConvLayer<2, true, In, Out, Kernel, Stride, Pad
   using ConvTranspose2d::ConvLayer::ConvLayer;
   WEFT_MODULE(ConvTranspose2d, weight, bias, weft_settings);
 };
-ConvTranspose2d(Index, Index, const Extents&, const ConvTransposeLayerOptions& = {})->ConvTranspose2d<>;
+ConvTranspose2d(Index, Index, const Extents&, const ConvTransposeLayerOptions& = {}) -> ConvTranspose2d<>;
 
 /// [N, In, D, H, W] to [N, Out, D', H', W'], with or without N. The weight is [In, Out / Groups, kD, kH, kW].
 template <Index In = dyn, Index Out = dyn, Index Kernel = dyn, Index Stride = 1, Index Padding = 0,
@@ -221,6 +221,6 @@ struct ConvTranspose3d : detail::ConvLayer<3, true, In, Out, Kernel, Stride, Pad
   using ConvTranspose3d::ConvLayer::ConvLayer;
   WEFT_MODULE(ConvTranspose3d, weight, bias, weft_settings);
 };
-ConvTranspose3d(Index, Index, const Extents&, const ConvTransposeLayerOptions& = {})->ConvTranspose3d<>;
+ConvTranspose3d(Index, Index, const Extents&, const ConvTransposeLayerOptions& = {}) -> ConvTranspose3d<>;
 
-}  // namespace weft::nn::inline WEFT_CONFIG
+}}  // namespace weft::nn::WEFT_CONFIG

@@ -14,7 +14,7 @@
     static auto forward(auto& self, const auto& x) { return op(x, self.p, self.training()); } \
   }
 
-namespace weft::nn::inline WEFT_CONFIG {
+namespace weft::nn { inline namespace WEFT_CONFIG {
 
 /// `dropout` in training mode, and nothing in eval mode: `Dropout`, or `Dropout(0.1)`.
 WEFT_DROPOUT_LAYER(Dropout, dropout);
@@ -24,6 +24,6 @@ WEFT_DROPOUT_LAYER(Dropout1d, dropout1d);
 WEFT_DROPOUT_LAYER(Dropout2d, dropout2d);
 WEFT_DROPOUT_LAYER(Dropout3d, dropout3d);
 
-}  // namespace weft::nn::inline WEFT_CONFIG
+}}  // namespace weft::nn::WEFT_CONFIG
 
 #undef WEFT_DROPOUT_LAYER

@@ -4,7 +4,7 @@
 #include "weft/nn/module.hpp"
 #include "weft/ops/embedding.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // Part of the recipe, so that `reset_parameters` clears the row again.
 inline const char* clear_padding_row(const Recipe& recipe, const Extents& extents, double* values) {
@@ -21,9 +21,9 @@ inline nn::Initializer embedding_initializer(const EmbeddingOptions& options) {
       {Recipe::Source::normal, Fan::none, 0, 1, clear_padding_row, {static_cast<double>(*options.padding_idx)}});
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::nn::inline WEFT_CONFIG {
+namespace weft::nn { inline namespace WEFT_CONFIG {
 
 /// Indices [...] to [..., Dim]: `Embedding<65, 128>`, `Embedding<65, 128>{{.padding_idx = 0}}`, or
 /// `Embedding(count, dim, {...})`. The rows start normal, but for the padding row, which starts as zeros.
@@ -46,4 +46,4 @@ struct Embedding {
   static auto forward(auto& self, const auto& indices) { return embedding(indices, self.weight, self.options); }
 };
 
-}  // namespace weft::nn::inline WEFT_CONFIG
+}}  // namespace weft::nn::WEFT_CONFIG

@@ -7,7 +7,7 @@
 #include "weft/nn/hidden.hpp"
 #include "weft/nn/init.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 template <class S>
 struct TensorDescription {
@@ -29,9 +29,9 @@ struct TensorDescription {
       : extents(size), initializer(first_values), present(is_present) {}
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::nn::inline WEFT_CONFIG {
+namespace weft::nn { inline namespace WEFT_CONFIG {
 
 /// Describes a trainable tensor: `Param<Shape<8>> gain{init::ones()}`, or
 /// `Param<Shape<dyn>> bias{{n}, init::zeros(), has_bias}`.
@@ -49,9 +49,9 @@ struct Buffer : detail::TensorDescription<S> {
   using detail::TensorDescription<S>::TensorDescription;
 };
 
-}  // namespace weft::nn::inline WEFT_CONFIG
+}}  // namespace weft::nn::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // A field's kind, by the type F that the description gives it:
 //   `Built<T, D>` is its type in the built twin;
@@ -179,12 +179,13 @@ template <class Item, std::size_t N>
 struct Field<Item[N]> : ArrayField<Item, N> {};
 
 template <class Item, std::size_t N>
-requires(!Field<Item>::is_plain) struct Field<std::array<Item, N>> : ArrayField<Item, N> {
-};
+  requires(!Field<Item>::is_plain)
+struct Field<std::array<Item, N>> : ArrayField<Item, N> {};
 
 #ifndef WEFT_FREESTANDING
 template <class Item>
-requires(!Field<Item>::is_plain) struct Field<std::vector<Item>> : SequenceField<Item> {
+  requires(!Field<Item>::is_plain)
+struct Field<std::vector<Item>> : SequenceField<Item> {
   template <class T, class D>
   using Built = std::vector<typename Field<Item>::template Built<T, D>>;
 
@@ -199,7 +200,8 @@ requires(!Field<Item>::is_plain) struct Field<std::vector<Item>> : SequenceField
 #endif
 
 template <class Item>
-requires(!Field<Item>::is_plain) struct Field<std::optional<Item>> {
+  requires(!Field<Item>::is_plain)
+struct Field<std::optional<Item>> {
   static constexpr bool is_plain = false;
 
   template <class T, class D>
@@ -226,21 +228,21 @@ template <class F, class Item>
 struct MapOf;
 
 template <template <class...> class Map, class Key, class... Rest, class Item>
-requires requires { typename Map<Key, Rest...>::key_compare; }
+  requires requires { typename Map<Key, Rest...>::key_compare; }
 struct MapOf<Map<Key, Rest...>, Item> {
   using Type = Map<Key, Item, typename Map<Key, Rest...>::key_compare>;
 };
 
 template <template <class...> class Map, class Key, class... Rest, class Item>
-requires requires { typename Map<Key, Rest...>::hasher; }
+  requires requires { typename Map<Key, Rest...>::hasher; }
 struct MapOf<Map<Key, Rest...>, Item> {
   using Type = Map<Key, Item, typename Map<Key, Rest...>::hasher, typename Map<Key, Rest...>::key_equal>;
 };
 
 // An entry's key is a part of its tensors' keys, as in PyTorch's ModuleDict.
 template <HasNamedEntries F>
-requires(!IsDescription<F> && IsDescribed<typename F::mapped_type> &&
-         requires { typename MapOf<F, int>::Type; }) struct Field<F> {
+  requires(!IsDescription<F> && IsDescribed<typename F::mapped_type> && requires { typename MapOf<F, int>::Type; })
+struct Field<F> {
   using Item = FieldOf<typename F::mapped_type>;
   static constexpr bool is_plain = false;
 
@@ -285,7 +287,8 @@ requires(!IsDescription<F> && IsDescribed<typename F::mapped_type> &&
 
 // As with an optional, the alternative that it holds takes the variant's own key.
 template <template <class...> class Variant, class... Items>
-requires(IsVariant<Variant<Items...>> && (IsDescribed<Items> || ...)) struct Field<Variant<Items...>> {
+  requires(IsVariant<Variant<Items...>> && (IsDescribed<Items> || ...))
+struct Field<Variant<Items...>> {
   static constexpr bool is_plain = false;
 
   template <class T, class D>
@@ -360,4 +363,4 @@ struct Field<Cells<std::index_sequence<I...>, Items...>> {
   }
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

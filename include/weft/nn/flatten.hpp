@@ -4,7 +4,7 @@
 #include "weft/nn/module.hpp"
 #include "weft/ops/reshape.hpp"
 
-namespace weft::nn::inline WEFT_CONFIG {
+namespace weft::nn { inline namespace WEFT_CONFIG {
 
 /// Keeps the first axis and joins the others: [N, C, H, W] to [N, C * H * W].
 struct Flatten {
@@ -24,4 +24,4 @@ struct Unflatten {
   static auto forward(auto& self, const auto& x) { return unflatten(x, self.dim, self.unflattened_size); }
 };
 
-}  // namespace weft::nn::inline WEFT_CONFIG
+}}  // namespace weft::nn::WEFT_CONFIG

@@ -3,17 +3,13 @@
 
 #include "weft/tensor/traversal.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 template <class X>
-concept IsDescription = requires {
-  typename X::WeftModule;
-};
+concept IsDescription = requires { typename X::WeftModule; };
 
 template <class X>
-concept DescribesTensor = requires {
-  typename X::WeftTensor;
-};
+concept DescribesTensor = requires { typename X::WeftTensor; };
 
 // Whether F is a description, or holds or points to one. `Outer` are the types that it lies in, which it may name
 // again.
@@ -32,18 +28,22 @@ struct AnyField {
 template <class... Outer>
 struct PlainField {
   template <class F>
-  requires(!hides_description<F, Outer...>()) operator F() const { __builtin_trap(); }
+    requires(!hides_description<F, Outer...>())
+  operator F() const {
+    __builtin_trap();
+  }
 
  private:
   // Were it deleted, clang would go on to the first field of an F that is an aggregate.
   template <class F>
-  requires(hides_description<F, Outer...>()) operator F() const { __builtin_trap(); }
+    requires(hides_description<F, Outer...>())
+  operator F() const {
+    __builtin_trap();
+  }
 };
 
 template <class F, class... Fields>
-concept TakesFields = requires {
-  F{Fields{}...};
-};
+concept TakesFields = requires { F{Fields{}...}; };
 
 template <class Wanted, class>
 using Instead = Wanted;
@@ -91,4 +91,4 @@ constexpr bool hides_description() {
   }
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -3,7 +3,7 @@
 
 #include "weft/tensor/random.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // How a weight's fans divide an initializer's spread.
 enum class Fan : unsigned char { none, in, out, both };
@@ -87,9 +87,9 @@ WEFT_NOINLINE bool follow_recipe(const char* op, const Node& node, Recipe recipe
 
 WEFT_PRECOMPILE(follow_recipe)
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::nn::inline WEFT_CONFIG {
+namespace weft::nn { inline namespace WEFT_CONFIG {
 
 /// What the functions of `nn::init` return. The default is zeros.
 class Initializer {
@@ -102,9 +102,9 @@ class Initializer {
   detail::Recipe state_;
 };
 
-}  // namespace weft::nn::inline WEFT_CONFIG
+}}  // namespace weft::nn::WEFT_CONFIG
 
-namespace weft::nn::init::inline WEFT_CONFIG {
+namespace weft::nn::init { inline namespace WEFT_CONFIG {
 
 /// Whose variance a Kaiming initializer keeps: the forward pass's, or the backward pass's.
 enum class FanMode { fan_in, fan_out };
@@ -181,4 +181,4 @@ void apply(const Tensor<S, T, D>& x, const Initializer& initializer) {
   detail::follow_recipe<T, D>("init::apply", *detail::node_of(x), detail::Access::state(initializer));
 }
 
-}  // namespace weft::nn::init::inline WEFT_CONFIG
+}}  // namespace weft::nn::init::WEFT_CONFIG

@@ -3,7 +3,7 @@
 
 #include "weft/nn/init.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 inline double normal_cdf(double x) { return __builtin_erfc(-x * 0.7071067811865476) / 2; }
 
@@ -117,9 +117,9 @@ inline const char* finish_sparse(const Recipe& recipe, const Extents& extents, d
   return nullptr;
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::nn::init::inline WEFT_CONFIG {
+namespace weft::nn::init { inline namespace WEFT_CONFIG {
 
 /// Normal, but only inside [a, b]. As in PyTorch, the bounds are values, and not counts of deviations.
 constexpr Initializer trunc_normal(double mean = 0, double stddev = 1, double a = -2, double b = 2) {
@@ -152,4 +152,4 @@ constexpr Initializer sparse(double sparsity, double stddev = 0.01) {
                       .options = {sparsity}});
 }
 
-}  // namespace weft::nn::init::inline WEFT_CONFIG
+}}  // namespace weft::nn::init::WEFT_CONFIG

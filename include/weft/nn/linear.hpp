@@ -4,7 +4,7 @@
 #include "weft/nn/module.hpp"
 #include "weft/ops/matmul.hpp"
 
-namespace weft::nn::inline WEFT_CONFIG {
+namespace weft::nn { inline namespace WEFT_CONFIG {
 
 struct LinearOptions {
   bool bias = true;
@@ -30,4 +30,4 @@ struct Linear {
   static auto forward(auto& self, const auto& x) { return linear(x, self.weight, self.bias); }
 };
 
-}  // namespace weft::nn::inline WEFT_CONFIG
+}}  // namespace weft::nn::WEFT_CONFIG

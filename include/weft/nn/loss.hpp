@@ -22,7 +22,7 @@
     auto operator()(const auto&... tensors) const { return forward(*this, tensors...); }             \
   }
 
-namespace weft::nn::inline WEFT_CONFIG {
+namespace weft::nn { inline namespace WEFT_CONFIG {
 
 /// The op of this name with its options: `criterion(input, target)`. The result is an `AnyShape`.
 WEFT_LOSS_LAYER(MSELoss, mse_loss, LossOptions);
@@ -36,6 +36,6 @@ WEFT_LOSS_LAYER(CrossEntropyLoss, cross_entropy, CrossEntropyOptions);
 WEFT_LOSS_LAYER(NLLLoss, nll_loss, NLLLossOptions);
 WEFT_LOSS_LAYER(CosineSimilarity, cosine_similarity, CosineSimilarityOptions);
 
-}  // namespace weft::nn::inline WEFT_CONFIG
+}}  // namespace weft::nn::WEFT_CONFIG
 
 #undef WEFT_LOSS_LAYER

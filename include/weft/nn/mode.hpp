@@ -3,7 +3,7 @@
 
 #include "weft/tensor/watch.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 #ifdef WEFT_FREESTANDING
 
@@ -78,4 +78,4 @@ class Mode {
 
 #endif
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

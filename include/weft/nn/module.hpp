@@ -17,7 +17,7 @@
 #include "weft/nn/fields.hpp"
 #include "weft/nn/mode.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // A visitor has `op`, `tensor<Role>(path, tensors...)` and `module(path, modules...)`, which comes after the
 // module's fields. This one ignores both, so another can derive from it and have only one.
@@ -52,15 +52,15 @@ struct ModeVisitor : Visitor {
 template <class Description, class... Arguments>
 inline constexpr bool ends_in_options = false;
 template <class Description, class... Arguments>
-requires(sizeof...(Arguments) > 0) && requires { typename Description::CallOptions; }
+  requires(sizeof...(Arguments) > 0) && requires { typename Description::CallOptions; }
 inline constexpr bool ends_in_options<Description, Arguments...> =
     std::is_same_v<typename decltype((..., std::type_identity<std::remove_cvref_t<Arguments>>{}))::type,
                    typename Description::CallOptions>;
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
 // In a namespace of its own, so that argument-dependent lookup on a user's module does not reach into detail.
-namespace weft::detail::twin::inline WEFT_CONFIG {
+namespace weft::detail::twin { inline namespace WEFT_CONFIG {
 
 // What every built module has.
 template <class Description, class Twin, class T, class D>
@@ -82,7 +82,8 @@ class Module {
 
   /// Runs `forward`. In eval mode, many threads may call at once.
   template <class... Arguments>
-  requires(!ends_in_options<Description, Arguments...>) auto operator()(Arguments&&... arguments) const {
+    requires(!ends_in_options<Description, Arguments...>)
+  auto operator()(Arguments&&... arguments) const {
     if constexpr (requires { typename Description::CallOptions; }) {
       return Description::forward(enter(), std::forward<Arguments>(arguments)..., OptionsOf<Description>{});
     } else {
@@ -156,9 +157,9 @@ class Module {
   }
 };
 
-}  // namespace weft::detail::twin::inline WEFT_CONFIG
+}}  // namespace weft::detail::twin::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // A module's tensor keeps its recipe behind its node, for reset_parameters. Null for any other tensor.
 inline const Recipe* recipe_of(const Node& node) {
@@ -222,7 +223,7 @@ struct Builder {
   }
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
 #define WEFT_PARENTHESES ()
 #define WEFT_RESCAN(...) WEFT_RESCAN4(WEFT_RESCAN4(WEFT_RESCAN4(WEFT_RESCAN4(__VA_ARGS__))))
@@ -264,7 +265,7 @@ struct Builder {
 /// vector, optional, variant or map of those, or a plain value, which is copied.
 #define WEFT_MODULE(...) WEFT_MODULE_FIELDS(__VA_ARGS__, )
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// The type that `build` makes of a description. It is move-only.
 template <class Description, class T = float, class D = Cpu>
@@ -286,4 +287,4 @@ Built<Description, T, Cpu> build(const Description& description) {
   return build<T>(default_device(), description);
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG

@@ -5,7 +5,7 @@
 #include "weft/ops/batch_norm.hpp"
 #include "weft/ops/layer_norm.hpp"
 
-namespace weft::nn::inline WEFT_CONFIG {
+namespace weft::nn { inline namespace WEFT_CONFIG {
 
 struct BatchNormLayerOptions {
   double eps = 1e-5;
@@ -40,9 +40,9 @@ struct RMSNormLayerOptions {
   bool elementwise_affine = true;
 };
 
-}  // namespace weft::nn::inline WEFT_CONFIG
+}}  // namespace weft::nn::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // `layer` is the least and the greatest rank, whether the least has no batch axis, and the channels.
 constexpr Verdict norm_layer_rule(const Extents& x, const Extents& layer) {
@@ -81,7 +81,7 @@ X running_norm(const char* op, const Layer& self, const X& x) {
 template <Index... Sizes>
 using ShapeOrAny = std::conditional_t<sizeof...(Sizes) == 0, AnyShape, Shape<Sizes...>>;
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
 #define WEFT_RUNNING_NORM_LAYER(Name, Options, per_image, spatial)                                          \
   template <Index Channels = dyn>                                                                           \
@@ -113,7 +113,7 @@ using ShapeOrAny = std::conditional_t<sizeof...(Sizes) == 0, AnyShape, Shape<Siz
     }                                                                                                       \
   }
 
-namespace weft::nn::inline WEFT_CONFIG {
+namespace weft::nn { inline namespace WEFT_CONFIG {
 
 /// `batch_norm` on [N, C] or [N, C, L], on [N, C, H, W], and on [N, C, D, H, W]: `BatchNorm2d<16>`,
 /// `BatchNorm2d<16>{{.momentum = 0.01}}`, or `BatchNorm2d(channels, {...})`.
@@ -165,10 +165,15 @@ struct LayerNorm {
   double eps;
   WEFT_MODULE(LayerNorm, weight, bias, normalized_shape, eps);
 
-  LayerNorm() requires(sizeof...(Sizes) > 0) : LayerNorm(LayerNormLayerOptions{}) {}
-  explicit LayerNorm(const LayerNormLayerOptions& options) requires(sizeof...(Sizes) > 0)
+  LayerNorm()
+    requires(sizeof...(Sizes) > 0)
+      : LayerNorm(LayerNormLayerOptions{}) {}
+  explicit LayerNorm(const LayerNormLayerOptions& options)
+    requires(sizeof...(Sizes) > 0)
       : LayerNorm(Extents{Sizes...}, options) {}
-  explicit LayerNorm(const Extents& shape) requires(sizeof...(Sizes) == 0) : LayerNorm(shape, {}) {}
+  explicit LayerNorm(const Extents& shape)
+    requires(sizeof...(Sizes) == 0)
+      : LayerNorm(shape, {}) {}
 
   LayerNorm(const Extents& shape, const LayerNormLayerOptions& options)
       : weight(shape, init::ones(), options.elementwise_affine),
@@ -189,10 +194,15 @@ struct RMSNorm {
   std::optional<double> eps;
   WEFT_MODULE(RMSNorm, weight, normalized_shape, eps);
 
-  RMSNorm() requires(sizeof...(Sizes) > 0) : RMSNorm(RMSNormLayerOptions{}) {}
-  explicit RMSNorm(const RMSNormLayerOptions& options) requires(sizeof...(Sizes) > 0)
+  RMSNorm()
+    requires(sizeof...(Sizes) > 0)
+      : RMSNorm(RMSNormLayerOptions{}) {}
+  explicit RMSNorm(const RMSNormLayerOptions& options)
+    requires(sizeof...(Sizes) > 0)
       : RMSNorm(Extents{Sizes...}, options) {}
-  explicit RMSNorm(const Extents& shape) requires(sizeof...(Sizes) == 0) : RMSNorm(shape, {}) {}
+  explicit RMSNorm(const Extents& shape)
+    requires(sizeof...(Sizes) == 0)
+      : RMSNorm(shape, {}) {}
 
   RMSNorm(const Extents& shape, const RMSNormLayerOptions& options)
       : weight(shape, init::ones(), options.elementwise_affine), normalized_shape(shape), eps(options.eps) {}
@@ -201,9 +211,9 @@ struct RMSNorm {
 };
 
 // Clang 14 ignores a constructor's constraints when it deduces.
-explicit LayerNorm(const Extents&)->LayerNorm<>;
-explicit RMSNorm(const Extents&)->RMSNorm<>;
+explicit LayerNorm(const Extents&) -> LayerNorm<>;
+explicit RMSNorm(const Extents&) -> RMSNorm<>;
 
-}  // namespace weft::nn::inline WEFT_CONFIG
+}}  // namespace weft::nn::WEFT_CONFIG
 
 #undef WEFT_RUNNING_NORM_LAYER

@@ -4,7 +4,7 @@
 #include "weft/nn/module.hpp"
 #include "weft/ops/pad.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 template <class T, class D>
 Any<T, D> pad_axes(const char* op, const Any<T, D>& x, int axes, const Extents& padding, const PadOptions& options) {
@@ -14,7 +14,7 @@ Any<T, D> pad_axes(const char* op, const Any<T, D>& x, int axes, const Extents& 
   return pad_any(op, x, padding.size() == 1 ? repeated(2 * axes, padding[0]) : padding, options);
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
 #define WEFT_PAD_LAYER(Name, axes, way)                                                      \
   struct Name {                                                                              \
@@ -41,7 +41,7 @@ Any<T, D> pad_axes(const char* op, const Any<T, D>& x, int axes, const Extents& 
     }                                                                                               \
   }
 
-namespace weft::nn::inline WEFT_CONFIG {
+namespace weft::nn { inline namespace WEFT_CONFIG {
 
 /// `ZeroPad2d(1)` or `ZeroPad2d({l, r, t, b})` takes [..., H, W] to [..., t + H + b, l + W + r].
 WEFT_PAD_LAYER(ZeroPad1d, 1, constant);
@@ -68,7 +68,7 @@ WEFT_PAD_LAYER(CircularPad1d, 1, circular);
 WEFT_PAD_LAYER(CircularPad2d, 2, circular);
 WEFT_PAD_LAYER(CircularPad3d, 3, circular);
 
-}  // namespace weft::nn::inline WEFT_CONFIG
+}}  // namespace weft::nn::WEFT_CONFIG
 
 #undef WEFT_PAD_LAYER
 #undef WEFT_CONSTANT_PAD_LAYER

@@ -6,7 +6,7 @@
 #include "weft/nn/module.hpp"
 #include "weft/ops/cast.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // Meets each tensor once, in one model or in two of the same structure. `action(path, tensors...)`.
 template <class Action>
@@ -99,9 +99,9 @@ void set_frozen(const char* op, const Holder& holder, bool frozen) {
 template <class X>
 concept BuiltReference = IsBuilt<std::remove_cvref_t<X>>;
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::nn::inline WEFT_CONFIG {
+namespace weft::nn { inline namespace WEFT_CONFIG {
 
 /// Calls `function(name, tensor)` for each parameter, frozen or not. The name, a `std::string_view` that lasts
 /// for the call, is PyTorch's key. A tied weight comes once, under its first name.
@@ -172,4 +172,4 @@ void tie(To& to, const From& from) {
   }
 }
 
-}  // namespace weft::nn::inline WEFT_CONFIG
+}}  // namespace weft::nn::WEFT_CONFIG

@@ -11,7 +11,9 @@
     WEFT_MODULE(Name, factor);                                                                           \
                                                                                                          \
     Name() { static_assert(Factor != dyn, #Name ": give the factor, as " #Name "<2> or " #Name "(2)"); } \
-    explicit Name(Index given) requires(Factor == dyn) : factor(given) {}                                \
+    explicit Name(Index given)                                                                           \
+      requires(Factor == dyn)                                                                            \
+        : factor(given) {}                                                                               \
                                                                                                          \
     static auto forward([[maybe_unused]] auto& self, const auto& x) {                                    \
       if constexpr (Factor == dyn) {                                                                     \
@@ -22,7 +24,7 @@
     }                                                                                                    \
   }
 
-namespace weft::nn::inline WEFT_CONFIG {
+namespace weft::nn { inline namespace WEFT_CONFIG {
 
 /// `PixelShuffle<r>` or `PixelShuffle(r)` takes [..., C * r * r, H, W] to [..., C, H * r, W * r].
 WEFT_PIXEL_LAYER(PixelShuffle, pixel_shuffle, upscale_factor);
@@ -30,6 +32,6 @@ WEFT_PIXEL_LAYER(PixelShuffle, pixel_shuffle, upscale_factor);
 /// The inverse of `PixelShuffle`.
 WEFT_PIXEL_LAYER(PixelUnshuffle, pixel_unshuffle, downscale_factor);
 
-}  // namespace weft::nn::inline WEFT_CONFIG
+}}  // namespace weft::nn::WEFT_CONFIG
 
 #undef WEFT_PIXEL_LAYER

@@ -12,8 +12,11 @@
     WEFT_MODULE(Name, kernel_size, options);                                                                    \
                                                                                                                 \
     Name() { static_assert(Kernel != dyn, #Name ": give the kernel's size, as " #Name "<2> or " #Name "(2)"); } \
-    explicit Name(const Options& given) requires(Kernel != dyn) : options(given) {}                             \
-    explicit Name(const Extents& size, const Options& given = {}) requires(Kernel == dyn)                       \
+    explicit Name(const Options& given)                                                                         \
+      requires(Kernel != dyn)                                                                                   \
+        : options(given) {}                                                                                     \
+    explicit Name(const Extents& size, const Options& given = {})                                               \
+      requires(Kernel == dyn)                                                                                   \
         : kernel_size(size), options(given) {}                                                                  \
                                                                                                                 \
     static auto forward(auto& self, const auto& x) {                                                            \
@@ -33,7 +36,9 @@
     WEFT_MODULE(Name, output_size);                                                                           \
                                                                                                               \
     Name() { static_assert(sizeof...(Sizes) > 0, #Name ": give the size, as " #Name "<1> or " #Name "(1)"); } \
-    explicit Name(const Extents& size) requires(sizeof...(Sizes) == 0) : output_size(size) {}                 \
+    explicit Name(const Extents& size)                                                                        \
+      requires(sizeof...(Sizes) == 0)                                                                         \
+        : output_size(size) {}                                                                                \
                                                                                                               \
     static auto forward([[maybe_unused]] auto& self, const auto& x) {                                         \
       if constexpr (sizeof...(Sizes) == 0) {                                                                  \
@@ -44,7 +49,7 @@
     }                                                                                                         \
   }
 
-namespace weft::nn::inline WEFT_CONFIG {
+namespace weft::nn { inline namespace WEFT_CONFIG {
 
 /// [N, C, ...] or [C, ...] to the same with smaller spatial extents: `MaxPool2d<Kernel, Stride, Padding>`, or
 /// `MaxPool2d(kernel, {...})`, whose type is `MaxPool2d<>`.
@@ -78,7 +83,7 @@ struct GlobalAvgPool {
   static auto forward(auto& /*self*/, const auto& x) { return global_avg_pool(x); }
 };
 
-}  // namespace weft::nn::inline WEFT_CONFIG
+}}  // namespace weft::nn::WEFT_CONFIG
 
 #undef WEFT_POOL_LAYER
 #undef WEFT_ADAPTIVE_POOL_LAYER

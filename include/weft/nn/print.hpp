@@ -6,7 +6,7 @@
 #include "weft/nn/parameters.hpp"
 #include "weft/tensor/print.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 struct ModelPrinter : Visitor {
   struct Line {
@@ -52,9 +52,9 @@ struct ModelPrinter : Visitor {
   }
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// A line for each module, with its key and its number of parameters, and for each tensor, with its shape.
 template <detail::IsBuilt Model>
@@ -69,6 +69,6 @@ std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& s
   return stream << to_string(model);
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
 #endif

@@ -5,7 +5,7 @@
 #include "weft/ops/cat.hpp"
 #include "weft/ops/dropout.hpp"
 
-namespace weft::nn::inline WEFT_CONFIG {
+namespace weft::nn { inline namespace WEFT_CONFIG {
 
 using init::Nonlinearity;
 
@@ -64,9 +64,9 @@ struct RecurrentResult {
   State state;
 };
 
-}  // namespace weft::nn::inline WEFT_CONFIG
+}}  // namespace weft::nn::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 struct RecurrentPlan {
   CellKind kind;
@@ -221,7 +221,7 @@ auto cell_forward(const char* op, const Model& self, const X& x, const State& st
   return state_after<HasCell, typename RecurrentShape<X, 1, In, Hidden>::Result, Own>(run);
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
 #define WEFT_RECURRENT_CONSTRUCTORS(Name)                                                       \
   Name() : Name(Name##Options{}) {}                                                             \
@@ -274,7 +274,7 @@ auto cell_forward(const char* op, const Model& self, const X& x, const State& st
           bias_hh(all.bias_hh) {}                                                                        \
   }
 
-namespace weft::nn::inline WEFT_CONFIG {
+namespace weft::nn { inline namespace WEFT_CONFIG {
 
 /// `GRU<32, 128>`, `GRU<32, 128>{{.num_layers = 2}}` or `GRU(in, hidden, {...})`; `auto [output, state] = gru(x)`, or
 /// `gru(x, state)` to go on from a state other than zeros. x is [L, N, In], or with `batch_first` [N, L, In], and the
@@ -293,7 +293,7 @@ WEFT_RECURRENT_CELL(RNNCell, detail::rnn_kind(options.nonlinearity), false);
 /// As `GRUCell`, with an `LSTMState`.
 WEFT_RECURRENT_CELL(LSTMCell, detail::CellKind::lstm, true);
 
-}  // namespace weft::nn::inline WEFT_CONFIG
+}}  // namespace weft::nn::WEFT_CONFIG
 
 #undef WEFT_RECURRENT_CONSTRUCTORS
 #undef WEFT_RECURRENT_LAYER

@@ -5,7 +5,7 @@
 #include "weft/nn/module.hpp"
 #include "weft/ops/recurrent.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // Describes the weights of each layer and direction, in PyTorch's order.
 struct RecurrentWeights {
@@ -86,4 +86,4 @@ struct Field<RecurrentWeights> {
   }
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -4,7 +4,7 @@
 #include "weft/nn/parameters.hpp"
 #include "weft/ops/primitives.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // Makes a twin's fields from another twin's, with the same ties, frozen flags and modes.
 template <class D>
@@ -57,9 +57,9 @@ struct ResetVisitor : Visitor {
   static void module(const Path* /*path*/, auto& each) { run_initialize(each); }
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// A model with tensors of its own, and the same values, ties, frozen flags and modes.
 template <detail::IsBuilt Model>
@@ -80,9 +80,9 @@ Built<typename Model::WeftDescription, detail::ElementOf<Model>, D> to(const D& 
   return detail::copy_model<detail::ElementOf<Model>, D>({"to", detail::state_of(device)}, model);
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
-namespace weft::nn::inline WEFT_CONFIG {
+namespace weft::nn { inline namespace WEFT_CONFIG {
 
 using weft::clone;
 
@@ -125,4 +125,4 @@ void lerp_state(const To& to, const From& from, double weight) {
   detail::visit_tensors("lerp_state", true, true, blend, to, from);
 }
 
-}  // namespace weft::nn::inline WEFT_CONFIG
+}}  // namespace weft::nn::WEFT_CONFIG

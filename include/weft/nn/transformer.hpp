@@ -7,7 +7,7 @@
 #include "weft/nn/state.hpp"
 #include "weft/ops/activation.hpp"
 
-namespace weft::nn::inline WEFT_CONFIG {
+namespace weft::nn { inline namespace WEFT_CONFIG {
 
 /// The activation inside the feed-forward network.
 enum class TransformerActivation { relu, gelu };
@@ -44,9 +44,9 @@ struct TransformerDecoderCallOptions {
   bool memory_is_causal = false;
 };
 
-}  // namespace weft::nn::inline WEFT_CONFIG
+}}  // namespace weft::nn::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 inline nn::MultiheadAttention<> transformer_attention(Index width, Index heads,
                                                       const nn::TransformerLayerOptions& options) {
@@ -88,7 +88,7 @@ void copy_first_layer(auto& layers) {
   for (std::size_t i = 1; i < layers.size(); ++i) nn::copy_state(layers[i], layers[0]);
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
 #define WEFT_TRANSFORMER_CONSTRUCTORS(Name)                                         \
   Name() : Name(TransformerLayerOptions{}) {}                                       \
@@ -98,14 +98,16 @@ void copy_first_layer(auto& layers) {
   }                                                                                 \
   static_assert(true)
 
-#define WEFT_TRANSFORMER_STACK_CONSTRUCTORS(Name)                                                                     \
-  explicit Name(const Layer& layer = {}, const std::optional<LayerNorm<>>& last_norm = {}) requires(Count != dyn)     \
-      : layers(layer), norm(last_norm) {}                                                                             \
-  Name(const Layer& layer, Index num_layers, const std::optional<LayerNorm<>>& last_norm = {}) requires(Count == dyn) \
-      : layers(layer, num_layers), norm(last_norm) {}                                                                 \
+#define WEFT_TRANSFORMER_STACK_CONSTRUCTORS(Name)                                              \
+  explicit Name(const Layer& layer = {}, const std::optional<LayerNorm<>>& last_norm = {})     \
+    requires(Count != dyn)                                                                     \
+      : layers(layer), norm(last_norm) {}                                                      \
+  Name(const Layer& layer, Index num_layers, const std::optional<LayerNorm<>>& last_norm = {}) \
+    requires(Count == dyn)                                                                     \
+      : layers(layer, num_layers), norm(last_norm) {}                                          \
   static_assert(true)
 
-namespace weft::nn::inline WEFT_CONFIG {
+namespace weft::nn { inline namespace WEFT_CONFIG {
 
 /// Self-attention and a feed-forward network: `TransformerEncoderLayer<512, 8>`, or
 /// `TransformerEncoderLayer(d_model, nhead, {...})`. `layer(src, {.is_causal = true})` has the shape of `src`.
@@ -216,7 +218,7 @@ struct TransformerDecoder {
   }
 };
 
-}  // namespace weft::nn::inline WEFT_CONFIG
+}}  // namespace weft::nn::WEFT_CONFIG
 
 #undef WEFT_TRANSFORMER_CONSTRUCTORS
 #undef WEFT_TRANSFORMER_STACK_CONSTRUCTORS

@@ -4,7 +4,7 @@
 #include "weft/nn/module.hpp"
 #include "weft/ops/interpolate.hpp"
 
-namespace weft::nn::inline WEFT_CONFIG {
+namespace weft::nn { inline namespace WEFT_CONFIG {
 
 /// `interpolate` on [N, C, ...]: `Upsample<2>`, `Upsample<2>{{.mode = Interpolation::bilinear}}`, or
 /// `Upsample({.size = {32, 32}})`, whose type is `Upsample<>`.
@@ -19,4 +19,4 @@ struct Upsample {
   static auto forward(auto& self, const auto& x) { return interpolate<Factor>(x, self.options); }
 };
 
-}  // namespace weft::nn::inline WEFT_CONFIG
+}}  // namespace weft::nn::WEFT_CONFIG

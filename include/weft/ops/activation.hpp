@@ -3,7 +3,7 @@
 
 #include "weft/ops/math.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 constexpr Verdict prelu_rule(const Extents& x, const Extents& weight) {
   if (weight.size() > 1) return {"the weight has more than one axis", weight.size(), 1};
@@ -40,9 +40,9 @@ Any<T, D> glu_any(const Any<T, D>& x, Index axis) {
   return window_of("glu", x, {at, 0, half}) * sigmoid(window_of("glu", x, {at, half, half}));
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// PyTorch's activation of this name, with the shape of `x`. `relu` takes integers too.
 WEFT_UNARY_OP(relu, Relu)
@@ -159,4 +159,4 @@ auto glu(const X& x, Index axis) {
   return detail::result<AnyShape, X>(detail::glu_any(detail::operand<X>(x), axis));
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG

@@ -3,7 +3,7 @@
 
 #include "weft/ops/map.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> where_any(const Any<bool, D>& condition, MapOperand<T> yes, MapOperand<T> no) {
@@ -25,19 +25,18 @@ using Chosen = FirstTensor<
     A, B, Tensor<AnyShape, std::conditional_t<is_floating<A> || is_floating<B>, float, std::int64_t>, DeviceOf<C>>>;
 
 template <class X>
-concept IsMask = IsTensor<X> && std::is_same_v < ElementOf<X>,
-bool > ;
+concept IsMask = IsTensor<X> && std::is_same_v<ElementOf<X>, bool>;
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-#define WEFT_MASK_OPERATOR(name, symbol, Functor)                                                     \
-  WEFT_BINARY_OP(name, Functor)                                                                       \
-  template <detail::IsMask A, detail::IsMask B>                                                       \
-  detail::ElementwiseResult<detail::kernels::Functor, A, B> operator symbol(const A& a, const B& b) { \
-    return name(a, b);                                                                                \
+#define WEFT_MASK_OPERATOR(name, symbol, Functor)                                                       \
+  WEFT_BINARY_OP(name, Functor)                                                                         \
+  template <detail::IsMask A, detail::IsMask B>                                                         \
+  detail::ElementwiseResult<detail::kernels::Functor, A, B> operator symbol(const A & a, const B & b) { \
+    return name(a, b);                                                                                  \
   }
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// Element by element. The operands broadcast, and either may be a number. Integers wrap on overflow.
 /// `div` is for floating-point numbers; see `floor_divide`.
@@ -85,8 +84,8 @@ X operator~(const X& x) {
 
 /// `yes` where the bool `condition` is true and `no` elsewhere. Either may be a number, and all three broadcast.
 template <detail::IsTensor C, class A, class B>
-requires detail::Operands<C, A, B> Tensor<typename detail::BroadcastRule<C, A, B>::Result,
-                                          detail::ElementOf<detail::Chosen<C, A, B>>, detail::DeviceOf<C>>
+  requires detail::Operands<C, A, B>
+Tensor<typename detail::BroadcastRule<C, A, B>::Result, detail::ElementOf<detail::Chosen<C, A, B>>, detail::DeviceOf<C>>
 where(const C& condition, const A& yes, const B& no) {
   WEFT_CHECK_BROADCAST("where", C, A, B);
   using First = detail::Chosen<C, A, B>;
@@ -97,6 +96,6 @@ where(const C& condition, const A& yes, const B& no) {
                            detail::map_operand<First>(yes), detail::map_operand<First>(no)));
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
 #undef WEFT_MASK_OPERATOR

@@ -3,7 +3,7 @@
 
 #include "weft/ops/arithmetic.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // Checks a write of `from`, which is null for a scalar, to `to`. False if it must not happen.
 WEFT_NOINLINE inline bool begin_write_from(const char* op, Node* to, Node* from) {
@@ -31,7 +31,7 @@ WEFT_NOINLINE void update_any(const char* op, const Any<T, D>& x, MapOperand<T> 
   launch_map<F, T, D>(op, inputs, handle_of(x));
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
 #define WEFT_CHECK_WRITE(op, X, Y)                                                                        \
   using Rule = detail::ShapeRule<detail::broadcast_to_rule, detail::OperandShape<Y>, detail::ShapeOf<X>>; \
@@ -39,8 +39,8 @@ WEFT_NOINLINE void update_any(const char* op, const Any<T, D>& x, MapOperand<T> 
 
 #define WEFT_UPDATE_OPERATOR(symbol, Functor)                                          \
   template <detail::IsTensor X, class Y>                                               \
-  requires detail::Operands<X, Y>                                                      \
-  const X& operator symbol(const X& x, const Y& y) {                                   \
+    requires detail::Operands<X, Y>                                                    \
+  const X& operator symbol(const X & x, const Y & y) {                                 \
     WEFT_CHECK_WRITE(#symbol, X, Y);                                                   \
     using T = detail::ElementOf<X>;                                                    \
     using F = detail::kernels::Functor;                                                \
@@ -52,12 +52,12 @@ WEFT_NOINLINE void update_any(const char* op, const Any<T, D>& x, MapOperand<T> 
     return x;                                                                          \
   }
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// Writes `value`, a number or a tensor that broadcasts to `x`, into the elements of `x`, which may be a view.
 /// The two may overlap.
 template <detail::IsTensor X, class Y>
-requires detail::Operands<X, Y>
+  requires detail::Operands<X, Y>
 void assign(const X& x, const Y& value) {
   WEFT_CHECK_WRITE("assign", X, Y);
   using T = detail::ElementOf<X>;
@@ -79,7 +79,7 @@ WEFT_UPDATE_OPERATOR(-=, Sub)
 WEFT_UPDATE_OPERATOR(*=, Mul)
 WEFT_UPDATE_OPERATOR(/=, Div)
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
 #undef WEFT_UPDATE_OPERATOR
 #undef WEFT_CHECK_WRITE

@@ -8,7 +8,7 @@
 #include "weft/ops/matmul.hpp"
 #include "weft/ops/softmax.hpp"
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 struct AttentionOptions {
   double dropout_p = 0;              ///< applied whenever it is not 0, in any mode
@@ -16,9 +16,9 @@ struct AttentionOptions {
   std::optional<double> scale = {};  ///< 1 / sqrt(E) by default
 };
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // A mask is added to the scores, or says which keys a query may see. At most one of the two is not absent.
 template <class T, class D>
@@ -172,9 +172,9 @@ WEFT_NOINLINE Any<T, D> attention_any(const char* op, const AttentionInputs<T, D
   return out;
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// softmax(scale * query x key^T + mask) x value: [..., L, E], [..., S, E] and [..., S, V] give [..., L, V], and the
 /// leading axes broadcast. The mask broadcasts to [..., L, S]. It is added to the scores or, if it is bool, is true
@@ -206,4 +206,4 @@ auto scaled_dot_product_attention(const Q& query, const K& key, const V& value, 
   return scaled_dot_product_attention(query, key, value, detail::None{}, options);
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG

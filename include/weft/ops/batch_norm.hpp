@@ -5,7 +5,7 @@
 
 #include "weft/ops/norm_backward.hpp"
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 struct BatchNormOptions {
   bool training = false;  ///< uses the batch's own statistics, and moves the running ones towards them
@@ -23,9 +23,9 @@ struct GroupNormOptions {
   double eps = 1e-5;
 };
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 struct ChannelNormCall {
   const char* op;
@@ -159,9 +159,9 @@ X channel_norm(const ChannelNormCall& call, const X& x, const M& mean, const V& 
       operand<Native<X>>(weight), operand<Native<X>>(bias)));
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// Normalizes each channel of [N, C, ...] over the other axes. The other tensors are [C], and any may be `{}`, the
 /// running statistics only in training. Those are float where `x` is a 16-bit float, and training changes them in
@@ -193,4 +193,4 @@ X group_norm(const X& x, Index num_groups, const W& weight = {}, const B& bias =
                               weight, bias);
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG

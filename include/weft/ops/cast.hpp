@@ -3,7 +3,7 @@
 
 #include "weft/ops/record.hpp"
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// The same values as type U; `x` itself if it has that type. Floats are cut towards 0 to make integers,
 /// saturate at the integer's limits, and give 0 for NaN.
@@ -44,9 +44,9 @@ Tensor<S, T, To> to(const To& device, const Tensor<S, T, From>& x) {
   return detail::shaped<S>(y);
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // The type of an optional tensor that is left out, or given as {}.
 struct None {};
@@ -119,4 +119,4 @@ auto result(Any<T, D> y) {
   }
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

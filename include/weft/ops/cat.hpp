@@ -4,7 +4,7 @@
 #include "weft/kernels/interleave.hpp"
 #include "weft/ops/lookup.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 constexpr Verdict cat_pair_rule(const Extents& a, const Extents& b, Index axis) {
   const int at = wrap_axis(axis, a.size());
@@ -153,7 +153,7 @@ WEFT_NOINLINE Any<T, D> stack_any(const TensorRow<T, D>& parts, Index axis) {
   return join_any("stack", parts, verdict.extents, wrap_axis(axis, each.size() + 1), true);
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
 // A braced list of tensors whose static shapes differ deduces nothing, so each usual element type has an overload.
 #define WEFT_JOIN_BRACED(name, T)                                                                          \
@@ -179,7 +179,7 @@ WEFT_NOINLINE Any<T, D> stack_any(const TensorRow<T, D>& parts, Index axis) {
   WEFT_JOIN_BRACED(name, std::int64_t)                                \
   WEFT_JOIN_BRACED(name, bool)
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// `cat<1>(a, b)` takes [n, a] and [n, b] to [n, a + b]. The result lies in memory as the largest part does.
 template <Index Axis = 0, detail::IsTensor X, detail::IsTensor... Rest>
@@ -233,7 +233,7 @@ auto stack(const List& tensors) {
 /// `stack({a, b}, axis)`, or the same with an array, vector or span.
 WEFT_JOIN_LISTS(stack)
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
 #undef WEFT_JOIN_LISTS
 #undef WEFT_JOIN_BRACED

@@ -4,7 +4,7 @@
 #include "weft/ops/convolution_rule.hpp"
 #include "weft/ops/primitives.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // One convolution from an input image to an output image, as three ops: each computes one of the input, the output
 // and the weight from the other two. The gradients of each are the other two, so derivatives of any order work.
@@ -152,7 +152,7 @@ auto convolve(const X& x, const W& weight, const B& bias,
   return typed_conv<Static>(x, weight, bias, [&](const auto&... operands) { return conv_any(settings, operands...); });
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
 // The forms that take their options at run time.
 #define WEFT_CONV_WITH_OPTIONS(name, rank, transposed, Options)                                        \
@@ -183,7 +183,7 @@ auto convolve(const X& x, const W& weight, const B& bias,
   }                                                                                                             \
   WEFT_CONV_WITH_OPTIONS(name, rank, true, ConvTransposeOptions)
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// [N, in, L], [out, in / groups, k] and [out] give [N, out, L'], where L' is
 /// (L + 2 * padding - dilation * (k - 1) - 1) / stride + 1. N and the bias may be left out. Options in angle brackets,
@@ -206,7 +206,7 @@ WEFT_CONV_TRANSPOSE(conv_transpose2d, 2)
 /// As `conv_transpose1d`: [N, in, D, H, W], [in, out / groups, kD, kH, kW] and [out] give [N, out, D', H', W'].
 WEFT_CONV_TRANSPOSE(conv_transpose3d, 3)
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
 #undef WEFT_CONV_TRANSPOSE
 #undef WEFT_CONV

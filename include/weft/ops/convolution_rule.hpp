@@ -7,7 +7,7 @@
 #include "weft/device/state.hpp"
 #include "weft/kernels/convolution.hpp"
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// The zeros around a convolution's input: one number, one for each spatial axis, "valid" for none, or "same" for as
 /// many as keep the input's extents.
@@ -16,7 +16,7 @@ class ConvPadding {
   constexpr ConvPadding(std::initializer_list<detail::Integer> sizes) : state_{sizes} {}
 
   template <class Given>
-  requires std::is_convertible_v<Given, Extents> || std::is_convertible_v<Given, std::string_view>
+    requires std::is_convertible_v<Given, Extents> || std::is_convertible_v<Given, std::string_view>
   constexpr ConvPadding(const Given& given) {
     if constexpr (std::is_convertible_v<Given, std::string_view>) {
       const std::string_view word = given;
@@ -56,9 +56,9 @@ struct ConvTransposeOptions {
   Extents dilation = 1;
 };
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // The options of either kind of convolution. Where they are not `known`, a rule gives what holds for any.
 struct ConvSettings {
@@ -186,4 +186,4 @@ constexpr kernels::ConvolutionShape conv_shape(const ConvSettings& settings, con
   return shape;
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

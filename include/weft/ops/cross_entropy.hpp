@@ -4,7 +4,7 @@
 #include "weft/ops/loss.hpp"
 #include "weft/ops/softmax.hpp"
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 struct NLLLossOptions {
   std::int64_t ignore_index = -100;
@@ -17,9 +17,9 @@ struct CrossEntropyOptions {
   double label_smoothing = 0;
 };
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 constexpr int class_axis(int rank) { return rank > 1 ? 1 : 0; }
 
@@ -176,9 +176,9 @@ auto class_loss(const X& x, const Y& target, const W& weight, const CrossEntropy
   }
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// `cross_entropy(input, target)` takes logits [N, C, d...] and either integer classes [N, d...] or probabilities
 /// [N, C, d...] to shape []. Without N, they are [C] and []. The optional `weight` is [C], and comes before the
@@ -197,6 +197,6 @@ auto nll_loss(const X& input, const Y& target, const W& weight, const NLLLossOpt
 }
 WEFT_UNWEIGHTED_LOSS(nll_loss, NLLLossOptions)
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
 #undef WEFT_UNWEIGHTED_LOSS

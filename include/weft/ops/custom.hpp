@@ -3,7 +3,7 @@
 
 #include "weft/ops/primitives.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // A saved value under the type that it had when it was saved.
 template <IsTensor X, class T, class D>
@@ -82,9 +82,9 @@ struct CustomBackward {
   }
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// Runs `forward(inputs...)`, which gives one tensor, off the tape, and records it as one op.
 ///
@@ -115,4 +115,4 @@ auto custom_op(const char* name, const Forward& forward, Backward backward, cons
   return y;
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG

@@ -4,7 +4,7 @@
 #include "weft/ops/primitives.hpp"
 #include "weft/tensor/random.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 inline bool check_probability(const char* op, const char* name, double p) {
   return (p >= 0 && p <= 1) ||
@@ -34,9 +34,9 @@ X channel_dropout(const char* op, const X& x, double p, bool training) {
   return result<ShapeOf<X>, X>(dropout_any(op, operand<X>(x), p, training, axes));
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// In training, zeroes each element with probability `p`, and scales the rest by 1 / (1 - p).
 template <detail::IsTensor X>
@@ -63,4 +63,4 @@ X dropout3d(const X& x, double p = 0.5, bool training = true) {
   return detail::channel_dropout<3>("dropout3d", x, p, training);
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG

@@ -5,15 +5,15 @@
 
 #include "weft/ops/lookup.hpp"
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 struct EmbeddingOptions {
   std::optional<Index> padding_idx = {};  ///< a row that gets no gradient; a negative one counts from the end
 };
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 constexpr Verdict embedding_rule(const Extents& index, const Extents& weight) {
   if (weight.size() != 2) return {"the weight must be [count, dim]", weight.size(), 2};
@@ -39,9 +39,9 @@ WEFT_NOINLINE Any<T, D> embedding_any(const Places<D>& index, const Any<T, D>& w
   return with_shape(op, take_slices(route, weight, index), verdict.extents);
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// The rows of `weight` at `indices`: [...] and [count, dim] give [..., dim].
 template <detail::IsTensor I, detail::IsTensor W>
@@ -52,4 +52,4 @@ auto embedding(const I& indices, const W& weight, const EmbeddingOptions& option
       detail::embedding_any(detail::places_of<W>(indices), detail::erased(weight), options));
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG

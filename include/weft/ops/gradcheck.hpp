@@ -3,7 +3,7 @@
 
 #include "weft/ops/primitives.hpp"
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 struct GradcheckOptions {
   double eps = 1e-6;  ///< the step of the central differences
@@ -12,9 +12,9 @@ struct GradcheckOptions {
   int order = 1;  ///< checks the derivatives up to this one
 };
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // The function's result is folded into one number with fixed random weights, and so is each gradient to make the
 // next order's function. Each element of each input is then moved in turn.
@@ -123,9 +123,9 @@ class GradientCheck {
   RandomStream stream_{};
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// Checks the derivatives of `function(inputs...)`, or of `function()`, with respect to the inputs: tensors and
 /// built models of double. They are changed in place during the check, and restored. A failure names the first
@@ -157,4 +157,4 @@ Status gradcheck(const Function& function, const Inputs&... inputs) {
   return gradcheck(GradcheckOptions{}, function, inputs...);
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG

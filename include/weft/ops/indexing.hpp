@@ -4,7 +4,7 @@
 
 #include "weft/ops/lookup.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // Whether `index` has the rank of `x` and fits inside it along every axis but `free`.
 constexpr Verdict fits_inside(const Extents& index, const Extents& x, int free) {
@@ -117,7 +117,7 @@ WEFT_NOINLINE Places<D> one_hot_any(const Places<D>& index, Index classes) {
   return raw_scatter({op, index.rank()}, y, reshaped(op, index, column), ones, false) ? y : Places<D>();
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
 // The form of an op that writes into a copy of `x`, with the axis in angle brackets.
 #define WEFT_STATIC_SCATTER(name, rule)                                                                               \
@@ -129,7 +129,7 @@ WEFT_NOINLINE Places<D> one_hot_any(const Places<D>& index, Index classes) {
     return name(x, Axis, index, source);                                                                              \
   }
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// For axis 1, `y[i][j][k] = x[i][index[i][j][k]][k]`. The result has the shape of `index`, which has the rank of
 /// `x` and is no larger along the other axes.
@@ -211,6 +211,6 @@ auto one_hot(const I& index, Index num_classes = Classes) {
                                                 detail::one_hot_any(detail::places_of<I>(index), num_classes));
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
 #undef WEFT_STATIC_SCATTER

@@ -4,7 +4,7 @@
 #include "weft/kernels/upsampling.hpp"
 #include "weft/ops/pooling.hpp"
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// `linear` is for one spatial axis, `bilinear` and `bicubic` are for two, and `trilinear` is for three.
 enum class Interpolation { nearest, nearest_exact, linear, bilinear, bicubic, trilinear, area };
@@ -15,8 +15,8 @@ class ScaleFactor {
   constexpr ScaleFactor() = default;
 
   template <detail::Number... Factors>
-  requires(sizeof...(Factors) >= 1 && sizeof...(Factors) <= 3) constexpr ScaleFactor(Factors... factors)
-      : values_{static_cast<double>(factors)...}, size_(sizeof...(Factors)) {}
+    requires(sizeof...(Factors) >= 1 && sizeof...(Factors) <= 3)
+  constexpr ScaleFactor(Factors... factors) : values_{static_cast<double>(factors)...}, size_(sizeof...(Factors)) {}
 
   /// How many factors were given.
   constexpr int size() const { return size_; }
@@ -36,9 +36,9 @@ struct InterpolateOptions {
   bool recompute_scale_factor = false;  ///< samples by the ratio of the extents, not by `scale_factor`
 };
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // `factor` is one whole number, or dyn.
 constexpr Verdict static_interpolate_rule(const Extents& x, const Extents& factor) {
@@ -146,9 +146,9 @@ WEFT_NOINLINE Any<T, D> interpolate_any(const Any<T, D>& x, InterpolateOptions o
   return resampled(op, x, extents, plan_resampling<T>(x.shape(), extents, options), false);
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// Resizes the 1 to 3 spatial axes of [N, C, ...]: `interpolate(x, {.scale_factor = 2, .mode =
 /// Interpolation::bilinear})`. `interpolate<2>(x, {...})` takes a whole scale factor as a template argument, and keeps
@@ -161,4 +161,4 @@ auto interpolate(const X& x, const InterpolateOptions& options = {}) {
   return detail::result<typename Rule::Result, X>(detail::interpolate_any(detail::operand<X>(x), options, Factor));
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG

@@ -5,7 +5,7 @@
 
 #include "weft/ops/norm_backward.hpp"
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 struct LayerNormOptions {
   double eps = 1e-5;
@@ -15,9 +15,9 @@ struct RMSNormOptions {
   std::optional<double> eps = {};  ///< if it is left out, the machine epsilon of the type that the op computes in
 };
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // `x` must end in the extents of `weight`, and in those of `bias`.
 constexpr Verdict row_norm_rule(const Extents& x, const Extents& weight, const Extents& bias) {
@@ -66,9 +66,9 @@ X row_norm(const char* op, const X& x, const Extents& last, const W& weight, con
                                             operand<Native<X>>(bias), eps, centered));
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// (x - mean) / sqrt(variance + eps) * weight + bias, over the last axes, whose extents are `normalized_shape`.
 /// The weight and the bias have that shape too, and either may be `{}`. The result has the shape of `x`.
@@ -85,4 +85,4 @@ X rms_norm(const X& x, const Extents& normalized_shape, const W& weight = {}, co
   return detail::row_norm("rms_norm", x, normalized_shape, weight, detail::None{}, eps, false);
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG

@@ -5,7 +5,7 @@
 #include "weft/kernels/progression.hpp"
 #include "weft/ops/primitives.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 template <class D>
 using Places = Any<std::int64_t, D>;
@@ -191,4 +191,4 @@ Any<T, D> take_elements(const Route& route, const Any<T, D>& x, const Places<D>&
   return with_shape(route.op, y, index.shape());
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

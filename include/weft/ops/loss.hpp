@@ -6,7 +6,7 @@
 #include "weft/kernels/loss.hpp"
 #include "weft/ops/math.hpp"
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// How a loss joins its terms. `batchmean`, the sum over the first extent, is for `kl_div` alone.
 enum class Reduction { mean, sum, none, batchmean };
@@ -30,9 +30,9 @@ struct KLDivOptions {
   bool log_target = false;
 };
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 inline bool check_loss_reduction(const char* op, Reduction reduction) {
   return reduction == Reduction::mean || reduction == Reduction::sum || reduction == Reduction::none ||
@@ -139,7 +139,7 @@ WEFT_NOINLINE Any<T, D> logistic_loss_any(const Any<T, D>& x, const Any<T, D>& t
 template <class X, class Y>
 using TargetRule = ShapeRule<same_shape_rule, ShapeOf<X>, ShapeOf<Y>>;
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
 #define WEFT_CHECK_TARGET(name)                                                                     \
   static_assert(detail::same_extent<detail::TargetRule<X, Y>::got, detail::TargetRule<X, Y>::want>, \
@@ -157,7 +157,7 @@ using TargetRule = ShapeRule<same_shape_rule, ShapeOf<X>, ShapeOf<Y>>;
     return detail::shaped<Shape<>>(weft::name(input, target, Options{}));                                          \
   }
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// `mse_loss(input, target)` is the mean of (input - target)^2, with shape []. With options, as in
 /// `mse_loss(input, target, {.reduction = Reduction::none})`, the result of every loss is an `AnyShape`.
@@ -201,7 +201,7 @@ auto binary_cross_entropy_with_logits(const X& input, const Y& target, const W& 
   return binary_cross_entropy_with_logits(input, target, weight, detail::None{}, options);
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
 // Declares the two forms of `WEFT_LOSS` for a loss that has `name(input, target, weight, options)`.
 #define WEFT_UNWEIGHTED_LOSS(name, Options)                                               \
@@ -214,12 +214,12 @@ auto binary_cross_entropy_with_logits(const X& input, const Y& target, const W& 
     return detail::shaped<Shape<>>(weft::name(input, target, detail::None{}, Options{})); \
   }
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 WEFT_UNWEIGHTED_LOSS(binary_cross_entropy, LossOptions)
 WEFT_UNWEIGHTED_LOSS(binary_cross_entropy_with_logits, LossOptions)
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
 #undef WEFT_LOSS
 #undef WEFT_CHECK_TARGET

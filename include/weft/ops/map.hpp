@@ -3,7 +3,7 @@
 
 #include "weft/ops/sum.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // A tensor or a scalar, for the length of one call.
 template <class T>
@@ -179,7 +179,7 @@ WEFT_NOINLINE Any<kernels::MapResult<F, T>, D> map_any(std::initializer_list<Map
 
 // Tensors and numbers, of which at least one is a tensor.
 template <class... X>
-concept Operands = (IsTensor<X> || ...) && ((IsTensor<X> || Number<X>)&&...);
+concept Operands = (IsTensor<X> || ...) && ((IsTensor<X> || Number<X>) && ...);
 
 template <class... X>
 struct FirstTensorOf {};
@@ -245,7 +245,7 @@ Tensor<S, T, D> overwrite(Tensor<S, T, D> x) {
   return shaped<S>(map_any<F, T, D>({x}, x.valid() && handle_of(x).is_spare()));
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
 #define WEFT_CHECK_BROADCAST(op, ...)                                                                         \
   static_assert(                                                                                              \
@@ -253,25 +253,26 @@ Tensor<S, T, D> overwrite(Tensor<S, T, D> x) {
       op ": the extents do not broadcast")
 
 // Declares `name(x)`. The return types are spelled out because gradients call ops that are still being compiled.
-#define WEFT_UNARY_OP(name, Functor)                                         \
-  template <detail::IsTensor X>                                              \
-  detail::ElementwiseResult<detail::kernels::Functor, X> name(const X& x) {  \
-    return detail::elementwise<detail::kernels::Functor>(x);                 \
-  }                                                                          \
-  template <class X>                                                         \
-  requires detail::CanOverwrite<detail::kernels::Functor, X> X name(X&& x) { \
-    return detail::overwrite<detail::kernels::Functor>(std::forward<X>(x));  \
+#define WEFT_UNARY_OP(name, Functor)                                        \
+  template <detail::IsTensor X>                                             \
+  detail::ElementwiseResult<detail::kernels::Functor, X> name(const X& x) { \
+    return detail::elementwise<detail::kernels::Functor>(x);                \
+  }                                                                         \
+  template <class X>                                                        \
+    requires detail::CanOverwrite<detail::kernels::Functor, X>              \
+  X name(X&& x) {                                                           \
+    return detail::overwrite<detail::kernels::Functor>(std::forward<X>(x)); \
   }
 
 // Declares `function(a, b)`, where one of the two may be a number. `op` is its name in a diagnostic, to which
 // each level of macros adds six lines.
-#define WEFT_BINARY_FUNCTION(function, op, Functor)                                                                \
-  template <class A, class B>                                                                                      \
-  requires detail::Operands<A, B> detail::ElementwiseResult<detail::kernels::Functor, A, B> function(const A& a,   \
-                                                                                                     const B& b) { \
-    using Rule = detail::BroadcastRule<A, B>;                                                                      \
-    static_assert(detail::same_extent<Rule::got, Rule::want>, op ": the extents do not broadcast");                \
-    return detail::elementwise<detail::kernels::Functor>(a, b);                                                    \
+#define WEFT_BINARY_FUNCTION(function, op, Functor)                                                 \
+  template <class A, class B>                                                                       \
+    requires detail::Operands<A, B>                                                                 \
+  detail::ElementwiseResult<detail::kernels::Functor, A, B> function(const A& a, const B& b) {      \
+    using Rule = detail::BroadcastRule<A, B>;                                                       \
+    static_assert(detail::same_extent<Rule::got, Rule::want>, op ": the extents do not broadcast"); \
+    return detail::elementwise<detail::kernels::Functor>(a, b);                                     \
   }
 
 #define WEFT_BINARY_OP(name, Functor) WEFT_BINARY_FUNCTION(name, #name, Functor)

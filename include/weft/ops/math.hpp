@@ -8,7 +8,7 @@
 #include "weft/kernels/functors/trigonometric.hpp"
 #include "weft/ops/primitives.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // The commonest exponents need no logarithm.
 template <class T, class D>
@@ -25,17 +25,17 @@ Any<T, D> power_of(const Any<T, D>& x, T exponent) {
   return elementwise<kernels::Pow>(x, exponent);
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-#define WEFT_TERNARY_OP(name, Functor, a, b, c)                                                         \
-  template <detail::IsTensor A, class B, class C>                                                       \
-  requires detail::Operands<A, B, C> detail::ElementwiseResult<detail::kernels::Functor, A, B, C> name( \
-      const A& a, const B& b, const C& c) {                                                             \
-    WEFT_CHECK_BROADCAST(#name, A, B, C);                                                               \
-    return detail::elementwise<detail::kernels::Functor>(a, b, c);                                      \
+#define WEFT_TERNARY_OP(name, Functor, a, b, c)                                                           \
+  template <detail::IsTensor A, class B, class C>                                                         \
+    requires detail::Operands<A, B, C>                                                                    \
+  detail::ElementwiseResult<detail::kernels::Functor, A, B, C> name(const A& a, const B& b, const C& c) { \
+    WEFT_CHECK_BROADCAST(#name, A, B, C);                                                                 \
+    return detail::elementwise<detail::kernels::Functor>(a, b, c);                                        \
   }
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// Element by element, for integers too. `round` sends halves to the even neighbour.
 WEFT_UNARY_OP(abs, Abs)
@@ -108,8 +108,8 @@ WEFT_TERNARY_OP(lerp, Lerp, start, end, weight)
 
 /// `base` to the power `exponent`. The two broadcast, and either may be a number.
 template <class A, class B>
-requires detail::Operands<A, B> detail::ElementwiseResult<detail::kernels::Pow, A, B> pow(const A& base,
-                                                                                          const B& exponent) {
+  requires detail::Operands<A, B>
+detail::ElementwiseResult<detail::kernels::Pow, A, B> pow(const A& base, const B& exponent) {
   WEFT_CHECK_BROADCAST("pow", A, B);
   if constexpr (detail::IsTensor<B>) {
     return detail::elementwise<detail::kernels::Pow>(base, exponent);
@@ -188,6 +188,6 @@ detail::ElementwiseResult<detail::kernels::Equal, A, B> isclose(const A& a, cons
   return close;
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
 #undef WEFT_TERNARY_OP

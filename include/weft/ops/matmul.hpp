@@ -4,7 +4,7 @@
 #include "weft/kernels/matmul.hpp"
 #include "weft/ops/primitives.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // Which operands of a product are read with their last two axes swapped.
 struct Flips {
@@ -120,9 +120,9 @@ WEFT_PRECOMPILE(multiply)
 WEFT_PRECOMPILE(matmul_any)
 WEFT_PRECOMPILE(linear_any)
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// [..., m, k] x [..., k, n] gives [..., m, n]. The leading axes broadcast, and a side with one axis is a vector.
 template <detail::IsTensor A, detail::IsTensor B>
@@ -150,4 +150,4 @@ auto linear(const X& x, const W& weight, const B& bias = {}) {
   }
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG

@@ -4,7 +4,7 @@
 #include "weft/ops/matmul.hpp"
 #include "weft/ops/ranges.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> triangle_any(const char* op, const Any<T, D>& x, Index offset, bool lower) {
@@ -132,9 +132,9 @@ WEFT_NOINLINE Any<T, D> dot_any(const Any<T, D>& a, const Any<T, D>& b) {
   return cast<T>(sum_any(a * b, {}, false));
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// A copy of [..., m, n] with zeros above a diagonal. The main one is 0, and those above it are positive.
 template <class S, class T, class D>
@@ -198,4 +198,4 @@ auto dot(const A& a, const B& b) {
   return detail::result<Shape<>, A>(detail::dot_any(detail::operand<A>(a), detail::operand<A>(b)));
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG

@@ -4,7 +4,7 @@
 #include "weft/ops/reduction.hpp"
 #include "weft/ops/sort.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 template <bool Largest, class S, IsTensor X>
 ValuesAndIndices<S, ElementOf<X>, DeviceOf<X>> extreme_along(const X& x, Index axis, bool keep) {
@@ -17,9 +17,9 @@ ValuesAndIndices<S, ElementOf<X>, DeviceOf<X>> extreme_along(const X& x, Index a
           shaped<S>(with_shape(op, places, extents))};
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 // The last form is closer than std's for two tensors of one type.
 #define WEFT_EXTREME(name, largest, of_all, of_two)                                              \
@@ -54,4 +54,4 @@ WEFT_EXTREME(min, false, amin, minimum)
 
 #undef WEFT_EXTREME
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG

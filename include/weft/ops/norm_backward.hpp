@@ -5,7 +5,7 @@
 #include "weft/kernels/normalization.hpp"
 #include "weft/ops/primitives.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // A norm as ops see it: the input reshaped to `view` has its statistics over the axes in `mask`.
 struct NormPlan {
@@ -97,4 +97,4 @@ Piece shape_or_none(const Any<T, D>& x) {
   return x.valid() ? Piece(x.shape()) : Piece("none");
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -3,7 +3,7 @@
 
 #include "weft/ops/lookup.hpp"
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// What lies beyond an edge: one value, the input's mirror image, the edge itself, or the input's other end.
 enum class PadMode { constant, reflect, replicate, circular };
@@ -13,9 +13,9 @@ struct PadOptions {
   double value = 0;  ///< for the constant mode alone
 };
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // What is added before and after one axis.
 struct Margins {
@@ -108,9 +108,9 @@ WEFT_NOINLINE Any<T, D> pad_any(const char* op, const Any<T, D>& x, const Extent
   return node_of(y) == node_of(x) ? clone(x) : y;
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// Pads by pairs of amounts, from the last axis backwards: `pad(x, {l, r, t, b})` takes [..., H, W] to
 /// [..., t + H + b, l + W + r]. A negative amount crops. The result lies in memory as `x` does.
@@ -119,4 +119,4 @@ Tensor<AnyShape, T, D> pad(const Tensor<S, T, D>& x, const Extents& amounts, con
   return detail::pad_any("pad", detail::erased(x), amounts, options);
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG

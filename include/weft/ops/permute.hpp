@@ -3,7 +3,7 @@
 
 #include "weft/ops/arithmetic.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 constexpr Verdict permute_rule(const Extents& x, const Extents& axes) {
   if (axes.size() != x.size()) return {"name each axis once", axes.size(), x.size(), ErrorCode::invalid_argument};
@@ -61,9 +61,9 @@ WEFT_NOINLINE Any<T, D> expand_any(const Any<T, D>& x, const Extents& wanted) {
   return spread("expand", x, broadcast_mask(x.shape(), verdict.extents), verdict.extents);
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// `permute<2, 0, 1>(x)` takes [a, b, c] to [c, a, b].
 template <Index... Axes, class S, class T, class D>
@@ -113,4 +113,4 @@ Tensor<To, T, D> expand(const Tensor<S, T, D>& x, const List& size) {
   return detail::checked<To>("expand", detail::expand_any(detail::erased(x), size));
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG

@@ -4,7 +4,7 @@
 #include "weft/ops/pooling_plan.hpp"
 #include "weft/ops/primitives.hpp"
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// Each list has one value, or one for each spatial axis.
 struct MaxPoolOptions {
@@ -23,9 +23,9 @@ struct AvgPoolOptions {
   std::optional<Index> divisor_override = {};  ///< in place of the size of the window
 };
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // The gradient of this map is its transpose, so it has derivatives of any order.
 template <kernels::PoolBy By, bool Transposed, class T, class D>
@@ -124,7 +124,7 @@ auto global_pool(const char* op, const X& x) {
   return shaped<typename Rule::Result>(reshaped(op, y, part(y.shape(), 0, 2)));
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
 #define WEFT_POOL(name, kind, spatial, Options)                                                                  \
   template <detail::IsTensor X>                                                                                  \
@@ -148,7 +148,7 @@ auto global_pool(const char* op, const X& x) {
     return detail::adaptive_pool<detail::PoolKind::kind, spatial, Size, Sizes...>(#name, x, {Size, Sizes...}); \
   }
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// The largest element of each window of [N, C, ...] or [C, ...]. A tie goes to the first, and a NaN wins.
 /// `max_pool2d(x, 3, {.stride = 2})` gives dyn spatial extents. `max_pool2d<Kernel, Stride, Padding>(x)` keeps them
@@ -183,7 +183,7 @@ auto global_avg_pool(const X& x) {
   return detail::global_pool<detail::PoolKind::avg>("global_avg_pool", x);
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
 #undef WEFT_POOL
 #undef WEFT_ADAPTIVE_POOL

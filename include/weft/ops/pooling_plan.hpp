@@ -7,7 +7,7 @@
 #include "weft/kernels/pooling.hpp"
 #include "weft/tensor/node.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 constexpr bool fits_axes(const Extents& values, int spatial) { return values.size() == 1 || values.size() == spatial; }
 
@@ -176,4 +176,4 @@ inline PoolPlan plan_global_pool(const char* op, const Node* x) {
   return plan_adaptive_pool(op, x, x->layout.rank() - 2, 1);
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -9,7 +9,7 @@
 #include "weft/ops/slice.hpp"
 #include "weft/ops/sum.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // These call each other, so they can be compiled only here, once all are declared.
 WEFT_PRECOMPILE(gradient_rules)
@@ -32,4 +32,4 @@ WEFT_PRECOMPILE(permute_any)
 WEFT_PRECOMPILE(expand_any)
 WEFT_PRECOMPILE(window_of)
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -5,7 +5,7 @@
 #include "weft/kernels/progression.hpp"
 #include "weft/tensor/creation.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // Fractional steps are taken in double, as PyTorch takes them, except where that may have to be emulated.
 template <class T>
@@ -71,9 +71,9 @@ WEFT_NOINLINE Any<T, D> eye_any(const D& device, Index rows, Index columns) {
              : Any<T, D>();
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// [n]: from `start` up to but not including `end`. The elements are int64 if all three are integers, and
 /// otherwise float, unless the caller says otherwise.
@@ -129,4 +129,4 @@ auto eye(Index rows, Sizes... columns) {
   return eye<A, B>(default_device(), rows, detail::Integer(columns).value...);
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG

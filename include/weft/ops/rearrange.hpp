@@ -4,7 +4,7 @@
 #include "weft/ops/lookup.hpp"
 #include "weft/ops/ranges.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // Makes `axis` `times` as long, by repeating either each of its slices or the whole of it.
 template <class T, class D>
@@ -160,7 +160,7 @@ WEFT_NOINLINE Any<T, D> shuffle_pixels(const char* op, const Any<T, D>& x, Index
   return reshaped(op, copy_any<T>(op, moved, order), verdict.extents);
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
 #define WEFT_PIXEL_OP(name, spreads)                                                                                 \
   template <Index Factor, class S, class T, class D>                                                                 \
@@ -175,7 +175,7 @@ WEFT_NOINLINE Any<T, D> shuffle_pixels(const char* op, const Any<T, D>& x, Index
     return detail::shuffle_pixels(#name, detail::erased(x), factor, spreads);                                        \
   }
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// Tiles `x`: `repeat(x, {2, 1, 3})` takes [a, b] to [2, a, 3 * b].
 template <class S, class T, class D>
@@ -186,7 +186,7 @@ Tensor<AnyShape, T, D> repeat(const Tensor<S, T, D>& x, const Extents& repeats) 
 /// Repeats each slice along an axis, so that 1 2 becomes 1 1 2 2. `repeats` is a count, or a tensor with one for
 /// each slice.
 template <detail::IsTensor X, class Repeats>
-requires std::is_integral_v<Repeats> || detail::IsTensor<Repeats>
+  requires std::is_integral_v<Repeats> || detail::IsTensor<Repeats>
 auto repeat_interleave(const X& x, const Repeats& repeats, Index axis) {
   if constexpr (detail::IsTensor<Repeats>) {
     return detail::repeat_interleave_any(detail::erased(x), detail::places_of<X>(repeats), axis);
@@ -240,6 +240,6 @@ WEFT_PIXEL_OP(pixel_shuffle, true)
 /// The inverse of `pixel_shuffle`.
 WEFT_PIXEL_OP(pixel_unshuffle, false)
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
 #undef WEFT_PIXEL_OP

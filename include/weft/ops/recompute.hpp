@@ -3,7 +3,7 @@
 
 #include "weft/ops/custom.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // While it lives, tapes note a block's ops, to learn which variables it uses, but save nothing that it makes.
 class HollowBlock {
@@ -256,9 +256,9 @@ Y first_run(const Block& block, const First& first, const Rest&... rest) {
   return y;
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// `block(inputs...)`, with the same result and gradients, but the tape keeps only the inputs, and the backward
 /// pass runs the block again. That run draws the same random numbers, and leaves modules' buffers as they are.
@@ -273,4 +273,4 @@ auto recompute(const Block& block, const First& first, const Rest&... rest) {
   return detail::first_run<Y>(block, detail::steady_input(first), detail::steady_input(rest)...);
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG

@@ -6,7 +6,7 @@
 #include "weft/tensor/creation.hpp"
 #include "weft/tensor/map.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // A backward function's view of its entry. T is the element type of the op's results.
 template <class T, class D>
@@ -167,4 +167,4 @@ const GradientRules& gradient_rules() {
   return rules;
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -4,7 +4,7 @@
 #include "weft/kernels/recurrent.hpp"
 #include "weft/ops/matmul.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 using kernels::CellKind;
 
@@ -134,4 +134,4 @@ WEFT_NOINLINE RecurrentRun<T, D> recurrence(const char* op, CellKind kind, bool 
   return run;
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

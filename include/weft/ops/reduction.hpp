@@ -3,7 +3,7 @@
 
 #include "weft/ops/math.hpp"
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 struct VarianceOptions {
   double correction = 1;  ///< the divisor is the number of elements less this
@@ -19,9 +19,9 @@ struct NormalizeOptions {
   double eps = 1e-12;
 };
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // No tape follows the result.
 template <bool Largest, class T, class D>
@@ -218,7 +218,7 @@ auto with_reduced_shape(Y y) {
   return shaped<typename Rule::Result>(std::move(y));
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
 // As WEFT_REDUCTION, with options last. `keep` has a deduced type, so that a braced list never means it.
 #define WEFT_REDUCTION_WITH_OPTIONS(name, erased_op, Options)                                               \
@@ -243,7 +243,7 @@ auto with_reduced_shape(Y y) {
     return detail::shaped<Shape<>>(name(x, Extents()));                                                     \
   }
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// The largest and the smallest element, or NaN if there is one. Ties share the gradient. The forms are those of `sum`.
 WEFT_REDUCTION(amax, detail::extreme_any<true>, X)
@@ -288,6 +288,6 @@ bool allclose(const A& a, const B& b, const CloseOptions& options = {}) {
   return all(isclose(a, b, options)).item();
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
 #undef WEFT_REDUCTION_WITH_OPTIONS

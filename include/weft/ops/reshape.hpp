@@ -4,7 +4,7 @@
 
 #include "weft/ops/arithmetic.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // Finds strides under which `to` reads the elements of `from` in the same order. False if there are none.
 WEFT_NOINLINE inline bool find_strides(const Layout& from, Layout& to) {
@@ -82,7 +82,7 @@ constexpr Verdict strict_squeeze_rule(const Extents& x, const Extents& axis) {
   return agree(x[at], 1) ? Verdict(without(x, at)) : Verdict("the axis must have extent 1", x[at], 1);
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
 // The body of a function that reshapes `x` by `rule`, whose other arguments are in the lists of Integers given.
 #define WEFT_STATIC_RESHAPE(op, problem, rule, ...)                                               \
@@ -93,7 +93,7 @@ constexpr Verdict strict_squeeze_rule(const Extents& x, const Extents& axis) {
   };                                                                                              \
   return detail::shaped<typename Rule::Result>(apply.template operator()<__VA_ARGS__>())
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// `reshape<Shape<dyn, 4>>(x)`. One dyn extent is inferred.
 template <class To, class S, class T, class D>
@@ -167,6 +167,6 @@ Tensor<AnyShape, T, D> squeeze(const Tensor<S, T, D>& x, const Extents& axes = {
   return detail::reshape_by("squeeze", detail::squeeze_rule, detail::erased(x), axes);
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
 #undef WEFT_STATIC_RESHAPE

@@ -5,15 +5,15 @@
 #include "weft/ops/sort.hpp"
 #include "weft/tensor/random.hpp"
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 struct MultinomialOptions {
   bool replacement = false;
 };
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // The order of random keys, which are too long for ties to matter.
 template <class D>
@@ -65,9 +65,9 @@ WEFT_NOINLINE Places<D> multinomial_any(const Any<T, D>& weights, Index samples,
   return launch(y, op, kernel) ? y : Places<D>();
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// [count]: 0 to count - 1 in a random order, as int64.
 template <class S = Shape<dyn>, detail::Device D>
@@ -100,4 +100,4 @@ auto multinomial(const X& weights, Index num_samples, const MultinomialOptions& 
       detail::multinomial_any(detail::operand<X>(weights), num_samples, options.replacement));
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG

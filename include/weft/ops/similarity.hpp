@@ -3,16 +3,16 @@
 
 #include "weft/ops/reduction.hpp"
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 struct CosineSimilarityOptions {
   Index dim = 1;
   double eps = 1e-8;  ///< a shorter vector counts as this long
 };
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 constexpr Verdict similarity_rule(const Extents& a, const Extents& b, const Extents& axis) {
   const Verdict both = broadcast_rule(a, b);
@@ -36,9 +36,9 @@ WEFT_NOINLINE Any<T, D> cosine_similarity_any(const Any<T, D>& a, const Any<T, D
   return sum(unit(a) * unit(b), options.dim);
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// The cosine of the angle between `a` and `b`, which broadcast, along an axis that the result lacks.
 template <detail::IsTensor A, detail::IsTensor B>
@@ -59,4 +59,4 @@ auto cosine_similarity(const A& a, const B& b) {
       detail::cosine_similarity_any(detail::operand<A>(a), detail::operand<A>(b), {.dim = Axis}));
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG

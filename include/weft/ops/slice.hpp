@@ -3,7 +3,7 @@
 
 #include "weft/ops/assign.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // `count` places along `axis`, inside its extent. With `drop`, there is one, and the axis goes.
 struct Window {
@@ -194,9 +194,9 @@ struct Selected {
   using Result = typename Rule::Result;
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// One place of an axis: `select<1>(x, i)` takes [a, b, c] to [a, c]. A negative index counts from the end.
 template <Index Axis, class S, class T, class D>
@@ -289,7 +289,8 @@ auto chunk(const Tensor<S, T, D>& x, Index chunks, Index axis) {
 
 /// An array of `Count` equal views: `auto [u, v] = chunk<1, 2>(x)` takes [a, 2 * b] to [a, b] twice.
 template <Index Axis, Index Count, class S, class T, class D>
-requires(Count > 0) auto chunk(const Tensor<S, T, D>& x) {
+  requires(Count > 0)
+auto chunk(const Tensor<S, T, D>& x) {
   using Rule = detail::ShapeRule<detail::equal_part_rule, S, detail::Integers<Axis, Count>>;
   static_assert(detail::same_extent<Rule::got, Rule::want>, "chunk: the axis must exist, and the count must divide it");
   const auto pieces = detail::equal_parts_any(detail::erased(x), Axis, Count);
@@ -298,4 +299,4 @@ requires(Count > 0) auto chunk(const Tensor<S, T, D>& x) {
   return parts;
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG

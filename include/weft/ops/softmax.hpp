@@ -4,7 +4,7 @@
 #include "weft/kernels/lines.hpp"
 #include "weft/ops/math.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // The lines along one axis of a tensor that lies in `order`.
 struct LinePlan {
@@ -68,7 +68,7 @@ WEFT_NOINLINE Any<Summed<T>, D> running_sum(const Any<T, D>& x, Index axis, bool
   return y;
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
 // Declares `name(x, axis)`, and `name<Axis>(x)`, whose axis the compiler checks. `First` is X, or Native<X>.
 #define WEFT_ALONG_AXIS(name, erased_op, First)                                                 \
@@ -83,7 +83,7 @@ WEFT_NOINLINE Any<Summed<T>, D> running_sum(const Any<T, D>& x, Index axis, bool
     return name(x, Axis);                                                                       \
   }
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// `softmax<1>(x)` or `softmax(x, 1)`, with the shape of `x`.
 WEFT_ALONG_AXIS(softmax, detail::softmax_any<false>, detail::Native<X>)
@@ -94,6 +94,6 @@ WEFT_ALONG_AXIS(log_softmax, detail::softmax_any<true>, detail::Native<X>)
 /// `cumsum<1>(x)` or `cumsum(x, 1)`, with the shape of `x`. Integers and bool are summed as int64.
 WEFT_ALONG_AXIS(cumsum, detail::running_sum, X)
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
 #undef WEFT_ALONG_AXIS

@@ -4,7 +4,7 @@
 #include "weft/kernels/sort.hpp"
 #include "weft/ops/lookup.hpp"
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// `auto [values, indices] = sort(x)`: some elements, and where they stood along the axis.
 template <class S = AnyShape, class T = float, class D = Cpu>
@@ -21,9 +21,9 @@ struct TopkOptions {
   bool largest = true;
 };
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // The places of the first `*kept` elements in order along an axis, or of all of them if that is null.
 template <class T, class D>
@@ -59,9 +59,9 @@ ValuesAndIndices<S, ElementOf<X>, DeviceOf<X>> sorted(const char* op, const X& x
 template <class X, Index Axis>
 inline constexpr bool has_axis = ShapeOf<X>::rank == dyn || wrap_axis(Axis, larger(ShapeOf<X>::rank, 1)) >= 0;
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// `sort(x)` along the last axis, `sort<0>(x)`, or `sort(x, 0, {.descending = true})`. Both results have x's shape.
 template <detail::IsTensor X>
@@ -101,4 +101,4 @@ auto topk(const X& x, Index k, const TopkOptions& options = {}) {
   return detail::sorted<typename Rule::Result>("topk", x, Axis, &k, options.largest);
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG

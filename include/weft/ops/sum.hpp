@@ -4,7 +4,7 @@
 #include "weft/kernels/reduction.hpp"
 #include "weft/ops/cast.hpp"
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// The type of `keepdim`.
 struct KeepDim {
@@ -14,9 +14,9 @@ struct KeepDim {
 /// `sum<1>(x, keepdim)` leaves the reduced axes in place, with extent 1.
 inline constexpr KeepDim keepdim{};
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // A bit for each of `axes`, which must exist. No axes means all.
 constexpr unsigned axes_mask(const Extents& axes, int rank) {
@@ -155,7 +155,7 @@ struct ReductionRule : ShapeRule<reduction_rule, S, Integers<Axes...>, Integers<
 template <>
 struct ReductionRule<AnyShape, false> : ReductionRule<Shape<>, false> {};
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
 // Declares the forms of a reduction over `erased_op(x, axes, keep)`:
 //   name(x), name<0, 2>(x) and name<0, 2>(x, keepdim), which keep a static shape, and name(x, {0, 2}, keep).
@@ -173,7 +173,7 @@ struct ReductionRule<AnyShape, false> : ReductionRule<Shape<>, false> {};
     return detail::result<AnyShape, X>(erased_op(detail::operand<First>(x), axes, keep));                              \
   }
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// `sum(x)` has shape []. `sum<1>(x)` and `sum(x, 1)` take [a, b, c] to [a, c], or with `keepdim` to [a, 1, c].
 /// Integers and bool are summed as int64.
@@ -182,4 +182,4 @@ WEFT_REDUCTION(sum, detail::sum_any, detail::Native<X>)
 /// The mean of floating-point elements. The forms and shapes are those of `sum`.
 WEFT_REDUCTION(mean, detail::mean_any, detail::Native<X>)
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG

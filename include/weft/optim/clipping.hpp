@@ -4,15 +4,15 @@
 #include "weft/nn/parameters.hpp"
 #include "weft/ops/reduction.hpp"
 
-namespace weft::optim::inline WEFT_CONFIG {
+namespace weft::optim { inline namespace WEFT_CONFIG {
 
 struct ClipGradNormOptions {
   double norm_type = 2;  ///< above 0; infinity takes the largest element
 };
 
-}  // namespace weft::optim::inline WEFT_CONFIG
+}}  // namespace weft::optim::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // The gradients for some parameters, each once.
 template <class T, class D>
@@ -90,9 +90,9 @@ class ChosenGradients {
 template <class Holder>
 using GradientsFor = ChosenGradients<ElementOf<FirstHolder<Holder>>, DeviceOf<FirstHolder<Holder>>>;
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::optim::inline WEFT_CONFIG {
+namespace weft::optim { inline namespace WEFT_CONFIG {
 
 /// Scales the gradients for `parameters`, a model or whatever else an optimizer takes, so that their norm as one
 /// vector is at most `max_norm`. Returns the norm that they had, with shape [], and as float for 16-bit parameters.
@@ -109,4 +109,4 @@ void clip_grad_value(const Holder& parameters, Gradients& gradients, double clip
   detail::GradientsFor<Holder>("clip_grad_value", parameters, gradients).clip_value(clip_value);
 }
 
-}  // namespace weft::optim::inline WEFT_CONFIG
+}}  // namespace weft::optim::WEFT_CONFIG

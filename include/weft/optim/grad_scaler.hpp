@@ -6,7 +6,7 @@
 #include "weft/ops/math.hpp"
 #include "weft/optim/optimizer.hpp"
 
-namespace weft::optim::inline WEFT_CONFIG {
+namespace weft::optim { inline namespace WEFT_CONFIG {
 
 struct GradScalerOptions {
   double init_scale = 65536;
@@ -121,6 +121,6 @@ class GradScaler {
   Tensor<Shape<>, bool, D> overflowed_;  // since the last update
 };
 
-}  // namespace weft::optim::inline WEFT_CONFIG
+}}  // namespace weft::optim::WEFT_CONFIG
 
 #endif

@@ -7,13 +7,11 @@
 #include "weft/device/list.hpp"
 #include "weft/tensor/erased.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // One of the library's rules, which has a fused kernel in place of `update`.
 template <class Rule>
-concept IsFused = requires {
-  typename Rule::Kernel;
-};
+concept IsFused = requires { typename Rule::Kernel; };
 
 template <class Rule>
 constexpr const char* rule_name() {
@@ -173,4 +171,4 @@ struct Groups : AnyGroups {
   static constexpr Kind own_kind{count_groups, read_dials, write_dials, destroy_groups, has_momentum};
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -4,7 +4,7 @@
 #include "weft/nn/parameters.hpp"
 #include "weft/optim/step.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 struct OptimizerMover;
 struct TrainedParameters;
 struct Unfilled {};
@@ -15,13 +15,13 @@ struct RefuseUnbuilt {
   static_assert(!IsDescription<Description>, "an optimizer takes a built model: build(device, description)");
   using Type = float;
 };
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::detail::files::inline WEFT_CONFIG {
+namespace weft::detail::files { inline namespace WEFT_CONFIG {
 struct OptimizerState;
-}
+}}  // namespace weft::detail::files::WEFT_CONFIG
 
-namespace weft::optim::inline WEFT_CONFIG {
+namespace weft::optim { inline namespace WEFT_CONFIG {
 
 /// Trains parameters of type T by a rule. `SGD`, `Adam` and the others derive from it, and a user's rule is:
 ///
@@ -212,7 +212,7 @@ class Optimizer {
   bool allow_missing_ = false;
 };
 
-}  // namespace weft::optim::inline WEFT_CONFIG
+}}  // namespace weft::optim::WEFT_CONFIG
 
 /// `WEFT_OPTIMIZER(Name, Rule);` declares the class template `Name<T, D>`, whose arguments are deduced from the
 /// parameters: `Name optimizer(model, {.lr = 0.1})`.

@@ -3,7 +3,7 @@
 
 #include "weft/optim/schedule.hpp"
 
-namespace weft::optim::inline WEFT_CONFIG {
+namespace weft::optim { inline namespace WEFT_CONFIG {
 
 /// Whether a lower or a higher metric is the better.
 enum class PlateauMode { min, max };
@@ -96,4 +96,4 @@ class ReduceLROnPlateau {
   PlateauState progress_;
 };
 
-}  // namespace weft::optim::inline WEFT_CONFIG
+}}  // namespace weft::optim::WEFT_CONFIG

@@ -3,7 +3,7 @@
 
 #include "weft/optim/optimizer.hpp"
 
-namespace weft::optim::inline WEFT_CONFIG {
+namespace weft::optim { inline namespace WEFT_CONFIG {
 
 struct SGDOptions {
   double lr = 1e-3;
@@ -46,9 +46,9 @@ struct AdagradOptions {
   double eps = 1e-10;
 };
 
-}  // namespace weft::optim::inline WEFT_CONFIG
+}}  // namespace weft::optim::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // A fused rule names its states as PyTorch does. `needs` has a bit for each that the options use, and `settings`
 // are in the order of its kernel's.
@@ -130,9 +130,9 @@ struct AdagradRule {
   }
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::optim::inline WEFT_CONFIG {
+namespace weft::optim { inline namespace WEFT_CONFIG {
 
 /// Gradient descent, with `SGDOptions`: `optim::SGD optimizer(model, {.lr = 0.1, .momentum = 0.9})`.
 WEFT_OPTIMIZER(SGD, detail::SgdRule);
@@ -153,4 +153,4 @@ WEFT_PRECOMPILE_CLASS(Optimizer, detail::SgdRule)
 WEFT_PRECOMPILE_CLASS(Optimizer, detail::AdamRule<false>)
 WEFT_PRECOMPILE_CLASS(Optimizer, detail::AdamRule<true>)
 
-}  // namespace weft::optim::inline WEFT_CONFIG
+}}  // namespace weft::optim::WEFT_CONFIG

@@ -3,16 +3,16 @@
 
 #include "weft/optim/optimizer.hpp"
 
-namespace weft::optim::inline WEFT_CONFIG {
+namespace weft::optim { inline namespace WEFT_CONFIG {
 
 /// Where a schedule stands. As in PyTorch, the rates themselves are part of the optimizer's options.
 struct ScheduleState {
   std::int64_t last_epoch = 0;  ///< how many times `step` has been called
 };
 
-}  // namespace weft::optim::inline WEFT_CONFIG
+}}  // namespace weft::optim::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 inline bool check_step_count(const char* op, const char* name, std::int64_t value, int least = 1) {
   return value >= least ||
@@ -87,4 +87,4 @@ class Schedule {
   std::int64_t last_epoch_ = 0;
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

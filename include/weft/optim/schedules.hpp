@@ -3,7 +3,7 @@
 
 #include "weft/optim/schedule.hpp"
 
-namespace weft::optim::inline WEFT_CONFIG {
+namespace weft::optim { inline namespace WEFT_CONFIG {
 
 struct StepLROptions {
   Index step_size = 1;
@@ -47,9 +47,9 @@ struct OneCycleLROptions {
   bool three_phase = false;
 };
 
-}  // namespace weft::optim::inline WEFT_CONFIG
+}}  // namespace weft::optim::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // From 1 at 0 down to 0 at 1.
 inline double half_cosine(double progress) { return (1 + __builtin_cos(3.14159265358979323846 * progress)) / 2; }
@@ -215,7 +215,7 @@ struct LambdaFormula {
   }
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
 #define WEFT_SCHEDULE(Name, Formula)                      \
   class Name : public detail::Schedule<detail::Formula> { \
@@ -223,7 +223,7 @@ struct LambdaFormula {
     using Schedule::Schedule;                             \
   }
 
-namespace weft::optim::inline WEFT_CONFIG {
+namespace weft::optim { inline namespace WEFT_CONFIG {
 
 /// Multiplies the rate by `gamma` every `step_size` steps:
 /// `StepLR schedule(optimizer, {.step_size = 4, .gamma = 0.5})`, then `schedule.step()`.
@@ -255,6 +255,6 @@ class LambdaLR : public detail::Schedule<detail::LambdaFormula<Function>> {
       : detail::Schedule<detail::LambdaFormula<Function>>(optimizer, factor) {}
 };
 
-}  // namespace weft::optim::inline WEFT_CONFIG
+}}  // namespace weft::optim::WEFT_CONFIG
 
 #undef WEFT_SCHEDULE

@@ -3,7 +3,7 @@
 
 #include "weft/optim/schedule.hpp"
 
-namespace weft::optim::inline WEFT_CONFIG {
+namespace weft::optim { inline namespace WEFT_CONFIG {
 
 struct SequentialLROptions {
   Index milestone = 1;  ///< the step at which the second schedule starts
@@ -67,4 +67,4 @@ class SequentialLR {
   std::int64_t last_epoch_ = 0;
 };
 
-}  // namespace weft::optim::inline WEFT_CONFIG
+}}  // namespace weft::optim::WEFT_CONFIG

@@ -5,7 +5,7 @@
 #include "weft/ops/primitives.hpp"
 #include "weft/optim/groups.hpp"
 
-namespace weft::optim::inline WEFT_CONFIG {
+namespace weft::optim { inline namespace WEFT_CONFIG {
 
 /// What a user's rule is handed for one parameter. It writes `parameter` and `state`, in place or by rebinding.
 template <class T, class D, int States>
@@ -17,9 +17,9 @@ struct Update {
   Tensor<Shape<>, T, D> step;  ///< 1 the first time
 };
 
-}  // namespace weft::optim::inline WEFT_CONFIG
+}}  // namespace weft::optim::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 template <class Rule>
 constexpr int state_count() {
@@ -195,4 +195,4 @@ class OptimizerStep {
   Any<bool, D> skip_;  // invalid where nothing can stop the step
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

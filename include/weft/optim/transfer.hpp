@@ -4,7 +4,7 @@
 #include "weft/nn/state.hpp"
 #include "weft/optim/optimizer.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // The type of `Optimizer` on the device D.
 template <class Optimizer, class D>
@@ -61,15 +61,15 @@ struct OptimizerMover {
   }
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// Copies of a model, or of a bare tensor, and of its optimizer, which trains the copy from where the first stood:
 /// `auto [gpu_model, gpu_optimizer] = to(Cuda{}, model, optimizer);`. A schedule stays with the first optimizer.
 template <detail::Device D, class Model, class Optimizer,
           class Moved = typename detail::MovedOptimizer<Optimizer, D>::Type>
-requires detail::IsBuilt<Model> || detail::IsTensor<Model>
+  requires detail::IsBuilt<Model> || detail::IsTensor<Model>
 auto to(const D& device, const Model& model, const Optimizer& optimizer) {
   using T = detail::ElementOf<Model>;
   const NoGrad pause;
@@ -86,4 +86,4 @@ auto to(const D& device, const Model& model, const Optimizer& optimizer) {
   return result;
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG

@@ -9,7 +9,7 @@
 #include "weft/nn/module.hpp"
 #include "weft/profile/samples.hpp"
 
-namespace weft::inline WEFT_RELEASE {
+namespace weft { inline namespace WEFT_RELEASE {
 
 /// What each row of a `Profiler`'s table stands for.
 enum class ProfileBy { kernel, op, module };
@@ -23,9 +23,9 @@ struct ProfileRow {
   double bytes = 0;       ///< read and written, with each element of an operand counted once in a launch
 };
 
-}  // namespace weft::inline WEFT_RELEASE
+}}  // namespace weft::WEFT_RELEASE
 
-namespace weft::detail::profiling::inline WEFT_CONFIG {
+namespace weft::detail::profiling { inline namespace WEFT_CONFIG {
 
 // PyTorch's keys for the modules of some models.
 class ModuleNames {
@@ -149,9 +149,9 @@ WEFT_COLD inline void put_trace(files::Output& output, const Samples& samples, c
   output.put("\n]}\n");
 }
 
-}  // namespace weft::detail::profiling::inline WEFT_CONFIG
+}}  // namespace weft::detail::profiling::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// Times the kernels that this thread launches, plain or replayed, from when it is made until `stop` or its end.
 /// A thread has one at a time. A backward pass is charged to the module whose forward pass recorded it.
@@ -214,6 +214,6 @@ class Profiler {
   detail::capturing::Boxed observing_;
 };
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
 #endif

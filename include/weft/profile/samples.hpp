@@ -4,7 +4,7 @@
 #include "weft/capture/address_index.hpp"
 #include "weft/core/clock.hpp"
 
-namespace weft::detail::profiling::inline WEFT_CONFIG {
+namespace weft::detail::profiling { inline namespace WEFT_CONFIG {
 
 using capturing::Row;
 
@@ -77,4 +77,4 @@ class Samples final : public ProfileHooks {
   std::int64_t start_ = 0;
 };
 
-}  // namespace weft::detail::profiling::inline WEFT_CONFIG
+}}  // namespace weft::detail::profiling::WEFT_CONFIG

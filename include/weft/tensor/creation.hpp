@@ -10,7 +10,7 @@
 #include "weft/device/default_device.hpp"
 #include "weft/tensor/erased.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // Sorts the template arguments <>, <Shape>, <T> and <Shape, T>.
 template <class A, class B, class DefaultShape, class DefaultElement>
@@ -140,7 +140,7 @@ auto tensor_from(const D& device, const Values& values, const Extents& extents) 
   return checked<typename Wanted::S>("tensor", std::move(x));
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
 #define WEFT_UNWRAP(...) __VA_ARGS__
 #define WEFT_AFTER_COMMA(nothing, ...) __VA_ARGS__
@@ -179,7 +179,7 @@ auto tensor_from(const D& device, const Values& values, const Extents& extents) 
   WEFT_CREATION_FORM(name, Element, make, AnyShape, true, "", Extents(size), (, detail::IntegerList List),  \
                      (WEFT_UNWRAP before, const List& size WEFT_UNWRAP after))
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// Elements whose values are not set. The forms are those of `zeros`.
 WEFT_CREATION(empty, float, (detail::allocate_on<T>("empty", device, extents)), (), ())
@@ -260,4 +260,4 @@ auto tensor(const Values& values, const detail::Integer (&size)[Rank]) {
   return tensor<A, B>(default_device(), values, size);
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG

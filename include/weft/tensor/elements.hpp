@@ -5,7 +5,7 @@
 #include "weft/kernels/cpu/all.hpp"
 #include "weft/tensor/listener.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 template <class D>
 typename D::WeftState& device_of(const Node& node) {
@@ -125,4 +125,4 @@ inline void* expose(const char* op, Node* node, unsigned char element_size) {
   return node->data;
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -5,7 +5,7 @@
 #include "weft/tensor/tensor.hpp"
 #include "weft/tensor/transfer.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 template <class T, class D>
 using Any = Tensor<AnyShape, T, D>;
@@ -31,7 +31,7 @@ using Computed = std::conditional_t<computes_halves<D>, T, Wide<T>>;
 
 // Whether T is a floating-point type that D's elementwise kernels take as it is.
 template <class T, class D>
-inline constexpr bool is_computed = is_floating<T>&& std::is_same_v<T, Computed<T, D>>;
+inline constexpr bool is_computed = is_floating<T> && std::is_same_v<T, Computed<T, D>>;
 
 template <class S, class T, class D>
 const Any<T, D>& erased(const Tensor<S, T, D>& x) {
@@ -159,4 +159,4 @@ WEFT_PRECOMPILE(read_elements)
 WEFT_PRECOMPILE(write_elements)
 WEFT_PRECOMPILE(in_order)
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -6,7 +6,7 @@
 
 #include "weft/tensor/node.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // Random access to `source(0)`, `source(1)`, and so on.
 template <class Source>
@@ -79,4 +79,4 @@ class ElementRange {
   Handle node_;
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -3,7 +3,7 @@
 
 #include "weft/tensor/watch.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // A value that depends on variables through ops that a tape has not recorded, and that is no constant to it.
 struct Stray {
@@ -181,4 +181,4 @@ WEFT_NOINLINE inline bool begin_write(const char* op, Node* node) {
   return true;
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

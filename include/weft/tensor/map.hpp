@@ -3,7 +3,7 @@
 
 #include "weft/tensor/erased.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // The operands of one launch: each is a node or, where that is null, a scalar.
 template <class T>
@@ -87,4 +87,4 @@ WEFT_NOINLINE Handle launch_map(const char* op, const MapInputs<T>& inputs, Hand
   return out;
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -6,7 +6,7 @@
 #include "weft/tensor/origin.hpp"
 #include "weft/tensor/thread_tapes.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 enum class Storage : unsigned char {
   versioned,  // every write goes through Weft, and is counted
@@ -252,4 +252,4 @@ WEFT_COLD inline Failure fail_on_invalid(const char* op) {
   return fail(ErrorCode::invalid_argument, op, ": a tensor holds nothing: it is unset, moved from, or a failed result");
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

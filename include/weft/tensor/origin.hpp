@@ -3,7 +3,7 @@
 
 #include "weft/device/list.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // The parameters and watched tensors that a value was computed from. Their ids lie in a range, which may hold others.
 struct Dependence {
@@ -78,4 +78,4 @@ struct Origin {
 #endif
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

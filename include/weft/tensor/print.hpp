@@ -9,7 +9,7 @@
 
 #include "weft/tensor/erased.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 inline std::string extents_text(const Extents& extents) {
   std::string text;
@@ -81,9 +81,9 @@ class TensorPrinter {
   std::string text_;
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// The elements in nested brackets, then their type and the shape: "[1.5, 2.5] float32[2]".
 template <class S, class T, class D>
@@ -107,6 +107,6 @@ std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& s
   return stream << detail::extents_text(extents);
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG
 
 #endif

@@ -5,7 +5,7 @@
 #include "weft/kernels/random.hpp"
 #include "weft/tensor/creation.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // The type that T's random numbers are drawn in.
 template <class T>
@@ -56,9 +56,9 @@ Any<T, D> randint_any(const D& device, const Extents& extents, std::int64_t low,
 
 WEFT_PRECOMPILE(draw)
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// Uniform in [0, 1).
 WEFT_CREATION(rand, float, (detail::rand_any<T>(device, extents)), (), ())
@@ -84,4 +84,4 @@ X randn_like(const X& x) {
   return randn<detail::ShapeOf<X>, detail::ElementOf<X>>(x.device(), x.shape());
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG

@@ -11,7 +11,7 @@
 #include <vector>
 #endif
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 inline constexpr Layout no_layout{};
 
@@ -21,9 +21,9 @@ inline constexpr bool can_agree = ShapeRule<same_shape_rule, A, B>::got == Shape
 
 // Whether every tensor of the first shape has the second.
 template <class From, class To>
-inline constexpr bool implies = std::is_same_v<To, AnyShape> ||
-                                (!std::is_same_v<From, AnyShape> &&
-                                 std::is_same_v<typename ShapeRule<same_shape_rule, From, To>::Result, From>);
+inline constexpr bool implies =
+    std::is_same_v<To, AnyShape> ||
+    (!std::is_same_v<From, AnyShape> && std::is_same_v<typename ShapeRule<same_shape_rule, From, To>::Result, From>);
 
 // `node` if it has the `wanted` extents, of which some may be dyn. Invalid after an error that names `op`.
 WEFT_NOINLINE inline Handle with_extents(const char* op, Handle node, const Extents& wanted) {
@@ -37,9 +37,9 @@ WEFT_COLD inline Index no_extent(const Layout& layout, Index axis) {
   return fail(ErrorCode::out_of_range, "size: ", layout.extents, " has no axis ", axis);
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// Elements of type T on a device of type D. S is a `Shape` or `AnyShape`. Copies and views share their elements,
 /// also through a const tensor; `clone` copies them.
@@ -66,7 +66,8 @@ class Tensor {
 
   /// The same variable under any shape that can agree with its own. What the compiler cannot check is checked now.
   template <class Other>
-  requires detail::can_agree<Other, S> Tensor(const Tensor<Other, T, D>& other) : Tensor(other.handle()) {
+    requires detail::can_agree<Other, S>
+  Tensor(const Tensor<Other, T, D>& other) : Tensor(other.handle()) {
     if constexpr (!detail::implies<Other, S>) {
       handle() = detail::with_extents("Tensor", std::move(handle()), detail::extents_of<S>);
     }
@@ -74,9 +75,8 @@ class Tensor {
 
   // Without this, g++ names neither shape. Ranks are left out so that functions can be overloaded on them.
   template <class Other>
-  requires(Other::rank == S::rank && !detail::can_agree<Other, S>)
-      Tensor(const Tensor<Other, T, D>& whose_extents_differ)
-  = delete;
+    requires(Other::rank == S::rank && !detail::can_agree<Other, S>)
+  Tensor(const Tensor<Other, T, D>& whose_extents_differ) = delete;
 
   /// False for a tensor that is unset or moved from, an absent parameter, and, without exceptions, a failed result.
   bool valid() const { return static_cast<bool>(handle()); }
@@ -107,8 +107,8 @@ class Tensor {
 
   /// One element, by an index for each axis. Negative indices count from the end.
   template <class... Indices>
-  requires(std::is_integral_v<Indices>&&...) T at(Indices... indices)
-  const {
+    requires(std::is_integral_v<Indices> && ...)
+  T at(Indices... indices) const {
     static_assert(detail::agree(S::rank, sizeof...(Indices)), "at: give one index for each axis");
     const Extents position{indices...};
     return detail::read_element<T, D>("at", handle().get(), &position);
@@ -151,14 +151,22 @@ class Tensor {
   T* mutable_data() const { return static_cast<T*>(detail::expose("mutable_data", handle().get(), sizeof(T))); }
 
   /// Reading iterators, row-major. They are valid while the tensor is.
-  auto begin() const requires std::is_same_v<D, Cpu> {
+  auto begin() const
+    requires std::is_same_v<D, Cpu>
+  {
     detail::lend("begin", handle().get());
     return detail::ElementIterator<const T>(detail::ElementSource<const T>(handle().get()), 0);
   }
-  auto end() const requires std::is_same_v<D, Cpu> { return begin() + numel(); }
+  auto end() const
+    requires std::is_same_v<D, Cpu>
+  {
+    return begin() + numel();
+  }
 
   /// A range of writing iterators, row-major. It hands the memory out as `mutable_data` does.
-  auto mutable_elements() const requires std::is_same_v<D, Cpu> {
+  auto mutable_elements() const
+    requires std::is_same_v<D, Cpu>
+  {
     const bool exposed = detail::expose("mutable_elements", handle().get(), sizeof(T)) != nullptr;
     return detail::ElementRange<T>(exposed ? handle() : detail::Handle());
   }
@@ -187,4 +195,4 @@ class Tensor {
   std::conditional_t<is_erased, detail::WatchedHandle, Tensor<AnyShape, T, D>> state_;
 };
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG

@@ -5,7 +5,7 @@
 
 #include "weft/core/config.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 struct DeviceState;
 struct Listener;
@@ -35,4 +35,4 @@ WEFT_SHARED inline WEFT_THREAD_LOCAL ThreadTapes thread_tapes{};
 // Returns the `last_muted` to go back to.
 inline std::uint64_t mute_tapes() { return std::exchange(thread_tapes.last_muted, ++thread_tapes.last_serial); }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

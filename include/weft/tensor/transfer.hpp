@@ -7,7 +7,7 @@
 #include "weft/device/cuda_launch.hpp"
 #endif
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 template <class T>
 std::size_t size_in_bytes(const Node& node) {
@@ -53,4 +53,4 @@ WEFT_NOINLINE bool transfer_node(const char* op, const Node& to, const Node& fro
   }
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -3,7 +3,7 @@
 
 #include "weft/tensor/erased.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // A field's place in a model, as a chain of segments on the stack.
 struct Path {
@@ -32,7 +32,8 @@ enum class Role { parameter, buffer, bare };
 class NodeVisitor {
  public:
   template <class Body>
-  requires(!std::is_same_v<Body, NodeVisitor>) NodeVisitor(const Body& body) : body_(&body) {
+    requires(!std::is_same_v<Body, NodeVisitor>)
+  NodeVisitor(const Body& body) : body_(&body) {
     call_ = [](const void* state, const Path* path, Role role, const Handle& node) {
       (*static_cast<const Body*>(state))(path, role, node);
     };
@@ -46,22 +47,16 @@ class NodeVisitor {
 };
 
 template <class X>
-concept IsBuilt = requires {
-  typename X::WeftDescription;
-};
+concept IsBuilt = requires { typename X::WeftDescription; };
 
 template <class X>
-concept IsRange = requires(const X& x) {
-  *std::begin(x);
-};
+concept IsRange = requires(const X& x) { *std::begin(x); };
 
 template <class X>
 using ItemOf = std::remove_cvref_t<decltype(*std::begin(std::declval<const X&>()))>;
 
 template <class X>
-concept IsTuple = !IsRange<X> && requires {
-  std::tuple_size<X>::value;
-};
+concept IsTuple = !IsRange<X> && requires { std::tuple_size<X>::value; };
 
 template <class X>
 struct Alternatives {};
@@ -83,8 +78,8 @@ template <class Key>
 concept IsNumberKey = std::is_integral_v<Key> || std::is_enum_v<Key>;
 
 template <class X>
-concept HasNamedEntries = IsMap<X> &&
-    (IsNumberKey<typename X::key_type> || std::is_convertible_v<const typename X::key_type&, std::string_view>);
+concept HasNamedEntries = IsMap<X> && (IsNumberKey<typename X::key_type> ||
+                                       std::is_convertible_v<const typename X::key_type&, std::string_view>);
 
 // Calls `action(path, key, item)` for each entry, in the order of the keys. A hashed map's own order would differ
 // between two copies of it.
@@ -237,4 +232,4 @@ class NodeSet {
   KeyIndex nodes_;
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -3,7 +3,7 @@
 
 #include "weft/tensor/node.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 #ifdef WEFT_FREESTANDING
 
@@ -102,4 +102,4 @@ T* elements_of(const Node& node) {
   return static_cast<T*>(node.data);
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -6,7 +6,7 @@
 
 #include "weft/tensor/creation.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // `available` is how many elements stand at `data`, or dyn if nobody knows. Empty strides are row-major.
 WEFT_NOINLINE inline Handle wrap_node(const char* op, DeviceState* device, const void* data, Index available,
@@ -41,7 +41,8 @@ WEFT_NOINLINE inline Handle wrap_node(const char* op, DeviceState* device, const
 
 // A pointer, or something that is contiguous and outlives the call: an array, a vector, a span.
 template <class Memory>
-concept Wrappable = std::is_pointer_v<std::remove_reference_t<Memory>> ||
+concept Wrappable =
+    std::is_pointer_v<std::remove_reference_t<Memory>> ||
     (Contiguous<Memory> && (std::is_lvalue_reference_v<Memory> || requires { typename Memory::element_type; }));
 
 template <class S, class Memory>
@@ -59,9 +60,9 @@ auto wrap_memory(const Cpu& device, Memory& memory, const Layout& layout) {
   }
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::inline WEFT_CONFIG {
+namespace weft { inline namespace WEFT_CONFIG {
 
 /// `wrap<Shape<2, 3>>(dev, memory)`: a row-major tensor over an array, vector, span or pointer. One dyn extent
 /// is inferred, and with no Shape there is one axis.
@@ -94,4 +95,4 @@ auto wrap(Memory&& memory, const detail::Integer (&size)[Rank], const Extents& s
   return wrap<S>(default_device(), memory, size, strides);
 }
 
-}  // namespace weft::inline WEFT_CONFIG
+}}  // namespace weft::WEFT_CONFIG

@@ -7,7 +7,7 @@
 
 #include "weft/core/config.hpp"
 
-namespace weft::training::inline WEFT_RELEASE {
+namespace weft::training { inline namespace WEFT_RELEASE {
 
 /// One value of a curve.
 struct Point {
@@ -15,9 +15,9 @@ struct Point {
   double value = 0;
 };
 
-}  // namespace weft::training::inline WEFT_RELEASE
+}}  // namespace weft::training::WEFT_RELEASE
 
-namespace weft::detail::inline WEFT_RELEASE {
+namespace weft::detail { inline namespace WEFT_RELEASE {
 
 struct Curve {
   std::string_view name;
@@ -36,4 +36,4 @@ std::string curves_as_events(std::span<const Curve> curves);
 // A new name each time, which sorts after the earlier ones, since TensorBoard reads a folder in that order.
 std::string event_file_name();
 
-}  // namespace weft::detail::inline WEFT_RELEASE
+}}  // namespace weft::detail::WEFT_RELEASE

@@ -3,7 +3,7 @@
 
 #include "weft/core/dtype.hpp"
 
-namespace weft::training::inline WEFT_CONFIG {
+namespace weft::training { inline namespace WEFT_CONFIG {
 
 struct EarlyStoppingOptions {
   Index patience = 0;     ///< this many values in a row with no improvement end the run; 0 never does
@@ -48,4 +48,4 @@ class EarlyStopping {
   std::int64_t waited_ = 0;
 };
 
-}  // namespace weft::training::inline WEFT_CONFIG
+}}  // namespace weft::training::WEFT_CONFIG

@@ -8,7 +8,7 @@
 #include "weft/optim/plateau.hpp"
 #include "weft/training/loop.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // Anything else is a part of the checkpoints.
 template <class Part>
@@ -67,7 +67,7 @@ inline std::nullptr_t find_scaler() { return nullptr; }
 // The GradScaler among the extras, or null.
 template <class First, class... Rest>
 auto find_scaler(First& first, Rest&... rest) {
-  if constexpr (requires(Gradients & gradients) { first.unscale(gradients); }) {
+  if constexpr (requires(Gradients& gradients) { first.unscale(gradients); }) {
     return &first;
   } else {
     return find_scaler(rest...);
@@ -83,8 +83,8 @@ struct Hook {
 template <Moment When, class Action>
 struct Extra<Hook<When, Action>> {
   static constexpr bool is_callback = std::is_invocable_v<Action&, training::Run&>;
-  static constexpr bool is_schedule = requires(Action & action) { action.step(); };
-  static constexpr bool is_plateau = requires(Action & action) { action.step(0.5); };
+  static constexpr bool is_schedule = requires(Action& action) { action.step(); };
+  static constexpr bool is_plateau = requires(Action& action) { action.step(0.5); };
   static_assert(is_callback || is_schedule || is_plateau, "this takes a schedule, or a function of a training::Run&");
   static_assert(!is_plateau || When == Moment::validation, "a schedule that watches a figure goes in each_validation");
 
@@ -111,9 +111,9 @@ struct Extra<Hook<When, Action>> {
   }
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::training::inline WEFT_CONFIG {
+namespace weft::training { inline namespace WEFT_CONFIG {
 
 /// For `fit`: the batches on which the objective is measured, in eval mode and with no tape.
 template <class Loader>
@@ -139,4 +139,4 @@ detail::Hook<detail::Moment::validation, Action> each_validation(Action&& action
   return {std::forward<Action>(action)};
 }
 
-}  // namespace weft::training::inline WEFT_CONFIG
+}}  // namespace weft::training::WEFT_CONFIG

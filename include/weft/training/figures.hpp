@@ -9,7 +9,7 @@
 
 #include "weft/training/metrics.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // The weighted means of the loss and the metrics.
 class Figures {
@@ -90,4 +90,4 @@ class Unread {
   std::vector<std::pair<Result, Index>> batches_;
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -8,7 +8,7 @@
 #include "weft/training/step.hpp"
 #include "weft/training/streams.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // Sets the mode of every module of a model while it lives, and then gives each its own back.
 template <class Model>
@@ -273,9 +273,9 @@ class Fit final : Loop {
   std::optional<Model> best_;
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::training::inline WEFT_CONFIG {
+namespace weft::training { inline namespace WEFT_CONFIG {
 
 /// Trains a built model on a loader's batches. `objective` takes a batch's tensors, and gives the batch's mean loss
 /// or a tuple of that and `Metric`s. `extras` are any of `validate_on`, `each_step`, `each_epoch`, `each_validation`,
@@ -294,4 +294,4 @@ Result<Run> fit(Model& model, Optimizer& optimizer, Loader& loader, Objective ob
       .run();
 }
 
-}  // namespace weft::training::inline WEFT_CONFIG
+}}  // namespace weft::training::WEFT_CONFIG

@@ -3,7 +3,7 @@
 
 #include "weft/training/log.hpp"
 
-namespace weft::detail::inline WEFT_RELEASE {
+namespace weft::detail { inline namespace WEFT_RELEASE {
 
 // The system ends such a lock with its process, and a forked child does not inherit it.
 struct FileLock;
@@ -15,12 +15,12 @@ void unlock_file(FileLock* lock) noexcept;  // and removes it
 // The name of an event file in the folder, or nothing.
 std::string find_event_file(const std::string& folder);
 
-}  // namespace weft::detail::inline WEFT_RELEASE
+}}  // namespace weft::detail::WEFT_RELEASE
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 inline bool is_there(const std::string& path) {
-  struct stat facts {};
+  struct stat facts{};
   return ::stat(path.c_str(), &facts) == 0 || errno != ENOENT;
 }
 
@@ -75,7 +75,7 @@ class RunFolder {
   }
 
   bool has_only_an_empty_log() const {
-    struct stat facts {};
+    struct stat facts{};
     return !is_there(path_ + "/best.safetensors") && ::stat((path_ + "/log.csv").c_str(), &facts) == 0 &&
            facts.st_size == std::ssize(log_header);
   }
@@ -84,4 +84,4 @@ class RunFolder {
   FileLock* lock_ = nullptr;
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -9,7 +9,7 @@
 #include "weft/ops/reduction.hpp"
 #include "weft/training/figures.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 struct TrainedParameters {
   // Calls `action(key, parameter)` for each. An optimizer of another type is taken to train the model.
@@ -293,4 +293,4 @@ class StepGuard {
   bool is_in_step_ = false;
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -6,7 +6,7 @@
 #include "weft/core/error.hpp"
 #include "weft/training/curves.hpp"
 
-namespace weft::training::inline WEFT_CONFIG {
+namespace weft::training { inline namespace WEFT_CONFIG {
 
 /// Named curves of values against steps. It can be a part of a checkpoint.
 class History {
@@ -91,9 +91,9 @@ class History {
   std::vector<std::vector<Point>> points_;
 };
 
-}  // namespace weft::training::inline WEFT_CONFIG
+}}  // namespace weft::training::WEFT_CONFIG
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 inline std::vector<Curve> curves_of(const training::History& history) {
   std::vector<Curve> curves;
@@ -101,4 +101,4 @@ inline std::vector<Curve> curves_of(const training::History& history) {
   return curves;
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -3,7 +3,7 @@
 
 #include "weft/core/config.hpp"
 
-namespace weft::training::inline WEFT_RELEASE {
+namespace weft::training { inline namespace WEFT_RELEASE {
 
 /// While one lives, Ctrl-C sets `requested` in place of ending the program, and a second Ctrl-C ends it.
 /// The last one to die puts the program's own handler back.
@@ -18,4 +18,4 @@ class Interrupt {
   bool requested() const;
 };
 
-}  // namespace weft::training::inline WEFT_RELEASE
+}}  // namespace weft::training::WEFT_RELEASE

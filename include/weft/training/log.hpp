@@ -4,14 +4,14 @@
 #include "weft/io/file.hpp"
 #include "weft/training/history.hpp"
 
-namespace weft::detail::inline WEFT_RELEASE {
+namespace weft::detail { inline namespace WEFT_RELEASE {
 
 // Makes the folder and those above it. Returns 0, or an errno.
 int create_folders(const char* path) noexcept;
 
-}  // namespace weft::detail::inline WEFT_RELEASE
+}}  // namespace weft::detail::WEFT_RELEASE
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 inline constexpr std::string_view log_header = "step,name,value\n";
 
@@ -37,9 +37,9 @@ inline Status append_text(const std::string& path, std::string_view text) {
   });
 }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG
 
-namespace weft::training::inline WEFT_CONFIG {
+namespace weft::training { inline namespace WEFT_CONFIG {
 
 struct PlotOptions {
   std::string title = {};
@@ -126,4 +126,4 @@ class Log {
   std::string events_;            // empty until the first write
 };
 
-}  // namespace weft::training::inline WEFT_CONFIG
+}}  // namespace weft::training::WEFT_CONFIG

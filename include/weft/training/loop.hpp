@@ -11,7 +11,7 @@
 #include "weft/training/progress.hpp"
 #include "weft/training/run.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 enum class Moment { step, epoch, validation };
 
@@ -361,4 +361,4 @@ class Loop {
   Status failure_;
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -8,7 +8,7 @@
 #include "weft/ops/reduction.hpp"
 #include "weft/ops/sort.hpp"
 
-namespace weft::training::inline WEFT_CONFIG {
+namespace weft::training { inline namespace WEFT_CONFIG {
 
 /// A weighted mean. It can be a part of a checkpoint.
 class Mean {
@@ -67,4 +67,4 @@ Tensor<Shape<>, float, D> accuracy(const Tensor<S, T, D>& scores, const Tensor<L
   return mean(sum(cast<float>(best == unsqueeze(detail::erased(labels), 1)), 1));
 }
 
-}  // namespace weft::training::inline WEFT_CONFIG
+}}  // namespace weft::training::WEFT_CONFIG

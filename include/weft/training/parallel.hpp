@@ -4,7 +4,7 @@
 #include "weft/distributed/data_parallel.hpp"
 #include "weft/training/extras.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 template <class Parallel>
 struct ManyRanks {
@@ -74,4 +74,4 @@ struct Extra<distributed::DataParallel<T, D>> {
   static void notify(Parallel& /*parallel*/, const Notice& /*notice*/) {}
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -7,7 +7,7 @@
 
 #include "weft/core/config.hpp"
 
-namespace weft::training::inline WEFT_RELEASE {
+namespace weft::training { inline namespace WEFT_RELEASE {
 
 struct ProgressOptions {
   std::string unit = "samples";  ///< what is counted
@@ -57,4 +57,4 @@ class Progress {
   bool line_open_ = false;
 };
 
-}  // namespace weft::training::inline WEFT_RELEASE
+}}  // namespace weft::training::WEFT_RELEASE

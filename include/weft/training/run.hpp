@@ -3,7 +3,7 @@
 
 #include "weft/training/history.hpp"
 
-namespace weft::training::inline WEFT_CONFIG {
+namespace weft::training { inline namespace WEFT_CONFIG {
 
 struct FitOptions {
   /// The run ends at the first of these that is not 0, or after one epoch. Both count from its start, before any
@@ -53,4 +53,4 @@ struct Run {
   bool interrupted = false;  ///< by Ctrl-C
 };
 
-}  // namespace weft::training::inline WEFT_CONFIG
+}}  // namespace weft::training::WEFT_CONFIG

@@ -6,7 +6,7 @@
 #include "weft/training/guard.hpp"
 #include "weft/training/run.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 template <class Model, class Optimizer, class Objective, class Guard, class Scaler, class Team>
 struct TrainingStep {
@@ -60,4 +60,4 @@ struct TrainingStep {
   Team team;
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -6,7 +6,7 @@
 
 #include "weft/device/default_device.hpp"
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // The loader's device is a part of its own, and this is the part for all others. The default device and the model's
 // are known from the start. Any other is known only once it is drawn on, so a resume restores it then. It is
@@ -180,4 +180,4 @@ class RunStreams final : StreamWatcher {
   std::vector<std::uint64_t> words_;
 };
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -2,9 +2,9 @@
 
 #include "../entry.hpp"
 
-namespace weft::detail::kernels::inline WEFT_RELEASE {
+namespace weft::detail::kernels { inline namespace WEFT_RELEASE {
 
 WEFT_COMPILE_REAL(Attention)
 WEFT_COMPILE_REAL(AttentionGradient)
 
-}  // namespace weft::detail::kernels::inline WEFT_RELEASE
+}}  // namespace weft::detail::kernels::WEFT_RELEASE

@@ -3,8 +3,8 @@
 #include "entry.hpp"
 #include "functors.hpp"
 
-namespace weft::detail::kernels::inline WEFT_RELEASE {
+namespace weft::detail::kernels { inline namespace WEFT_RELEASE {
 
 WEFT_MATH_FUNCTORS(WEFT_COMPILE_FUNCTOR)
 
-}  // namespace weft::detail::kernels::inline WEFT_RELEASE
+}}  // namespace weft::detail::kernels::WEFT_RELEASE

@@ -3,11 +3,11 @@
 
 #include "../entry.hpp"
 
-namespace weft::detail::kernels::inline WEFT_RELEASE {
+namespace weft::detail::kernels { inline namespace WEFT_RELEASE {
 
 WEFT_COMPILE_REAL(RowNorm)
 WEFT_COMPILE_REAL(RowNormBackward)
 WEFT_COMPILE_REAL(ChannelNorm)
 WEFT_COMPILE_REAL(ChannelNormBackward)
 
-}  // namespace weft::detail::kernels::inline WEFT_RELEASE
+}}  // namespace weft::detail::kernels::WEFT_RELEASE

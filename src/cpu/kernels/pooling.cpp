@@ -2,7 +2,7 @@
 
 #include "../entry.hpp"
 
-namespace weft::detail::kernels::inline WEFT_RELEASE {
+namespace weft::detail::kernels { inline namespace WEFT_RELEASE {
 
 WEFT_COMPILE_REAL(MaxPool)
 WEFT_COMPILE(LinearPool<float, PoolBy::tap, false>)
@@ -14,4 +14,4 @@ WEFT_COMPILE(LinearPool<double, PoolBy::tap, true>)
 WEFT_COMPILE(LinearPool<double, PoolBy::average, false>)
 WEFT_COMPILE(LinearPool<double, PoolBy::average, true>)
 
-}  // namespace weft::detail::kernels::inline WEFT_RELEASE
+}}  // namespace weft::detail::kernels::WEFT_RELEASE

@@ -2,7 +2,7 @@
 
 #include "entry.hpp"
 
-namespace weft::detail::kernels::inline WEFT_RELEASE {
+namespace weft::detail::kernels { inline namespace WEFT_RELEASE {
 
 WEFT_COMPILE_REAL(Sum)
 WEFT_COMPILE_REAL(SquaredDeviation)
@@ -13,4 +13,4 @@ WEFT_COMPILE(Extreme<float, false>)
 WEFT_COMPILE(Extreme<double, true>)
 WEFT_COMPILE(Extreme<double, false>)
 
-}  // namespace weft::detail::kernels::inline WEFT_RELEASE
+}}  // namespace weft::detail::kernels::WEFT_RELEASE

@@ -2,7 +2,7 @@
 
 #include "entry.hpp"
 
-namespace weft::detail::kernels::inline WEFT_RELEASE {
+namespace weft::detail::kernels { inline namespace WEFT_RELEASE {
 
 #define WEFT_COMPILE_RULE(Rule)     \
   WEFT_COMPILE(Update<Rule, float>) \
@@ -13,4 +13,4 @@ WEFT_COMPILE_RULE(AdamUpdate)
 WEFT_COMPILE_RULE(RmspropUpdate)
 WEFT_COMPILE_RULE(AdagradUpdate)
 
-}  // namespace weft::detail::kernels::inline WEFT_RELEASE
+}}  // namespace weft::detail::kernels::WEFT_RELEASE

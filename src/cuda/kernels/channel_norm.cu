@@ -3,7 +3,7 @@
 #include "cuda/kernels/columns.cuh"
 #include "weft/kernels/normalization.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 namespace {
 
 // The mean is measured from the group's first element, so that a large one costs no digits when parts are joined.
@@ -35,16 +35,16 @@ __global__ void __launch_bounds__(block_threads)
     Vector<T, N> pivots{};
     Sums<W> sums[N] = {};
     W count = 0;
-    thread.template for_rows<4>(
-        [&](Index row) { return read<N>(kernel.input + thread.offset(row)); },
-        [&](Index, Vector<T, N> x) {
-          if (count == 0) pivots = x;
-          count += 1;
-          for_lanes<N>([&](int lane) {
-            const W deviation = x[lane] - pivots[lane];
-            sums[lane] = {sums[lane].first + deviation, ::fma(deviation, deviation, sums[lane].second)};
-          });
-        });
+    thread.template for_rows<4>([&](Index row) { return read<N>(kernel.input + thread.offset(row)); },
+                                [&](Index, Vector<T, N> x) {
+                                  if (count == 0) pivots = x;
+                                  count += 1;
+                                  for_lanes<N>([&](int lane) {
+                                    const W deviation = x[lane] - pivots[lane];
+                                    sums[lane] = {sums[lane].first + deviation,
+                                                  ::fma(deviation, deviation, sums[lane].second)};
+                                  });
+                                });
     const W share = 1 / count;
     for_lanes<N>([&](int lane) {
       if (count == 0) return;
@@ -298,13 +298,13 @@ Outcome run(const kernels::ChannelNormBackward<T>& kernel, Context& context) {
                 totals);
 }
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE
 
 #include "cuda/entry.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 WEFT_COMPILE_CUDA_FLOATING(kernels::ChannelNorm)
 WEFT_COMPILE_CUDA_FLOATING(kernels::ChannelNormBackward)
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

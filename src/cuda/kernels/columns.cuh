@@ -3,7 +3,7 @@
 
 #include "cuda/kernels/vector.cuh"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 // Rounding can leave a variance just below 0. A NaN stays.
 template <class W>
@@ -112,4 +112,4 @@ Outcome join_sums(const Joining<T>& plan, Context& context) {
   return launch(context, join_items<T>, team.grid(plan.outputs), plan, team);
 }
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

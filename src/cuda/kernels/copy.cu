@@ -4,7 +4,7 @@
 #include "cuda/kernels/walker.cuh"
 #include "weft/kernels/interleave.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 namespace {
 
 template <class To, class From, int N>
@@ -176,11 +176,11 @@ Outcome run(const kernels::Interleave<T>& kernel, Context& context) {
                 kernel.width / lanes);
 }
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE
 
 #include "cuda/entry.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 #define WEFT_ROW(To)                                 \
   WEFT_COMPILE_CUDA(kernels::Copy<To, float>)        \
@@ -202,4 +202,4 @@ WEFT_ROW(bool)
 
 WEFT_COMPILE_CUDA_ELEMENTS(kernels::Interleave)
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

@@ -3,7 +3,7 @@
 
 #include "cuda/kernels/vector.cuh"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 // e^x for a result that is kept as T. Two bytes are read in the time of about twenty instructions, so the 16-bit
 // floats take the hardware's approximation, whose error they cannot hold.
@@ -43,4 +43,4 @@ WEFT_DEVICE Exponentials<Wide<T>> sum_exponentials(const T* x, Index count, Inde
   return {highest_peak, team.sum(total * exponential<T>(peak - finite(highest_peak)))};
 }
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

@@ -4,7 +4,7 @@
 #include "weft/kernels/cpu/random.hpp"
 #include "weft/kernels/progression.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 namespace {
 
 // A thread takes one counter.
@@ -54,11 +54,11 @@ Outcome run(const kernels::FoldedPlaces<T>& kernel, Context& context) {
   return launch(context, write_places, thread_each(kernel.count), kernel);
 }
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE
 
 #include "cuda/entry.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 WEFT_COMPILE_CUDA_REAL(kernels::Draw)
 WEFT_COMPILE_CUDA(kernels::Draw<std::int64_t>)
@@ -66,4 +66,4 @@ WEFT_COMPILE_CUDA_REAL(kernels::Progression)
 WEFT_COMPILE_CUDA(kernels::Progression<std::int64_t>)
 WEFT_COMPILE_CUDA(kernels::FoldedPlaces<std::int64_t>)
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

@@ -10,7 +10,7 @@
 
 #define WEFT_DEVICE __device__ __forceinline__
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 inline constexpr int warp_threads = 32;
 inline constexpr int block_threads = 256;
@@ -194,4 +194,4 @@ struct Split {
   Index blocks() const { return tiles.value() * parts.value(); }
 };
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

@@ -6,7 +6,7 @@
 #include "cuda/kernels/pairs.cuh"
 #include "cuda/kernels/walker.cuh"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 namespace {
 
 using kernels::Lookup;
@@ -186,13 +186,13 @@ Outcome run(const kernels::Scatter<T>& kernel, Context& context) {
   return scatter_in_order(kernel, context);
 }
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE
 
 #include "cuda/entry.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 WEFT_COMPILE_CUDA_ELEMENTS(kernels::Gather)
 WEFT_COMPILE_CUDA_ELEMENTS(kernels::Scatter)
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

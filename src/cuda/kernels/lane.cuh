@@ -7,9 +7,9 @@
 #include "cuda/kernels/grid.cuh"
 #include "weft/kernels/cpu/math.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 template <class T>
 using Lane = kernels::Pack<T, 1>;
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

@@ -4,7 +4,7 @@
 #include "cuda/kernels/exponentials.cuh"
 #include "cuda/kernels/lane.cuh"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 namespace {
 
 // About as many as a GPU runs at once.
@@ -170,15 +170,15 @@ Outcome run(const kernels::CumulativeSum<T>& kernel, Context& context) {
   return launch(context, scan<T>, team.grid(plan.count), kernel, totals, plan);
 }
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE
 
 #include "cuda/entry.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 WEFT_COMPILE_CUDA_FLOATING(kernels::Softmax)
 WEFT_COMPILE_CUDA_FLOATING(kernels::SoftmaxBackward)
 WEFT_COMPILE_CUDA_REAL(kernels::CumulativeSum)
 WEFT_COMPILE_CUDA_INTEGERS(kernels::CumulativeSum)
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

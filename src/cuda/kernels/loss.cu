@@ -3,7 +3,7 @@
 
 #include "cuda/kernels/exponentials.cuh"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 namespace {
 
 // The class of a team's row, or -1 if the row does not count.
@@ -175,14 +175,14 @@ Outcome run(const kernels::CheckProbabilities<T>& kernel, Context& context) {
   return launch(context, check_probabilities<T>, thread_each(kernel.count), kernel, context.faults);
 }
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE
 
 #include "cuda/entry.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 WEFT_COMPILE_CUDA_FLOATING(kernels::ClassLoss)
 WEFT_COMPILE_CUDA_FLOATING(kernels::ClassLossBackward)
 WEFT_COMPILE_CUDA_REAL(kernels::CheckProbabilities)
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

@@ -8,7 +8,7 @@
 #include "cuda/kernels/walker.cuh"
 #include "weft/kernels/map.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 using Chunk = Vector<std::uint32_t, 4>;
 
@@ -239,4 +239,4 @@ Outcome run(const kernels::Map<F, T>& kernel, Context& context) {
   }
 }
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

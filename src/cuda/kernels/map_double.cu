@@ -4,9 +4,9 @@
 
 #include "cuda/entry.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 #define WEFT_ROW(F) WEFT_COMPILE_CUDA(kernels::Map<kernels::F, double>)
 WEFT_FUNCTORS(WEFT_ROW)
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

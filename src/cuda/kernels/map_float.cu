@@ -4,7 +4,7 @@
 
 #include "cuda/entry.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 #define WEFT_ROW(F)                                    \
   WEFT_COMPILE_CUDA(kernels::Map<kernels::F, float>)   \
@@ -12,4 +12,4 @@ namespace weft::detail::gpu::inline WEFT_RELEASE {
   WEFT_COMPILE_CUDA(kernels::Map<kernels::F, bfloat16>)
 WEFT_FUNCTORS(WEFT_ROW)
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

@@ -3,11 +3,14 @@
 
 #include "cuda/kernels/lane.cuh"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
-#define WEFT_FROM_CUDA(function) \
-  template <class T>             \
-  requires is_real<T> WEFT_DEVICE Pack<T, 1> function(Pack<T, 1> x) { return ::function(x.raw); }
+#define WEFT_FROM_CUDA(function)                  \
+  template <class T>                              \
+    requires is_real<T>                           \
+  WEFT_DEVICE Pack<T, 1> function(Pack<T, 1> x) { \
+    return ::function(x.raw);                     \
+  }
 
 WEFT_FROM_CUDA(exp)
 WEFT_FROM_CUDA(expm1)
@@ -27,4 +30,4 @@ WEFT_FROM_CUDA(cos)
 // The quick division is within 2 units in the last place, and gives 0 where the result would be subnormal.
 WEFT_DEVICE Pack<float, 1> sigmoid(Pack<float, 1> x) { return __fdividef(1, 1 + expf(-x.raw)); }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

@@ -2,7 +2,7 @@
 
 #include <cub/device/device_radix_sort.cuh>
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 Outcome Pairs::sort(int bits, Context& context) {
   if (count <= 1 || bits == 0) return {};
@@ -24,4 +24,4 @@ Outcome Pairs::sort(int bits, Context& context) {
   return {};
 }
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

@@ -3,7 +3,7 @@
 
 #include "cuda/context.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 // Lies in scratch memory of `bytes(count)`.
 struct Pairs {
@@ -26,4 +26,4 @@ struct Pairs {
   Outcome sort(int bits, Context& context);
 };
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

@@ -3,7 +3,7 @@
 
 #include "cuda/kernels/vector.cuh"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 struct Pixel {
   Index image;
@@ -38,4 +38,4 @@ struct Span {
   Index end;
 };
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

@@ -7,7 +7,7 @@
 #include "weft/kernels/cpu/pooling_rules.hpp"
 #include "weft/kernels/reduction.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 extern template Outcome run_compiled(const kernels::Sum<float>&, Context&);
 extern template Outcome run_compiled(const kernels::Sum<double>&, Context&);
@@ -211,11 +211,11 @@ Outcome run(const kernels::LinearPool<T, By, Transposed>& kernel, Context& conte
   });
 }
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE
 
 #include "cuda/entry.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 WEFT_COMPILE_CUDA_FLOATING(kernels::MaxPool)
 
@@ -229,4 +229,4 @@ WEFT_ROW(double)
 WEFT_ROW(float16)
 WEFT_ROW(bfloat16)
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

@@ -6,7 +6,7 @@
 #include "cuda/kernels/walker.cuh"
 #include "weft/kernels/cpu/reduction_rules.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 namespace {
 
 template <class Rule, class In, class Out>
@@ -158,11 +158,11 @@ Outcome run(const kernels::FirstMatch<T>& kernel, Context& context) {
   return run_reduction<kernels::MatchRule<T>>(kernel.x, kernel.wanted, kernel.out, kernel.over, 1, context);
 }
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE
 
 #include "cuda/entry.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 WEFT_COMPILE_CUDA_ELEMENTS(kernels::Sum)
 WEFT_COMPILE_CUDA_REAL(kernels::SquaredDeviation)
@@ -180,4 +180,4 @@ WEFT_ROW(std::int32_t)
 WEFT_ROW(std::uint8_t)
 WEFT_ROW(bool)
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

@@ -2,7 +2,7 @@
 #include "cuda/kernels/columns.cuh"
 #include "weft/kernels/normalization.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 namespace {
 
 template <class T, int N>
@@ -144,13 +144,13 @@ Outcome run(const kernels::RowNormBackward<T>& kernel, Context& context) {
                 kernel, team);
 }
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE
 
 #include "cuda/entry.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 WEFT_COMPILE_CUDA_FLOATING(kernels::RowNorm)
 WEFT_COMPILE_CUDA_FLOATING(kernels::RowNormBackward)
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

@@ -4,7 +4,7 @@
 
 #include "cuda/kernels/grid.cuh"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 namespace {
 
 template <class T>
@@ -77,13 +77,13 @@ Outcome run(const kernels::Multinomial<T>& kernel, Context& context) {
   return launch(context, sample_rows<T>, {kernel.rows, team.size()}, kernel, trees.as<T>(), team, context.faults);
 }
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE
 
 #include "cuda/entry.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 WEFT_COMPILE_CUDA_REAL(kernels::Bernoulli)
 WEFT_COMPILE_CUDA_REAL(kernels::Multinomial)
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

@@ -4,7 +4,7 @@
 #include "cuda/kernels/pairs.cuh"
 #include "cuda/kernels/walker.cuh"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 namespace {
 
 // Elements are numbered line by line. With `by_line`, the line's number stands above a key of 32 bits.
@@ -58,11 +58,11 @@ Outcome run(const kernels::Sort<T>& kernel, Context& context) {
                 lines, kernel.kept, kernel.size, pairs.numbers);
 }
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE
 
 #include "cuda/entry.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 WEFT_COMPILE_CUDA_REAL(kernels::Sort)
 WEFT_COMPILE_CUDA(kernels::Sort<std::int64_t>)
@@ -70,4 +70,4 @@ WEFT_COMPILE_CUDA(kernels::Sort<std::int32_t>)
 WEFT_COMPILE_CUDA(kernels::Sort<std::uint8_t>)
 WEFT_COMPILE_CUDA(kernels::Sort<bool>)
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

@@ -4,7 +4,7 @@
 #include "cuda/kernels/math.cuh"
 #include "cuda/kernels/vector.cuh"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 namespace {
 
 template <int Batch>
@@ -86,11 +86,11 @@ Outcome run(const kernels::Update<Rule, T, Batch>& kernel, Context& context) {
                 context.faults.flag);
 }
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE
 
 #include "cuda/entry.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 #define WEFT_ROW(Rule)                                     \
   WEFT_COMPILE_CUDA(kernels::Update<kernels::Rule, float>) \
@@ -100,4 +100,4 @@ WEFT_ROW(AdamUpdate)
 WEFT_ROW(RmspropUpdate)
 WEFT_ROW(AdagradUpdate)
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

@@ -4,7 +4,7 @@
 
 #include "cuda/kernels/pixels.cuh"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 namespace {
 
 // Entry i of an axis holds the samples of its output i, and the sources of its target i.
@@ -108,12 +108,12 @@ Outcome run(const kernels::Interpolate<T>& kernel, Context& context) {
                 kernel.source, kernel.target, kernel.pitch, depth, height, width, pixels);
 }
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE
 
 #include "cuda/entry.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 WEFT_COMPILE_CUDA_REAL(kernels::Interpolate)
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

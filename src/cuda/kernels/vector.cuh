@@ -3,7 +3,7 @@
 
 #include "cuda/kernels/grid.cuh"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 // The widest access that a thread can make is 16 bytes.
 template <class T>
@@ -157,4 +157,4 @@ constexpr Element element_of() {
   }
 }
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

@@ -4,7 +4,7 @@
 #include "cuda/kernels/vector.cuh"
 #include "weft/kernels/walk.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 // Its axes are listed from the fastest.
 template <int Operands>
@@ -88,4 +88,4 @@ struct Walker {
   }
 };
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

@@ -5,7 +5,7 @@
 #include "cuda/libraries/product.hpp"
 #include "weft/core/philox.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 namespace {
 
@@ -288,13 +288,13 @@ Outcome run(const AttentionGradient<T>& kernel, Context& context) {
   return for_value.finish();
 }
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE
 
 #include "cuda/entry.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 WEFT_COMPILE_CUDA_FLOATING(kernels::Attention)
 WEFT_COMPILE_CUDA_FLOATING(kernels::AttentionGradient)
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

@@ -4,7 +4,7 @@
 
 #include "cuda/libraries/strided.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 static_assert(AttentionGraph::slots <= CudnnGraph::most_slots);
 
@@ -99,4 +99,4 @@ GraphRequest AttentionGraph::describe() const {
   return request;
 }
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

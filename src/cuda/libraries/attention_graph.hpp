@@ -3,7 +3,7 @@
 
 #include "cuda/libraries/cudnn.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 struct AttentionGraph {
   enum Slot {
@@ -37,4 +37,4 @@ struct AttentionGraph {
   GraphRequest describe() const;
 };
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

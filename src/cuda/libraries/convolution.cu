@@ -6,7 +6,7 @@
 #include "weft/kernels/map.hpp"
 #include "weft/kernels/reduction.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 #define WEFT_ROW(T) WEFT_BORROW(Sum<T>) WEFT_BORROW(Map<kernels::Add, T>)
 WEFT_ROW(float)
@@ -223,14 +223,14 @@ Outcome run(const kernels::ConvolutionWeightGradient<T>& kernel, Context& contex
   return run_compiled(kernels::Sum<T>{kernel.output, kernel.bias, over, 1}, context);
 }
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE
 
 #include "cuda/entry.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 WEFT_COMPILE_CUDA_FLOATING(kernels::Convolution)
 WEFT_COMPILE_CUDA_FLOATING(kernels::ConvolutionInputGradient)
 WEFT_COMPILE_CUDA_FLOATING(kernels::ConvolutionWeightGradient)
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

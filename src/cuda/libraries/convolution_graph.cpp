@@ -1,6 +1,6 @@
 #include "cuda/libraries/convolution_graph.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 using kernels::ConvolutionAxis;
 using kernels::ConvolutionShape;
@@ -127,4 +127,4 @@ GraphRequest ConvolutionGraph::describe(bool deterministic, bool tf32, double le
   return request;
 }
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

@@ -6,7 +6,7 @@
 #include "cuda/libraries/cudnn.hpp"
 #include "weft/kernels/convolution.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 // The three arrays of a convolution. Each pass computes one of them from the other two.
 enum class ConvolutionRole { input, weight, output };
@@ -37,4 +37,4 @@ struct ConvolutionGraph {
   GraphRequest describe(bool deterministic, bool tf32, double least_timed_work) const;
 };
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

@@ -8,7 +8,7 @@
 
 #include "cuda/libraries/plan_cache.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 namespace {
 
@@ -161,4 +161,4 @@ Outcome run_on_cublaslt(Context& context, const BlasProduct& job) {
   return counted(context, LibraryJob::product, context.attachment<CublasLt>().run(context, job));
 }
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

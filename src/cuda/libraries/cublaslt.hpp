@@ -5,7 +5,7 @@
 
 #include "cuda/libraries/product_plan.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 template <class T>
 inline constexpr cudaDataType cuda_type = std::is_same_v<T, float>     ? CUDA_R_32F
@@ -27,4 +27,4 @@ struct BlasProduct {
 // It may be declined.
 Outcome run_on_cublaslt(Context& context, const BlasProduct& job);
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

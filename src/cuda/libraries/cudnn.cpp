@@ -2,7 +2,7 @@
 
 #include <optional>
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 namespace {
 
@@ -139,4 +139,4 @@ Outcome run_graph(Context& context, LibraryJob job, PlanKey key, const void* con
   return counted(context, job, context.attachment<Cudnn>().run(context, key, pointers, describe));
 }
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

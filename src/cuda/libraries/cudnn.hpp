@@ -5,7 +5,7 @@
 #include "cuda/libraries/library.hpp"
 #include "cuda/libraries/plan_cache.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 struct GraphRequest {
   CudnnGraph graph;
@@ -18,4 +18,4 @@ struct GraphRequest {
 Outcome run_graph(Context& context, LibraryJob job, PlanKey key, const void* const* pointers,
                   const std::function<GraphRequest()>& describe);
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

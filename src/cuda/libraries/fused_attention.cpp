@@ -2,7 +2,7 @@
 
 #include "cuda/libraries/attention_graph.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 namespace {
 
@@ -131,4 +131,4 @@ template Outcome attend_fused(Context&, const kernels::Attention<bfloat16>&);
 template Outcome attend_fused(Context&, const kernels::AttentionGradient<float16>&);
 template Outcome attend_fused(Context&, const kernels::AttentionGradient<bfloat16>&);
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

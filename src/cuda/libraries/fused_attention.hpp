@@ -8,7 +8,7 @@
 #include "cuda/libraries/strided.hpp"
 #include "weft/kernels/attention.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 template <class T>
 Strided<T> head_matrices(const kernels::Heads<T>& heads, const Extents& batch, Index rows, Index columns) {
@@ -22,4 +22,4 @@ Outcome attend_fused(Context& context, const kernels::Attention<T>& kernel);
 template <class T>
 Outcome attend_fused(Context& context, const kernels::AttentionGradient<T>& kernel);
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

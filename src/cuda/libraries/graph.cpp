@@ -2,7 +2,7 @@
 
 #include "cuda/libraries/strided.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 static_assert(sizeof(Index) == sizeof(std::int64_t));
 
@@ -208,4 +208,4 @@ cudnnStatus_t CudnnGraph::execute(cudnnHandle_t handle, const GraphPlan& plan, c
   return pack.ok() ? cudnnBackendExecute(handle, plan.plan.raw(), pack.raw()) : pack.status();
 }
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

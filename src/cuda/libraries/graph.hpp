@@ -10,7 +10,7 @@
 #include "weft/core/dtype.hpp"
 #include "weft/core/layout.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 template <class T>
 inline constexpr cudnnDataType_t cudnn_type = std::is_same_v<T, float>     ? CUDNN_DATA_FLOAT
@@ -121,4 +121,4 @@ class CudnnGraph {
   std::vector<std::int64_t> ids_;  // of the slots in use: each is its slot plus 1
 };
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

@@ -4,7 +4,7 @@
 #include "cuda/context.hpp"
 #include "weft/core/dtype.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 // A library has no plan for some calls. It has then written nothing, and the caller goes another way.
 inline constexpr Outcome declined{ErrorCode::unsupported};
@@ -48,4 +48,4 @@ inline Outcome counted(Context& context, LibraryJob job, const Outcome& outcome)
   return outcome;
 }
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

@@ -7,7 +7,7 @@
 
 #include "weft/core/extents.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 class PlanKey {
  public:
@@ -51,4 +51,4 @@ inline int alignment_of(const void* pointer, int most) {
   return static_cast<int>(bits & (~bits + 1));
 }
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

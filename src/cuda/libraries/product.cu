@@ -3,7 +3,7 @@
 #include "cuda/libraries/product.hpp"
 #include "weft/kernels/matmul.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 namespace {
 
@@ -197,15 +197,15 @@ Outcome run(const kernels::Matmul<T>& kernel, Context& context) {
                              .bias = kernel.bias});
 }
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE
 
 #include "cuda/entry.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 WEFT_COMPILE_CUDA_FLOATING(kernels::Matmul)
 WEFT_COMPILE_CUDA(kernels::Matmul<std::int64_t>)
 WEFT_COMPILE_CUDA(kernels::Matmul<std::int32_t>)
 WEFT_COMPILE_CUDA(kernels::Matmul<std::uint8_t>)
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

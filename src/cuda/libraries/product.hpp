@@ -3,7 +3,7 @@
 
 #include "cuda/libraries/strided.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 // c = scale * a x b + bias, added to c if it `accumulates`. The result has the operands' type, or is their Wide.
 template <class T, class Result = T>
@@ -19,4 +19,4 @@ struct Product {
 template <class T, class Result>
 Outcome multiply(Context& context, const Product<T, Result>& job);
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

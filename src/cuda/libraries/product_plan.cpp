@@ -3,7 +3,7 @@
 #include "cuda/libraries/plan_cache.hpp"
 #include "cuda/libraries/strided.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 namespace {
 
@@ -73,4 +73,4 @@ ProductPlan plan_product(const ProductOperand (&operands)[3], bool on_tensor_cor
   return plan;
 }
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

@@ -6,7 +6,7 @@
 #include "cuda/libraries/library.hpp"
 #include "weft/core/layout.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 // Weft's own kernel gives a block a square of the result, and takes the inner axis in rounds.
 inline constexpr int plain_side = 16;
@@ -34,4 +34,4 @@ struct ProductPlan {
 // a, b and c have the same batch, and c has elements.
 ProductPlan plan_product(const ProductOperand (&operands)[3], bool on_tensor_cores, const LibraryLimits& limits);
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

@@ -5,7 +5,7 @@
 #include "cuda/libraries/product.hpp"
 #include "weft/kernels/recurrent.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 namespace {
 
@@ -259,13 +259,13 @@ Outcome run(const RecurrenceGradient<T>& kernel, Context& context) {
   return {};
 }
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE
 
 #include "cuda/entry.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 WEFT_COMPILE_CUDA_REAL(kernels::Recurrence)
 WEFT_COMPILE_CUDA_REAL(kernels::RecurrenceGradient)
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

@@ -6,7 +6,7 @@
 #include "cuda/context.hpp"
 #include "weft/kernels/copy.hpp"
 
-namespace weft::detail::gpu::inline WEFT_RELEASE {
+namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 // Declares a kernel of another file, so that entry.hpp does not look for its body in this one.
 #define WEFT_BORROW(...) extern template Outcome run_compiled(const kernels::__VA_ARGS__&, Context&);
@@ -124,4 +124,4 @@ class Staged {
   Strided<T> seen_;
 };
 
-}  // namespace weft::detail::gpu::inline WEFT_RELEASE
+}}  // namespace weft::detail::gpu::WEFT_RELEASE

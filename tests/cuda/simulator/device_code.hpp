@@ -58,8 +58,7 @@ cudaError_t launch_listed(void (*kernel)(Parameters...), dim3 grid, dim3 block, 
   const cudaLaunchConfig_t config{grid, block, shared_bytes, stream, nullptr, 0};
   return [&]<std::size_t... I>(std::index_sequence<I...>) {
     return launch(&config, kernel, *static_cast<Parameters*>(arguments[I])...);
-  }
-  (std::index_sequence_for<Parameters...>{});
+  }(std::index_sequence_for<Parameters...>{});
 }
 
 template <class T>

@@ -58,7 +58,7 @@ void on_bad_address(int /*signal*/, siginfo_t* info, void* /*context*/) {
 }
 
 void watch_signals() {
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_flags = SA_SIGINFO;
   action.sa_sigaction = on_bad_address;
   sigaction(SIGSEGV, &action, nullptr);

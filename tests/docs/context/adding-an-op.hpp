@@ -1,7 +1,7 @@
 // The two parts of the page's op that it does not show.
 #pragma once
 
-namespace weft::detail::kernels::inline WEFT_RELEASE {
+namespace weft::detail::kernels { inline namespace WEFT_RELEASE {
 
 template <class T>
 struct ScaleRows {
@@ -17,10 +17,10 @@ struct ScaleRows {
   void buffers(BufferVisitor& visit) const;
 };
 
-}  // namespace weft::detail::kernels::inline WEFT_RELEASE
+}}  // namespace weft::detail::kernels::WEFT_RELEASE
 
-namespace weft::detail::inline WEFT_CONFIG {
+namespace weft::detail { inline namespace WEFT_CONFIG {
 
 constexpr Verdict scale_rows_rule(const Extents& x, const Extents& /*scales*/) { return x; }
 
-}  // namespace weft::detail::inline WEFT_CONFIG
+}}  // namespace weft::detail::WEFT_CONFIG

@@ -9,7 +9,7 @@
 #include "weft/kernels/cpu/product.hpp"
 #include "weft/kernels/cpu/scratch.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 // What both passes do to one block of one head.
 template <class T>
@@ -431,4 +431,4 @@ void run(const AttentionGradient<T>& kernel, Context& context) {
                  });
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

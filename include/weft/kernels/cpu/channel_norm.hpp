@@ -4,7 +4,7 @@
 
 #include "weft/kernels/cpu/norm_loops.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 namespace norm {
 
@@ -364,4 +364,4 @@ void run(const ChannelNormBackward<T>& kernel, Context& context) {
       });
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

@@ -3,7 +3,7 @@
 
 #include "weft/kernels/cpu/tile.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 // `multiply_block` for a depthwise convolution, in which column j of B meets only channel j of A:
 // c[c_rows[i] + j] = start + the sum over d of a[a_rows[i] + a_depths[d] + j] * b(d, j). B's rows are contiguous.
@@ -149,4 +149,4 @@ struct Slices {
   }
 };
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

@@ -6,7 +6,7 @@
 #include "weft/kernels/cpu/parallel.hpp"
 #include "weft/kernels/cpu/winograd.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 // Runs a correlation. A task takes a box of positions and a slice of the channels.
 template <class T>
@@ -292,4 +292,4 @@ void run(const ConvolutionInputGradient<T>& kernel, Context& context) {
   }
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

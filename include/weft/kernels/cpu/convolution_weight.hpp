@@ -8,7 +8,7 @@
 #include "weft/kernels/cpu/weight_sums.hpp"
 #include "weft/kernels/cpu/winograd_weight.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 // The step between a box's positions where it is the same throughout, else -1.
 WEFT_INLINE Index even_step(const Four& box, const Index* steps) {
@@ -243,4 +243,4 @@ void run(const ConvolutionWeightGradient<T>& kernel, Context& context) {
   sum_weight_gradient(kernel, context);
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

@@ -5,7 +5,7 @@
 #include "weft/kernels/cpu/parallel.hpp"
 #include "weft/kernels/cpu/walk.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 template <class To, class From>
 WEFT_INLINE void copy_run(To* __restrict to, Index to_step, const From* __restrict from, Index from_step,
@@ -78,4 +78,4 @@ void run(const Copy<To, From>& kernel, Context& context) {
   });
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

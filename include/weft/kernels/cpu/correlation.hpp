@@ -4,7 +4,7 @@
 #include "weft/kernels/cpu/fusion.hpp"
 #include "weft/kernels/cpu/patches.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 // The weights of each group as a matrix [patch, columns].
 template <class T>
@@ -105,4 +105,4 @@ Panels<T> pack_filter(const Correlation<T>& job, const Index* filter_rows, Index
   return packed_panels<T>(to, rows.count, job.channels.columns);
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

@@ -5,7 +5,7 @@
 #include "weft/kernels/cpu/tile.hpp"
 #include "weft/kernels/fusion.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 WEFT_INLINE Fusion* fusion_of([[maybe_unused]] const Context& context) {
 #ifdef WEFT_FREESTANDING
@@ -104,4 +104,4 @@ class PackedWeights {
   T* data_;
 };
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

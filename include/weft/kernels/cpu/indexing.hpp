@@ -3,7 +3,7 @@
 #include "weft/kernels/cpu/copy.hpp"
 #include "weft/kernels/indexing.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 // False after reporting the first index that is out of range.
 WEFT_NOINLINE inline bool check_lookup(const Lookup& lookup, Context& context) {
@@ -140,4 +140,4 @@ void run(const Scatter<T>& kernel, Context& context) {
   scatter_elements(kernel, context, team, split);
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

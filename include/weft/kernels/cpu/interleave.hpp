@@ -3,7 +3,7 @@
 #include "weft/kernels/cpu/copy.hpp"
 #include "weft/kernels/interleave.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 template <class T>
 void run(const Interleave<T>& kernel, Context& context) {
@@ -21,4 +21,4 @@ void run(const Interleave<T>& kernel, Context& context) {
   });
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

@@ -37,7 +37,7 @@
 #define WEFT_ISA WEFT_ISA_NAME(WEFT_CONFIG, vector, WEFT_VECTOR_BYTES, WEFT_HAS_FMA)
 #endif
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 inline constexpr int vector_bytes = WEFT_VECTOR_BYTES;
 
@@ -47,4 +47,4 @@ inline constexpr int vector_registers = 32;
 inline constexpr int vector_registers = 16;
 #endif
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

@@ -5,7 +5,7 @@
 #include "weft/kernels/cpu/parallel.hpp"
 #include "weft/kernels/lines.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 // A long line is summed in blocks of this many vectors, which keeps its error small.
 inline constexpr Index vectors_in_block = 256;
@@ -227,4 +227,4 @@ void run(const CumulativeSum<T>& kernel, Context& context) {
   });
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

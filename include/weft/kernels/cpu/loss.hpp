@@ -5,7 +5,7 @@
 #include "weft/kernels/cpu/scratch.hpp"
 #include "weft/kernels/loss.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 // The sum of `term(at, count)` over [0, size).
 template <class T, class Term>
@@ -143,4 +143,4 @@ void run(const CheckProbabilities<T>& kernel, Context& context) {
   if (outside != 0) context.fault = {ErrorCode::invalid_argument, 0, 0};
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

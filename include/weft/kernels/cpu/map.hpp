@@ -9,7 +9,7 @@
 #include "weft/kernels/cpu/math.hpp"
 #include "weft/kernels/map.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 // An input whose mask is 0 is one vector that repeats. The others have all bits set.
 template <class C>
@@ -195,4 +195,4 @@ void run(const Map<F, T>& kernel, Context& context) {
   run_map<C, T, std::conditional_t<has_condition<F>, bool, T>, MapResult<F, T>>(kernel.plan, loop, context);
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

@@ -7,7 +7,7 @@
 #include "weft/kernels/cpu/scratch.hpp"
 #include "weft/kernels/matmul.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 // The product at one index of the batch.
 template <class T>
@@ -207,4 +207,4 @@ void run(const Matmul<T>& kernel, Context& context) {
   });
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

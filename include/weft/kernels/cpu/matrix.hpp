@@ -5,7 +5,7 @@
 
 #include "weft/kernels/cpu/simd.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 // Element (i, j) is data[i * row + j * column].
 template <class T>
@@ -139,4 +139,4 @@ WEFT_INLINE constexpr Index spread_pitch(Index count) {
   return !freestanding && count % (2 * line) == 0 ? count + line : count;
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

@@ -9,7 +9,7 @@
 #include "weft/kernels/cpu/math/basic.hpp"
 #include "weft/kernels/cpu/parallel.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 template <class T>
 WEFT_INLINE bool needs_mending(T x) {
@@ -191,4 +191,4 @@ WEFT_NOINLINE void mend_weights(const ConvolutionWeightGradient<T>& kernel, Inde
   });
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

@@ -8,8 +8,7 @@
 #include "weft/kernels/cpu/simd.hpp"
 #include "weft/kernels/normalization.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
-namespace norm {
+namespace weft::detail::kernels { inline namespace WEFT_ISA { namespace norm {
 
 template <int Rows>
 struct Strip {};
@@ -69,5 +68,4 @@ void join_partials(T* weight_gradient, T* bias_gradient, Index width, const T* p
   }
 }
 
-}  // namespace norm
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}}  // namespace weft::detail::kernels::WEFT_ISA::norm

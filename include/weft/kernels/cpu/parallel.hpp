@@ -4,7 +4,7 @@
 #include "weft/kernels/context.hpp"
 #include "weft/kernels/cpu/isa.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 // The threads that a kernel may use. Scratch memory for each is indexed by the `worker` that a task is given.
 struct Team {
@@ -126,4 +126,4 @@ WEFT_INLINE void report_bad_index(Context& context, std::int64_t value, std::int
   context.fault = {ErrorCode::out_of_range, value, bound};
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

@@ -7,7 +7,7 @@
 #include "weft/kernels/cpu/channels.hpp"
 #include "weft/kernels/cpu/product.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 struct Four {
   Index values[4];
@@ -223,4 +223,4 @@ class Patches {
 template <class T>
 inline constexpr Index window_room = (freestanding ? 2 : 192) * 1024 / static_cast<Index>(sizeof(T));
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

@@ -5,7 +5,7 @@
 #include "weft/kernels/cpu/parallel.hpp"
 #include "weft/kernels/cpu/pooling_rules.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 namespace pool {
 
@@ -221,4 +221,4 @@ void run(const LinearPool<T, By, Transposed>& kernel, Context& context) {
   }
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

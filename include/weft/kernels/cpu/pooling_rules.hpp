@@ -4,7 +4,7 @@
 #include "weft/kernels/cpu/simd.hpp"
 #include "weft/kernels/pooling.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA::pool {
+namespace weft::detail::kernels { inline namespace WEFT_ISA { namespace pool {
 
 template <class T>
 using Taps = Pack<SameSize<T>, lanes<T>>;
@@ -143,4 +143,4 @@ struct Linear<T, PoolBy::average> {
   WEFT_INLINE static Pack<T> share(Pack<T> gift, Index /*tap*/) { return gift; }
 };
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA::pool
+}}}  // namespace weft::detail::kernels::WEFT_ISA::pool

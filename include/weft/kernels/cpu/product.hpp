@@ -13,7 +13,7 @@
 
 #include "weft/kernels/cpu/tile.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 // c = a x b + start. The start is what c holds if `accumulate`, else the bias, or 0 where that is null.
 template <class T>
@@ -240,7 +240,7 @@ WEFT_NOINLINE void multiply_shallow(const Product<T>& shared) {
 // `workspace` may be null where b is packed, or has contiguous rows of whole vectors within one panel.
 template <class T>
 WEFT_NOINLINE void multiply(const Product<T>& product, T* workspace = nullptr) {
-  if constexpr (narrow_columns < T >> 1 && !freestanding) {
+  if constexpr (!freestanding && 1 < narrow_columns<T>) {
     if (is_narrow(product))
       return product.n == 1 ? multiply_narrow<T, 1>(product) : multiply_narrow<T, narrow_columns<T>>(product);
     // It passes over C once for each vector of columns, so C must stay in the first cache.
@@ -336,4 +336,4 @@ WEFT_INLINE constexpr Index work_of(Index a, Index b) {
   return b > 0 && a > highest<Index> / b ? highest<Index> : a * b;
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

@@ -4,7 +4,7 @@
 #include "weft/kernels/cpu/simd.hpp"
 #include "weft/kernels/progression.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 template <class T>
 void run(const Progression<T>& kernel, Context& context) {
@@ -19,4 +19,4 @@ void run(const FoldedPlaces<T>& kernel, Context& /*context*/) {
   for (Index i = 0; i < kernel.count; ++i) kernel.out[i] = kernel.at(i);
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

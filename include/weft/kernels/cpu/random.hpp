@@ -4,7 +4,7 @@
 #include "weft/kernels/cpu/parallel.hpp"
 #include "weft/kernels/random.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 // The values of a few counters in a row, side by side so that the arithmetic is on vectors.
 template <class T>
@@ -99,4 +99,4 @@ void run(const Draw<T>& kernel, Context& context) {
   });
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

@@ -9,7 +9,7 @@
 #include "weft/kernels/cpu/scratch.hpp"
 #include "weft/kernels/recurrent.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 // One row of one step, as the forward pass writes it and the backward pass reads it.
 template <class T>
@@ -248,4 +248,4 @@ void run(const RecurrenceGradient<T>& kernel, Context& context) {
   for_each_strand<T>(context, sequence, {kernel.weight, hidden, 1}, width, hidden, packs, strand);
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

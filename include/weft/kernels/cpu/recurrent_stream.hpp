@@ -8,7 +8,7 @@
 #include "weft/kernels/cpu/product.hpp"
 #include "weft/kernels/recurrent.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA::stream {
+namespace weft::detail::kernels { inline namespace WEFT_ISA { namespace stream {
 
 template <class T>
 inline constexpr bool is_built = lanes<T> != 1 && !freestanding;
@@ -315,7 +315,7 @@ template <class T, int Gates, int Vectors = (Gates > 1 ? most_held_vectors<T> : 
 WEFT_INLINE auto row_runner(const Tiling<T>& tiling) {
   if constexpr (Vectors > 0) {
     if (tiling.vectors != Vectors) return row_runner<T, Gates, Vectors - 1>(tiling);
-    if (tiling.shares) return run_row<T, Gates, Vectors, Gates == 3>;
+    if (tiling.shares) return run_row < T, Gates, Vectors, Gates == 3 > ;
   }
   return run_row<T, Gates, Vectors>;
 }
@@ -340,4 +340,4 @@ void run(const Recurrence<T>& kernel, Context& context) {
   });
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA::stream
+}}}  // namespace weft::detail::kernels::WEFT_ISA::stream

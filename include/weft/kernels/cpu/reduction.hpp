@@ -10,7 +10,7 @@
 #include "weft/kernels/cpu/scratch.hpp"
 #include "weft/kernels/reduction.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 template <class Rule>
 class Reducer {
@@ -240,4 +240,4 @@ void run(const FirstMatch<T>& kernel, Context& context) {
   Reducer<MatchRule<T>>(kernel.x, kernel.wanted, kernel.out, kernel.over, 1).reduce(context);
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

@@ -3,7 +3,7 @@
 
 #include "weft/kernels/cpu/math/basic.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 // A rule has an `identity`, makes a `term` of each element, and can `join` two terms. These are its defaults.
 template <class T>
@@ -85,4 +85,4 @@ struct MatchRule : ExtremeRule<std::int64_t, false> {
   }
 };
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

@@ -4,7 +4,7 @@
 
 #include "weft/kernels/cpu/tile.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 // The elements of a cache line.
 template <class T>
@@ -100,4 +100,4 @@ WEFT_INLINE void multiply_regular(const RegularBlock<T>& block) {
   }
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

@@ -3,7 +3,7 @@
 
 #include "weft/kernels/cpu/norm_loops.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 namespace norm {
 
@@ -181,4 +181,4 @@ void run(const RowNormBackward<T>& kernel, Context& context) {
   norm::join_partials(kernel.weight_gradient, kernel.bias_gradient, width, partials.data(), blocks);
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

@@ -4,7 +4,7 @@
 #include "weft/kernels/cpu/scratch.hpp"
 #include "weft/kernels/sampling.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 template <class T>
 void run(const Bernoulli<T>& kernel, Context& context) {
@@ -59,4 +59,4 @@ void run(const Multinomial<T>& kernel, Context& context) {
   });
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

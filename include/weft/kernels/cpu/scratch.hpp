@@ -4,7 +4,7 @@
 #include "weft/kernels/context.hpp"
 #include "weft/kernels/cpu/isa.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 // `count` uninitialized elements for each of `copies` workers. Make it on the caller's thread, before anything
 // is written, and return from the kernel if it is false: the launch then reports the lack of memory.
@@ -42,4 +42,4 @@ class Scratch {
   bool failed_ = false;
 };
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

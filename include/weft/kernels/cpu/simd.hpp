@@ -6,7 +6,7 @@
 #include "weft/core/intrinsics.hpp"
 #include "weft/kernels/cpu/strict.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 template <class T>
 inline constexpr int lanes = (is_real<T> && vector_bytes > 0) ? vector_bytes / static_cast<int>(sizeof(T)) : 1;
@@ -333,4 +333,4 @@ WEFT_INLINE void store(T* to, Pack<T> pack, Count count) {
   }
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

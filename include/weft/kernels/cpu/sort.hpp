@@ -6,7 +6,7 @@
 #include "weft/kernels/cpu/walk.hpp"
 #include "weft/kernels/sort.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 template <class Key>
 struct Keyed {
@@ -86,4 +86,4 @@ void run(const Sort<T>& kernel, Context& context) {
   });
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

@@ -20,7 +20,7 @@
 #define WEFT_IN_ORDER
 #endif
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 inline constexpr bool guards_clang = WEFT_GUARDS_CLANG;
 
@@ -81,4 +81,4 @@ WEFT_INLINE void hide([[maybe_unused]] Raw& raw) {
 #endif
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

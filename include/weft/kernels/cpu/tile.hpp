@@ -7,13 +7,13 @@
 
 #include "weft/kernels/cpu/matrix.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 template <class T>
 inline constexpr int panel_vectors = lanes<T> == 1 || vector_registers == 32 ? 4 : 2;
 
 template <class T>
-inline constexpr Index panel_width = panel_vectors<T>* lanes<T>;
+inline constexpr Index panel_width = panel_vectors<T> * lanes<T>;
 
 // The most depth that is summed in registers before it is added to C.
 inline constexpr Index most_depth = freestanding ? 32 : vector_bytes == 64 ? 144 : 288;
@@ -343,4 +343,4 @@ WEFT_NOINLINE void multiply_block(const Block<T>& whole, T* workspace) {
   }
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

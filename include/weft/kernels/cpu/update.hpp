@@ -4,31 +4,29 @@
 #include "weft/kernels/cpu/parallel.hpp"
 #include "weft/kernels/update.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 // `Usual` is for a parameter with just the first two states that is small enough to be in the cache, where the tests
 // and the prefetches would take a third of the time.
 template <bool Usual, class Step, class T>
 void update_range(const Step step, const UpdateItem<T> item, unsigned present, Index first, Index count) {
   const unsigned has = Usual ? 3 : present;
-  for_each_vector<T>(
-      count, [&](Index offset, auto size) __attribute__((always_inline)) {
-        const Index at = first + offset;
-        Pack<T> states[most_update_states];
-        if (!Usual) prefetch_ahead(item.parameter + at);
-        if (!Usual) prefetch_ahead(item.gradient + at);
-        WEFT_UNROLL
-        for (int i = 0; i < most_update_states; ++i)
-          states[i] = (has >> i & 1U) != 0 ? load(item.states[i] + at, size) : 0;
-        store(item.parameter + at,
-              step.apply(load(item.parameter + at, size), load(item.gradient + at, size), states, has), size);
-        WEFT_UNROLL
-        for (int i = 0; i < most_update_states; ++i) {
-          if ((has >> i & 1U) == 0) continue;
-          if (!Usual) prefetch_ahead(item.states[i] + at);
-          store(item.states[i] + at, states[i], size);
-        }
-      });
+  for_each_vector<T>(count, [&](Index offset, auto size) __attribute__((always_inline)) {
+    const Index at = first + offset;
+    Pack<T> states[most_update_states];
+    if (!Usual) prefetch_ahead(item.parameter + at);
+    if (!Usual) prefetch_ahead(item.gradient + at);
+    WEFT_UNROLL
+    for (int i = 0; i < most_update_states; ++i) states[i] = (has >> i & 1U) != 0 ? load(item.states[i] + at, size) : 0;
+    store(item.parameter + at, step.apply(load(item.parameter + at, size), load(item.gradient + at, size), states, has),
+          size);
+    WEFT_UNROLL
+    for (int i = 0; i < most_update_states; ++i) {
+      if ((has >> i & 1U) == 0) continue;
+      if (!Usual) prefetch_ahead(item.states[i] + at);
+      store(item.states[i] + at, states[i], size);
+    }
+  });
 }
 
 // A task takes the same share of every parameter. The kernels that read a weight and sum its gradient split it in the
@@ -69,4 +67,4 @@ void run(const Update<Rule, T, Batch>& kernel, Context& context) {
   });
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

@@ -8,7 +8,7 @@
 #include "weft/kernels/cpu/simd.hpp"
 #include "weft/kernels/upsampling.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 namespace resample {
 
@@ -51,9 +51,8 @@ class Table {
     for (Index at = 0; at < targets + 2; ++at) starts[at] = 0;
     for_each_sample([&](Index /*output*/, Sample<T> input) { ++starts[input.index + 2]; });
     for (Index at = 2; at < targets + 2; ++at) starts[at] += starts[at - 1];
-    for_each_sample([&](Index output, Sample<T> input) {
-      samples_.data()[starts[input.index + 1]++] = {output, input.weight};
-    });
+    for_each_sample(
+        [&](Index output, Sample<T> input) { samples_.data()[starts[input.index + 1]++] = {output, input.weight}; });
   }
 
   Scratch<Index> starts_;
@@ -183,4 +182,4 @@ void run(const Interpolate<T>& kernel, Context& context) {
                  });
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

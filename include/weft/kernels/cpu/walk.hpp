@@ -4,7 +4,7 @@
 #include "weft/kernels/cpu/isa.hpp"
 #include "weft/kernels/walk.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 // Calls `body(offsets, length)` for the runs that make up positions [begin, end), with each operand's offset.
 template <int Operands, class Body>
@@ -31,4 +31,4 @@ WEFT_INLINE void for_each_run(const Walk<Operands>& walk, Index begin, Index end
   }
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

@@ -3,7 +3,7 @@
 
 #include "weft/kernels/cpu/patches.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 // Adds each column of `from`, whose rows are contiguous, to `to`, or writes it there.
 template <class T>
@@ -47,4 +47,4 @@ void write_weights(const T* sums, Index pitch, Index rows, Index columns, T* wei
   }
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

@@ -7,8 +7,7 @@
 #include "weft/kernels/cpu/parallel.hpp"
 #include "weft/kernels/cpu/winograd_plan.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
-namespace winograd {
+namespace weft::detail::kernels { inline namespace WEFT_ISA { namespace winograd {
 
 // How many of [rows, columns] are 0. The rows are whole vectors.
 template <class T>
@@ -328,5 +327,4 @@ WEFT_NOINLINE bool run(const Correlation<T>& job, const Weights<T>& weights, Tea
   return true;
 }
 
-}  // namespace winograd
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}}  // namespace weft::detail::kernels::WEFT_ISA::winograd

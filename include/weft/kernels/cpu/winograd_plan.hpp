@@ -16,8 +16,7 @@
 #include "weft/kernels/cpu/patches.hpp"
 #include "weft/kernels/cpu/regular_tile.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
-namespace winograd {
+namespace weft::detail::kernels { inline namespace WEFT_ISA { namespace winograd {
 
 // double is for checking against, so it keeps the plain sum.
 template <class T>
@@ -193,5 +192,4 @@ WEFT_INLINE void transform_inputs(const Plan& plan, Source<T> from, int line, In
                       : transform<1, T>)(from, blend_at(rows.taps, line), to);
 }
 
-}  // namespace winograd
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}}  // namespace weft::detail::kernels::WEFT_ISA::winograd

@@ -7,8 +7,7 @@
 #include "weft/kernels/cpu/weight_sums.hpp"
 #include "weft/kernels/cpu/winograd_plan.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
-namespace winograd {
+namespace weft::detail::kernels { inline namespace WEFT_ISA { namespace winograd {
 
 // How one part's sums lie: [term, input, column], and then the bias's.
 template <class T>
@@ -243,5 +242,4 @@ WEFT_NOINLINE void run(const ConvolutionWeightGradient<T>& kernel, const Plan& p
   finish_weights(kernel, layout, sums.data(), parts, context);
 }
 
-}  // namespace winograd
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}}  // namespace weft::detail::kernels::WEFT_ISA::winograd

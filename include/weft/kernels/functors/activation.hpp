@@ -3,7 +3,7 @@
 
 #include "weft/kernels/functor.hpp"
 
-namespace weft::detail::kernels::inline WEFT_RELEASE {
+namespace weft::detail::kernels { inline namespace WEFT_RELEASE {
 
 struct Sigmoid {
   static constexpr const char* name = "sigmoid";
@@ -198,4 +198,4 @@ struct GeluTanh {
   }
 };
 
-}  // namespace weft::detail::kernels::inline WEFT_RELEASE
+}}  // namespace weft::detail::kernels::WEFT_RELEASE

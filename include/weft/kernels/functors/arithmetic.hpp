@@ -3,7 +3,7 @@
 
 #include "weft/kernels/functor.hpp"
 
-namespace weft::detail::kernels::inline WEFT_RELEASE {
+namespace weft::detail::kernels { inline namespace WEFT_RELEASE {
 
 struct Neg : AnyNumber {
   static constexpr const char* name = "neg";
@@ -99,4 +99,4 @@ WEFT_PREDICATE(LogicalXor, "logical_xor", (a != 0) ^ (b != 0))
 
 #undef WEFT_PREDICATE
 
-}  // namespace weft::detail::kernels::inline WEFT_RELEASE
+}}  // namespace weft::detail::kernels::WEFT_RELEASE

@@ -3,7 +3,7 @@
 
 #include "weft/kernels/functor.hpp"
 
-namespace weft::detail::kernels::inline WEFT_RELEASE {
+namespace weft::detail::kernels { inline namespace WEFT_RELEASE {
 
 struct Square : AnyNumber {
   static constexpr const char* name = "square";
@@ -178,4 +178,4 @@ struct Erf {
   }
 };
 
-}  // namespace weft::detail::kernels::inline WEFT_RELEASE
+}}  // namespace weft::detail::kernels::WEFT_RELEASE

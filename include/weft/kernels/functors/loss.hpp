@@ -3,7 +3,7 @@
 
 #include "weft/kernels/functor.hpp"
 
-namespace weft::detail::kernels::inline WEFT_RELEASE {
+namespace weft::detail::kernels { inline namespace WEFT_RELEASE {
 
 struct SquaredError {
   static constexpr const char* name = "mse_loss";
@@ -118,4 +118,4 @@ struct KlDivergence {
   }
 };
 
-}  // namespace weft::detail::kernels::inline WEFT_RELEASE
+}}  // namespace weft::detail::kernels::WEFT_RELEASE

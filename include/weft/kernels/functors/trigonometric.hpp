@@ -3,7 +3,7 @@
 
 #include "weft/kernels/functor.hpp"
 
-namespace weft::detail::kernels::inline WEFT_RELEASE {
+namespace weft::detail::kernels { inline namespace WEFT_RELEASE {
 
 struct Sin {
   static constexpr const char* name = "sin";
@@ -180,4 +180,4 @@ struct Atanh {
   }
 };
 
-}  // namespace weft::detail::kernels::inline WEFT_RELEASE
+}}  // namespace weft::detail::kernels::WEFT_RELEASE

@@ -3,7 +3,7 @@
 
 #include "weft/kernels/cpu/simd.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 // A second argument that may be a number.
 template <class T, int N>
@@ -221,4 +221,4 @@ WEFT_HOST_DEVICE Pack<T, N> fmod(Pack<T, N> a, PackOrNumber<T, N> b) {
   });
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

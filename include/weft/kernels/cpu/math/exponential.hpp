@@ -3,7 +3,7 @@
 
 #include "weft/kernels/cpu/math/basic.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 template <class T>
 struct Logarithms {
@@ -228,4 +228,4 @@ WEFT_HOST_DEVICE Pack<T, N> pow(Pack<T, N> x, PackOrNumber<T, N> y) {
   }
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

@@ -3,7 +3,7 @@
 
 #include "weft/kernels/cpu/math/basic.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 // sin(x + quarters pi / 2), for quarters of 0 or 1, and x within 25,000 of 0. pi / 2 comes in parts of 10 bits, whose
 // products with n are exact that far.
@@ -74,4 +74,4 @@ WEFT_HOST_DEVICE Pack<T, N> atan2(Pack<T, N> y, PackOrNumber<T, N> x) {
   }
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

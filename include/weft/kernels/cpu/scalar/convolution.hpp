@@ -7,7 +7,7 @@
 #include "weft/kernels/convolution.hpp"
 #include "weft/kernels/cpu/scalar/tile.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 namespace scalar {
 
 // The positions along one axis of the target that meet the same taps. The target is the convolution's output or,
@@ -181,19 +181,19 @@ WEFT_NOINLINE void sum_bias_gradient(const ConvolutionWeightGradient<T>& kernel)
 }  // namespace scalar
 
 template <class T>
-requires IsScalar<T>
+  requires IsScalar<T>
 void run(const Convolution<T>& kernel, Context& /*context*/) {
   scalar::correlate(kernel.shape, false, kernel.input, kernel.input_strides, kernel.weight, kernel.bias, kernel.output);
 }
 
 template <class T>
-requires IsScalar<T>
+  requires IsScalar<T>
 void run(const ConvolutionInputGradient<T>& kernel, Context& /*context*/) {
   scalar::correlate(kernel.shape, true, kernel.output, kernel.output_strides, kernel.weight, kernel.bias, kernel.input);
 }
 
 template <class T>
-requires IsScalar<T>
+  requires IsScalar<T>
 void run(const ConvolutionWeightGradient<T>& kernel, Context& /*context*/) {
   const ConvolutionShape& shape = kernel.shape;
   const Index patch = shape.in_channels * scalar::taps_of(shape);
@@ -212,4 +212,4 @@ void run(const ConvolutionWeightGradient<T>& kernel, Context& /*context*/) {
   }
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

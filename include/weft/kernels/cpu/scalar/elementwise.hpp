@@ -5,7 +5,7 @@
 #include "weft/kernels/cpu/map.hpp"
 #include "weft/kernels/cpu/scalar/scalar.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 namespace scalar {
 
 // An operand's place in a run. At first, `step` is the size of its elements.
@@ -93,7 +93,7 @@ void copy_loop(const Stream* shared, Index length) {
 }  // namespace scalar
 
 template <class F, class T>
-requires IsScalar<T>
+  requires IsScalar<T>
 void run(const Map<F, T>& kernel, [[maybe_unused]] Context& context) {
   if (!check_divisors<F>(kernel.plan, context)) return;
   const scalar::Loop loop = scalar::choose_loop<F, T>(kernel.plan.gradient_for, std::make_index_sequence<arity<F>>{});
@@ -101,11 +101,11 @@ void run(const Map<F, T>& kernel, [[maybe_unused]] Context& context) {
 }
 
 template <class To, class From>
-requires IsScalar<To>
+  requires IsScalar<To>
 void run(const Copy<To, From>& kernel, Context& /*context*/) {
   const scalar::Stream operands[] = {{kernel.to, sizeof(To)},
                                      {kernel.from != nullptr ? kernel.from : &kernel.value, sizeof(From)}};
   scalar::run_loop(kernel.walk, operands, scalar::copy_loop<To, From>);
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

@@ -5,10 +5,11 @@
 #include "weft/kernels/cpu/scalar/tile.hpp"
 #include "weft/kernels/matmul.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 template <class T>
-requires IsScalar<T> WEFT_NOINLINE void multiply(const Product<T>& product, T* /*workspace*/ = nullptr) {
+  requires IsScalar<T>
+WEFT_NOINLINE void multiply(const Product<T>& product, T* /*workspace*/ = nullptr) {
   using scalar::Axes;
   using Start = scalar::Start<T>;
   const Matrix<T>& b = product.b.first;
@@ -22,7 +23,7 @@ requires IsScalar<T> WEFT_NOINLINE void multiply(const Product<T>& product, T* /
 }
 
 template <class T>
-requires IsScalar<T>
+  requires IsScalar<T>
 void run(const Matmul<T>& kernel, Context& /*context*/) {
   using scalar::Axes;
   const Axes rows(kernel.m, {kernel.a_row, kernel.n});
@@ -41,4 +42,4 @@ void run(const Matmul<T>& kernel, Context& /*context*/) {
   }
 }
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

@@ -5,9 +5,9 @@
 
 #include "weft/kernels/cpu/simd.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 template <class T>
 concept IsScalar = (freestanding && lanes<T> == 1);
 
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}  // namespace weft::detail::kernels::WEFT_ISA

@@ -9,8 +9,7 @@
 
 #include "weft/kernels/cpu/scalar/scalar.hpp"
 
-namespace weft::detail::kernels::inline WEFT_ISA {
-namespace scalar {
+namespace weft::detail::kernels { inline namespace WEFT_ISA { namespace scalar {
 
 // An index moves through two of the operands: rows through a and c, columns through b and c, and depth through a and b.
 struct Offsets {
@@ -251,5 +250,4 @@ WEFT_NOINLINE void contract(const T* a, const T* b, T* c, Start<T> start, const 
   } while ((depth_left -= strip.depth) > 0);
 }
 
-}  // namespace scalar
-}  // namespace weft::detail::kernels::inline WEFT_ISA
+}}}  // namespace weft::detail::kernels::WEFT_ISA::scalar
