@@ -51,7 +51,7 @@ Converted convert(const io::Source& source, bool to_float32) {
     const auto* type = to_float32 && entry.type->kind == 'f' ? files::stored_type<float>() : entry.type;
     if (type->kind == '?') {
       std::string note;
-      detail::append(note, {printable(entry.name), " is left out, since no tensor can hold ", type->torch_name, "\n"});
+      detail::append(note, {printable(entry.name), " is left out, since no tensor can hold ", type->name, "\n"});
       std::fprintf(stderr, "weft_weights_to_header: %s", note.c_str());
       converted.contents += "//   " + note;
       continue;
@@ -60,8 +60,7 @@ Converted convert(const io::Source& source, bool to_float32) {
     item.elements.resize(static_cast<std::size_t>(item.slot.bytes()));
     item.slot.data = item.elements.data();
     files::transfer(catalog, entry, item.slot, item.elements.data(), files::Transfer::write);
-    detail::append(converted.contents,
-                   {"//   ", printable(entry.name), ": ", type->torch_name, " ", entry.shape, "\n"});
+    detail::append(converted.contents, {"//   ", printable(entry.name), ": ", type->name, " ", entry.shape, "\n"});
   }
   const auto slots = [&](files::Saving::Take take) {
     for (const Item& item : items) take(item.key, item.slot);

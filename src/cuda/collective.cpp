@@ -25,8 +25,13 @@ Outcome checked_nccl(ncclResult_t result, const char* call) {
 }
 
 ncclDataType_t type_of(const Exchange& exchange) {
-  if (exchange.element == Exchange::Element::floating) return exchange.element_size == 4 ? ncclFloat32 : ncclFloat64;
-  return exchange.element_size == 1 ? ncclUint8 : exchange.element_size == 4 ? ncclInt32 : ncclInt64;
+  switch (exchange.type) {
+    case DType::float32: return ncclFloat32;
+    case DType::float64: return ncclFloat64;
+    case DType::int32: return ncclInt32;
+    case DType::int64: return ncclInt64;
+    default: return ncclUint8;
+  }
 }
 
 ncclRedOp_t reduction_of(const Exchange& exchange) {
@@ -68,7 +73,7 @@ class Link {
     if (exchange.data == nullptr) return {};
 
     const auto count = static_cast<std::size_t>(exchange.count);
-    const std::size_t bytes = count * static_cast<std::size_t>(exchange.element_size);
+    const std::size_t bytes = count * static_cast<std::size_t>(exchange.element_size());
     std::byte* data = exchange.data;
     if (exchange.operation == Exchange::Operation::broadcast) {
       return checked_nccl(ncclBroadcast(data, data, bytes, ncclUint8, exchange.root, communicator_, stream_),

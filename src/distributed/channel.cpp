@@ -13,9 +13,10 @@ using kernels::Exchange;
 MPI_Datatype type_of(const Exchange& exchange) {
   const MPI_Datatype with_sign[] = {MPI_INT8_T, MPI_INT16_T, MPI_INT32_T, MPI_INT64_T};
   const MPI_Datatype without[] = {MPI_UINT8_T, MPI_UINT16_T, MPI_UINT32_T, MPI_UINT64_T};
-  if (exchange.element == Exchange::Element::floating) return exchange.element_size == 4 ? MPI_FLOAT : MPI_DOUBLE;
-  const int width = std::countr_zero(static_cast<unsigned>(exchange.element_size));
-  return exchange.element == Exchange::Element::signed_integer ? with_sign[width] : without[width];
+  if (exchange.type == DType::float32) return MPI_FLOAT;
+  if (exchange.type == DType::float64) return MPI_DOUBLE;
+  const int width = std::countr_zero(static_cast<unsigned>(exchange.element_size()));
+  return element_type(exchange.type).kind == 'i' ? with_sign[width] : without[width];
 }
 
 MPI_Op reduction_of(const Exchange& exchange) {
@@ -70,7 +71,7 @@ void MpiChannel::start(const Exchange& exchange) noexcept {
   queue_.push_back(exchange);
   advance();
   // Little data is over too soon to be worth waking a thread for.
-  if (!has_thread || std::int64_t{exchange.count} * exchange.element_size < 1 << 16) return;
+  if (!has_thread || std::int64_t{exchange.count} * exchange.element_size() < 1 << 16) return;
   if (!thread_.joinable()) thread_ = std::thread(&MpiChannel::work, this);
   has_work_.notify_one();
 }

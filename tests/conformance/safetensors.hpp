@@ -44,7 +44,7 @@ inline Result<Safetensors> parse_safetensors(Bytes file, std::string_view name) 
     if (!catalog.open(source)) return;
     for (const files::Entry& entry : catalog.entries) {
       const Bytes bytes = file.subspan(static_cast<std::size_t>(entry.offset), static_cast<std::size_t>(entry.bytes));
-      contents.tensors.push_back({entry.name, entry.type->name, entry.shape, bytes});
+      contents.tensors.push_back({entry.name, entry.type->stored_name, entry.shape, bytes});
     }
     contents.metadata = catalog.metadata;
   });
@@ -56,7 +56,7 @@ inline Result<Safetensors> parse_safetensors(Bytes file, std::string_view name) 
 inline Status write_safetensors(const std::string& path, const Safetensors& contents) {
   return files::guarded(path, [&] {
     for (const StoredTensor& tensor : contents.tensors) {
-      const files::StoredType* type = files::stored_type(tensor.dtype);
+      const ElementType* type = files::stored_type(tensor.dtype);
       if (type != nullptr && files::stored_size(tensor.name, *type, tensor.shape) == std::ssize(tensor.bytes)) continue;
       fail(ErrorCode::invalid_argument, "the bytes of ", files::in_quotes(tensor.name),
            " do not fit its dtype and shape");

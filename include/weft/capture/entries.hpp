@@ -48,7 +48,7 @@ using RecordedCall = Boxed (*)(void* state, CaptureHooks& recorder, Row<Handle>&
 struct HostArray {
   void* data;
   std::size_t bytes;
-  int code;
+  DType type;
   bool writable;
 };
 

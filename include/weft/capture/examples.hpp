@@ -28,21 +28,13 @@ struct ExampleTensor<UpTo<X>> {
   using Type = X;
 };
 
-// Tells element types apart at run time, in any library of the process.
-template <class T>
-inline constexpr int element_code = (std::is_same_v<T, bool>       ? 0x10
-                                     : std::is_same_v<T, bfloat16> ? 0x20
-                                     : is_floating<T>              ? 0x30
-                                     : std::is_signed_v<T>         ? 0x40
-                                                                   : 0x50) +
-                                    static_cast<int>(sizeof(T));
-
 struct Example {
   Handle tensor;  // a copy that nothing else holds
   int axis;       // that varies, or -1
-  int code;
-  std::size_t element_size;
+  DType type;
   bool (*copy)(const char* op, const Node& to, const Node& from);
+
+  std::size_t element_size() const { return static_cast<std::size_t>(element_type(type).bytes()); }
 
   Extents extents(Index length) const {
     return axis < 0 ? tensor->layout.extents : replaced(tensor->layout.extents, axis, length);
@@ -50,7 +42,7 @@ struct Example {
 
   // Row-major. Invalid after an error.
   Handle make(Index length, bool with_values) const {
-    Handle made = allocate_node(op, tensor->device, extents(length), {}, element_size);
+    Handle made = allocate_node(op, tensor->device, extents(length), {}, element_size());
     if (!made || !with_values) return made;
     const Handle start = view_node(op, *tensor, {extents(length), tensor->layout.strides}, 0);
     return start && copy(op, *made, *start) ? made : Handle();
@@ -62,7 +54,7 @@ struct Example {
 class Rehearsal {
  public:
   Row<Example> examples;
-  Row<int> result_codes;
+  Row<DType> result_types;
   Index longest = -1;  // until an input varies
   Index shortest = 1;
 
@@ -76,8 +68,7 @@ class Rehearsal {
   bool add(const Tensor<S, T, D>& x, int axis = -1) {
     static_assert(std::is_same_v<D, Cpu>, "prepare: real-time use is on the Cpu; on a GPU, use capture");
     if (!usable(op, x)) return false;
-    examples.push_back(
-        {copied_node<T, T, D>(op, *node_of(x), {}), axis, element_code<T>, sizeof(T), copy_node<T, T, D>});
+    examples.push_back({copied_node<T, T, D>(op, *node_of(x), {}), axis, dtype_of<T>, copy_node<T, T, D>});
     return static_cast<bool>(examples.back().tensor);
   }
 
@@ -124,7 +115,7 @@ class Rehearsal {
     if (handle_of(result).is_absent() || !usable(op, result)) return;
     const Any<T, D> dense = row_major(op, erased(result));
     if (dense.valid()) add_port(*node_of(dense), sizeof(T), false);
-    result_codes.push_back(element_code<T>);
+    result_types.push_back(dtype_of<T>);
   }
 };
 

@@ -50,7 +50,7 @@ class Prepared {
   template <class Element>
   static detail::capturing::HostArray describe(Element* data, std::size_t count) {
     using T = std::remove_const_t<Element>;
-    return {const_cast<T*>(data), count * sizeof(T), detail::capturing::element_code<T>, !std::is_const_v<Element>};
+    return {const_cast<T*>(data), count * sizeof(T), detail::dtype_of<T>, !std::is_const_v<Element>};
   }
 
   detail::capturing::Boxed state_;

@@ -45,12 +45,12 @@ class RealTime {
     variant_of_.resize(longest_ + 1);
     for (const Example& example : rehearsal.examples) {
       if (example.axis >= 0 && varying_ < 0) {
-        varying_ = codes_.count();
-        step_bytes_ = static_cast<std::size_t>(product(example.extents(1))) * example.element_size;
+        varying_ = types_.count();
+        step_bytes_ = static_cast<std::size_t>(product(example.extents(1))) * example.element_size();
       }
-      codes_.push_back(example.code);
+      types_.push_back(example.type);
     }
-    input_count_ = codes_.count();
+    input_count_ = types_.count();
     for (Index length = longest_; length >= shortest_; --length) {
       if (!add_length(length)) return false;
     }
@@ -59,10 +59,10 @@ class RealTime {
 
   // On the reader's thread.
   ErrorCode run(const HostArray* arrays, Index count) noexcept {
-    if (count != codes_.count()) return ErrorCode::invalid_argument;
+    if (count != types_.count()) return ErrorCode::invalid_argument;
     bool is_empty = true;
     for (Index at = 0; at < count; ++at) {
-      if (arrays[at].code != codes_[at] || (at >= input_count_ && !arrays[at].writable))
+      if (arrays[at].type != types_[at] || (at >= input_count_ && !arrays[at].writable))
         return ErrorCode::invalid_argument;
       is_empty = is_empty && (arrays[at].bytes == 0 || (at < input_count_ && at != varying_));
     }
@@ -180,11 +180,11 @@ class RealTime {
     RecordedStep step;
     if (!record(length, step)) return false;
     Graph& graph = step.graph;
-    const Row<int>& result_codes = rehearsal_.get<Rehearsal>()->result_codes;
+    const Row<DType>& result_types = rehearsal_.get<Rehearsal>()->result_types;
     if (variants_.empty()) {
       device_ = DeviceRef(graph.device);
-      codes_.append(result_codes.begin(), result_codes.end());
-    } else if (result_codes.count() != codes_.count() - input_count_) {
+      types_.append(result_types.begin(), result_types.end());
+    } else if (result_types.count() != types_.count() - input_count_) {
       return fail(ErrorCode::shape_mismatch, op, ": the function returns another number of tensors at length ", length);
     }
 
@@ -333,7 +333,7 @@ class RealTime {
 
   // Fixed once it is prepared.
   DeviceRef device_;
-  Row<int> codes_;  // of the inputs' and then the results' element types
+  Row<DType> types_;  // of the inputs' and then the results' element types
   Index input_count_ = 0;
   Index varying_ = -1;          // the first input that does
   std::size_t step_bytes_ = 0;  // of that input at length 1

@@ -23,9 +23,9 @@ inline RecordedStep rehearse(Rehearsal& rehearsal, Index length, Run run) {
       const Handle& input = inputs.emplace_back(examples[at].make(length, false));
       if (!input) return {Trust::failed};
       if (run != Run::dry) __builtin_memcpy(input->data, values[at]->data, input->owned_bytes);
-      Rehearsal::add_port(*input, examples[at].element_size, true);
+      Rehearsal::add_port(*input, examples[at].element_size(), true);
     }
-    rehearsal.result_codes.clear();
+    rehearsal.result_types.clear();
     rehearsal.call(inputs);
   }
   return recorder.finish({});

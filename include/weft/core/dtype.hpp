@@ -71,17 +71,67 @@ WEFT_INLINE constexpr bool is_finite(const T& value) {
   return magnitude_bits(value) < magnitude_bits(T{infinity<T>});
 }
 
-// PyTorch's name for T.
-template <class T>
-constexpr const char* dtype_name() {
-  if constexpr (is_floating<T>) {
-    if (std::is_same_v<T, bfloat16>) return "bfloat16";
-    return sizeof(T) == 2 ? "float16" : sizeof(T) == 4 ? "float32" : "float64";
-  } else {
-    if (std::is_same_v<T, bool>) return "bool";
-    const char* name = sizeof(T) == 1 ? "uint8" : sizeof(T) == 2 ? "uint16" : sizeof(T) == 4 ? "uint32" : "uint64";
-    return std::is_signed_v<T> ? name + 1 : name;
+// Tells element types apart at run time. `none` stands where there are no elements, as for a number among operands.
+enum class DType : unsigned char {
+  none,
+  float16,
+  bfloat16,
+  float32,
+  float64,
+  int8,
+  int16,
+  int32,
+  int64,
+  uint8,
+  uint16,
+  uint32,
+  uint64,
+  boolean
+};
+
+struct ElementType {
+  const char* name;         // PyTorch's
+  const char* stored_name;  // in a safetensors file
+  char kind;                // as in NumPy: f, i, u or b. It is ? for a type of a file's that no tensor can have
+  unsigned char bits;
+
+  constexpr Index bytes() const { return bits / 8; }
+};
+
+// In the order of DType, without `none`.
+inline constexpr ElementType element_types[] = {
+    {"float16", "F16", 'f', 16}, {"bfloat16", "BF16", 'f', 16}, {"float32", "F32", 'f', 32},
+    {"float64", "F64", 'f', 64}, {"int8", "I8", 'i', 8},        {"int16", "I16", 'i', 16},
+    {"int32", "I32", 'i', 32},   {"int64", "I64", 'i', 64},     {"uint8", "U8", 'u', 8},
+    {"uint16", "U16", 'u', 16},  {"uint32", "U32", 'u', 32},    {"uint64", "U64", 'u', 64},
+    {"bool", "BOOL", 'b', 8}};
+
+constexpr const ElementType& element_type(DType type) { return element_types[static_cast<int>(type) - 1]; }
+
+constexpr DType dtype_in_table(const ElementType& type) { return static_cast<DType>(&type - element_types + 1); }
+
+// The first type of this kind and size, so float16 for a float of two bytes. `none` if there is no such type.
+constexpr DType find_dtype(char kind, std::size_t bytes) {
+  for (const ElementType& type : element_types) {
+    if (type.kind == kind && type.bits == 8 * bytes) return dtype_in_table(type);
   }
+  return DType::none;
+}
+
+template <class T>
+inline constexpr DType dtype_of = find_dtype(is_floating<T>        ? 'f'
+                                             : std::is_signed_v<T> ? 'i'
+                                                                   : 'u',
+                                             sizeof(T));
+template <>
+inline constexpr DType dtype_of<bfloat16> = DType::bfloat16;
+template <>
+inline constexpr DType dtype_of<bool> = DType::boolean;
+
+// It is worked out when compiling, so that a message does not link the table.
+template <class T>
+consteval const char* dtype_name() {
+  return element_type(dtype_of<T>).name;
 }
 
 // A static_cast that is defined for every value: a float outside an integer's range saturates, and NaN gives 0.

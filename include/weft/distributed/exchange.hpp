@@ -42,18 +42,9 @@ inline kernels::Channel* channel_of(const char* op, const distributed::ProcessGr
 
 template <class T>
 kernels::Exchange describe_exchange(Agreement agreement, Operation operation, T* data, Index count, int root = 0) {
-  using Element = kernels::Exchange::Element;
   agreement.add(dtype_name<T>()).add(static_cast<int>(operation)).add(count).add(root);
-  return {agreement.signature(),
-          operation,
-          count > 0 ? reinterpret_cast<std::byte*>(data) : nullptr,
-          static_cast<int>(count),
-          sizeof(T),
-          is_real<T>                              ? Element::floating
-          : is_half<T> || std::is_same_v<T, bool> ? Element::bytes
-          : std::is_signed_v<T>                   ? Element::signed_integer
-                                                  : Element::unsigned_integer,
-          root};
+  return {agreement.signature(),   operation,   count > 0 ? reinterpret_cast<std::byte*>(data) : nullptr,
+          static_cast<int>(count), dtype_of<T>, root};
 }
 
 // One phase of an exchange of `x`, which has no gaps. False after an error.

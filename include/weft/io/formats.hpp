@@ -59,17 +59,17 @@ WEFT_COLD bool Catalog::add_safetensors(const io::Source& source) {
 #ifdef WEFT_PRECOMPILED
 
 // What an archive may hold beside tensors, named by NumPy's letter for it. The last is a member that is no array.
-inline constexpr StoredType other_types[] = {
-    {"U", '?', 8, "str"},        {"S", '?', 8, "bytes"},      {"O", '?', 8, "object"},
-    {"V", '?', 8, "structured"}, {"M", '?', 8, "datetime64"}, {"m", '?', 8, "timedelta64"},
-    {"c", '?', 8, "complex"},    {"f", '?', 8, "longdouble"}, {"n", '?', 8, "array of over 8 axes"},
-    {"?", '?', 8, "unknown"}};
+inline constexpr ElementType other_types[] = {
+    {"str", "U", '?', 8},        {"bytes", "S", '?', 8},      {"object", "O", '?', 8},
+    {"structured", "V", '?', 8}, {"datetime64", "M", '?', 8}, {"timedelta64", "m", '?', 8},
+    {"complex", "c", '?', 8},    {"longdouble", "f", '?', 8}, {"array of over 8 axes", "n", '?', 8},
+    {"unknown", "?", '?', 8}};
 
 // It is listed, and refused only when it is asked for. Nothing is to be allocated on the word of its shape.
 inline Entry other_entry(Entry entry, char kind, const Extents& shape, Index size) {
-  for (const StoredType& type : other_types) {
+  for (const ElementType& type : other_types) {
     entry.type = &type;
-    if (type.name[0] == kind) break;
+    if (type.stored_name[0] == kind) break;
   }
   Index count = 1;
   bool fits = !shape.overflowed();
@@ -96,7 +96,7 @@ WEFT_COLD bool Catalog::add_npy(Entry entry, Index size) {
     return true;
   }
   if (!accept(outcome)) return false;
-  entry.type = stored_type(header.kind, static_cast<std::size_t>(header.element_bytes));
+  entry.type = &element_type(find_dtype(header.kind, static_cast<std::size_t>(header.element_bytes)));
   entry.shape = header.shape;
   entry.big_endian = header.big_endian;
   entry.column_major = header.column_major;
@@ -104,8 +104,8 @@ WEFT_COLD bool Catalog::add_npy(Entry entry, Index size) {
   entry.bytes = stored_size(entry.name, *entry.type, entry.shape);
   if (entry.bytes < 0) return false;
   if (size == Input::unknown ? entry.bytes > size - header_bytes : entry.bytes != size - header_bytes) {
-    return fail(ErrorCode::bad_format, "it has ", size - header_bytes, " bytes of data, but ", entry.type->torch_name,
-                " ", entry.shape, " takes ", entry.bytes);
+    return fail(ErrorCode::bad_format, "it has ", size - header_bytes, " bytes of data, but ", entry.type->name, " ",
+                entry.shape, " takes ", entry.bytes);
   }
   entries.push_back(std::move(entry));
   return size != Input::unknown || read(entries.back(), entries.back().bytes - 1, Room(bytes).first(1));

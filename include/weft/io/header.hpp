@@ -15,72 +15,42 @@ inline constexpr std::string_view checksum_key = "__checksum__";
 inline constexpr std::string_view version_key = "weft_checkpoint_version";
 inline constexpr std::string_view checkpoint_version = "1";
 
-struct StoredType {
-  const char* name;
-  char kind;  // as in NumPy: f, i, u or b. It is ? for a type that no tensor can have
-  unsigned char bits;
-  const char* torch_name;
+// What else a safetensors file may hold.
+inline constexpr ElementType foreign_types[] = {{"complex64", "C64", '?', 64},
+                                                {"float4_e2m1", "F4", '?', 4},
+                                                {"float6_e2m3", "F6_E2M3", '?', 6},
+                                                {"float6_e3m2", "F6_E3M2", '?', 6},
+                                                {"float8_e4m3fn", "F8_E4M3", '?', 8},
+                                                {"float8_e5m2", "F8_E5M2", '?', 8},
+                                                {"float8_e8m0fnu", "F8_E8M0", '?', 8},
+                                                {"float8_e4m3fnuz", "F8_E4M3FNUZ", '?', 8},
+                                                {"float8_e5m2fnuz", "F8_E5M2FNUZ", '?', 8}};
 
-  constexpr Index bytes() const { return bits / 8; }
-};
-
-inline constexpr StoredType stored_types[] = {
-    {"F16", 'f', 16, "float16"},
-    {"BF16", 'f', 16, "bfloat16"},
-    {"F32", 'f', 32, "float32"},
-    {"F64", 'f', 64, "float64"},
-    {"I8", 'i', 8, "int8"},
-    {"I16", 'i', 16, "int16"},
-    {"I32", 'i', 32, "int32"},
-    {"I64", 'i', 64, "int64"},
-    {"U8", 'u', 8, "uint8"},
-    {"U16", 'u', 16, "uint16"},
-    {"U32", 'u', 32, "uint32"},
-    {"U64", 'u', 64, "uint64"},
-    {"BOOL", 'b', 8, "bool"},
-    {"C64", '?', 64, "complex64"},
-    {"F4", '?', 4, "float4_e2m1"},
-    {"F6_E2M3", '?', 6, "float6_e2m3"},
-    {"F6_E3M2", '?', 6, "float6_e3m2"},
-    {"F8_E4M3", '?', 8, "float8_e4m3fn"},
-    {"F8_E5M2", '?', 8, "float8_e5m2"},
-    {"F8_E8M0", '?', 8, "float8_e8m0fnu"},
-    {"F8_E4M3FNUZ", '?', 8, "float8_e4m3fnuz"},
-    {"F8_E5M2FNUZ", '?', 8, "float8_e5m2fnuz"},
-};
-
-// These two give null for a type that the format does not have.
-constexpr const StoredType* stored_type(std::string_view name) {
-  for (const StoredType& type : stored_types) {
-    if (type.name == name) return &type;
-  }
-  return nullptr;
-}
-
-constexpr const StoredType* stored_type(char kind, std::size_t bytes) {
-  for (const StoredType& type : stored_types) {
-    if (type.kind == kind && type.bits == 8 * bytes) return &type;
+// Null for a name that the format does not have.
+constexpr const ElementType* stored_type(std::string_view name) {
+  for (const std::span<const ElementType> types : {std::span<const ElementType>(element_types), {foreign_types}}) {
+    for (const ElementType& type : types) {
+      if (type.stored_name == name) return &type;
+    }
   }
   return nullptr;
 }
 
 // Plain char is signed on some processors only, so it is stored as a byte.
 template <class T>
-consteval const StoredType* stored_type() {
+consteval const ElementType* stored_type() {
   if constexpr (std::is_enum_v<T>) {
     return stored_type<std::underlying_type_t<T>>();
   } else {
     static_assert(is_element<T>, "a file holds integers, bool, and floats of 16, 32 or 64 bits");
-    if (std::is_same_v<T, bfloat16>) return stored_type("BF16");
-    const bool is_signed = std::is_signed_v<T> && !std::is_same_v<T, char>;
-    return stored_type(std::is_same_v<T, bool> ? 'b' : is_floating<T> ? 'f' : is_signed ? 'i' : 'u', sizeof(T));
+    return &element_type(std::is_same_v<T, char> ? DType::uint8 : dtype_of<T>);
   }
 }
 
 // One tensor of a file.
 struct Entry {
   Text name{};
-  const StoredType* type = nullptr;
+  const ElementType* type = nullptr;
   Extents shape{};
   Index offset = 0;  // in its file
   Index bytes = 0;
@@ -94,9 +64,9 @@ struct Entry {
 
 // The bytes of such a tensor, or -1 after an error. An empty one's other extents must not overflow either, since its
 // strides are their products.
-WEFT_NOINLINE inline Index stored_size(std::string_view name, const StoredType& type, const Extents& shape) {
+WEFT_NOINLINE inline Index stored_size(std::string_view name, const ElementType& type, const Extents& shape) {
   const auto refuse = [&](ErrorCode code, const char* cause) {
-    return fail(code, "tensor ", in_quotes(name), " ", type.name, " ", shape, cause), Index{-1};
+    return fail(code, "tensor ", in_quotes(name), " ", type.stored_name, " ", shape, cause), Index{-1};
   };
   if (shape.overflowed()) return refuse(ErrorCode::unsupported, " has more than 8 axes");
   Index size = type.bits % 8 == 0 ? type.bytes() : type.bits;
@@ -233,8 +203,9 @@ class HeaderReader {
     entry.bytes = offsets[1] - offsets[0];
     entry.number = count_ - 1;
     const Index size = stored_size(entry.name, *entry.type, entry.shape);
-    return size == entry.bytes || (size >= 0 && refuse(entry, {" has ", entry.bytes, " bytes, but ", entry.type->name,
-                                                               " ", entry.shape, " takes ", size}));
+    return size == entry.bytes ||
+           (size >= 0 && refuse(entry, {" has ", entry.bytes, " bytes, but ", entry.type->stored_name, " ", entry.shape,
+                                        " takes ", size}));
   }
 
   const Input* input_ = nullptr;

@@ -148,10 +148,10 @@ class Loading : public Keys {
   WEFT_NOINLINE bool check(const Entry& entry, const Slot& slot) {
     catalog.mark(entry);
     found_keys_ = true;
-    const StoredType& from = *entry.type;
-    const StoredType& to = *slot.type;
+    const ElementType& from = *entry.type;
+    const ElementType& to = *slot.type;
     if (from.kind == '?') {
-      refuse(ErrorCode::unsupported, {" is of type ", from.torch_name, " in the file, which no tensor can hold"});
+      refuse(ErrorCode::unsupported, {" is of type ", from.name, " in the file, which no tensor can hold"});
       return false;
     }
     if (slot.node != nullptr && !check_tie(entry, *slot.node)) return false;
@@ -162,7 +162,7 @@ class Loading : public Keys {
     // The width of an integer depends on the processor, so only a tensor's type is held to.
     const bool same_family = slot.node == nullptr && (from.kind == 'f') == (to.kind == 'f');
     if (&from != &to && !(converts(from, to) && (converts_tensors || same_family)) && !is_batch_count(slot)) {
-      refuse(ErrorCode::bad_format, {" is ", from.torch_name, " in the file, and should be ", to.torch_name,
+      refuse(ErrorCode::bad_format, {" is ", from.name, " in the file, and should be ", to.name,
                                      converts(from, to) && rules ? " unless convert_dtype is set" : ""});
       return false;
     }
@@ -219,7 +219,7 @@ class Loading : public Keys {
   }
 
   struct TieSource {
-    const StoredType* type;
+    const ElementType* type;
     Index place;  // the entry's number or, where entries are not kept, its offset
     Index bytes;
     bool transposed;

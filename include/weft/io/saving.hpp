@@ -119,7 +119,7 @@ class SafetensorsWriter {
     Index offsets[groups] = {starts_[0], starts_[1], starts_[2], starts_[3]};
     slots_([&](std::string_view key, const Slot& slot) {
       Index& offset = offsets[group_of(slot)];
-      put_entry(output, key, slot.type->name, slot.layout.extents, offset, slot.bytes());
+      put_entry(output, key, slot.type->stored_name, slot.layout.extents, offset, slot.bytes());
       offset += slot.bytes();
     });
     output.put("}");

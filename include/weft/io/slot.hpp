@@ -9,7 +9,7 @@ namespace weft::detail::files { inline namespace WEFT_CONFIG {
 struct Slot {
   using Use = Callback<void(std::byte*)>;
 
-  const StoredType* type;
+  const ElementType* type;
   Layout layout;
   void* data;
   Node* node = nullptr;  // null for a number or an array
@@ -24,7 +24,7 @@ struct Slot {
   }
 };
 
-WEFT_NOINLINE inline Slot row_major_slot(const StoredType* type, const void* data, const Extents& shape) {
+WEFT_NOINLINE inline Slot row_major_slot(const ElementType* type, const void* data, const Extents& shape) {
   return {type, {shape, dense_strides(shape, row_major_order(shape.size()))}, const_cast<void*>(data)};
 }
 
@@ -51,7 +51,7 @@ void reach_elements(const Slot& slot, bool writes, Slot::Use use) {
 }
 
 template <class D>
-Slot node_slot(const StoredType* type, Node& node) {
+Slot node_slot(const ElementType* type, Node& node) {
   return {type, node.layout, node.data, &node, reach_elements<D>};
 }
 
@@ -108,12 +108,12 @@ inline bool fills(const Extents& stored, const Extents& wanted) {
 }
 
 // Integers and bool convert to each other, and anything to floating point.
-inline bool converts(const StoredType& from, const StoredType& to) {
+inline bool converts(const ElementType& from, const ElementType& to) {
   return from.kind != '?' && (to.kind == 'f' || from.kind != 'f');
 }
 
 // False for a value that an integer `to` cannot hold. Floating point becomes an integer only as a count, in int64.
-inline bool convert_element(const StoredType& from, const StoredType& to, std::uint64_t& word) {
+inline bool convert_element(const ElementType& from, const ElementType& to, std::uint64_t& word) {
   const bool negative = from.kind == 'i' && word >> (from.bits - 1) != 0;
   if (negative) word |= ~std::uint64_t{0} << (from.bits - 1);
   if (to.kind != 'f' && from.kind != 'f') {
@@ -125,7 +125,7 @@ inline bool convert_element(const StoredType& from, const StoredType& to, std::u
   if (from.kind != 'f') {
     value = negative ? -static_cast<double>(0 - word) : static_cast<double>(word);
   } else if (from.bits == 16) {
-    value = from.name[0] == 'B' ? float{std::bit_cast<bfloat16>(low)} : float{std::bit_cast<float16>(low)};
+    value = from.name[0] == 'b' ? float{std::bit_cast<bfloat16>(low)} : float{std::bit_cast<float16>(low)};
   } else {
     value = from.bits == 32 ? std::bit_cast<float>(static_cast<std::uint32_t>(word)) : std::bit_cast<double>(word);
   }
@@ -134,7 +134,7 @@ inline bool convert_element(const StoredType& from, const StoredType& to, std::u
       return false;  // or negative, or NaN
     word = static_cast<std::uint64_t>(value);
   } else if (to.bits == 16) {
-    word = to.name[0] == 'B' ? bfloat16(value).bits : float16(value).bits;
+    word = to.name[0] == 'b' ? bfloat16(value).bits : float16(value).bits;
   } else {
     word =
         to.bits == 32 ? std::bit_cast<std::uint32_t>(static_cast<float>(value)) : std::bit_cast<std::uint64_t>(value);
@@ -173,8 +173,8 @@ WEFT_NOINLINE inline bool transfer(const Catalog& catalog, const Entry& entry, c
     swap_axes(layout, axis, layout.rank() - 1 - axis);
   }
 #endif
-  const StoredType& from = *entry.type;
-  const StoredType& to = *slot.type;
+  const ElementType& from = *entry.type;
+  const ElementType& to = *slot.type;
   if (way == Transfer::write && &from == &to && !swaps && is_row_major(layout)) {
     return catalog.read(entry, 0, room_at(first, entry.bytes));
   }
@@ -192,7 +192,7 @@ WEFT_NOINLINE inline bool transfer(const Catalog& catalog, const Entry& entry, c
       if (swaps) word = __builtin_bswap64(word) >> (64 - from.bits);
       if ((is_bool && word > 1) || (&from != &to && !convert_element(from, to, word))) {
         return fail(ErrorCode::bad_format, in_quotes(entry.name), " has a value that is out of range for ",
-                    is_bool ? from.torch_name : to.torch_name);
+                    is_bool ? from.name : to.name);
       }
       if (way == Transfer::check) continue;
       std::byte* element = first + places.next() * to_size;

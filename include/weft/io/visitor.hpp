@@ -150,14 +150,14 @@ class StateVisitor {
   };
 
   template <class D>
-  WEFT_NOINLINE void field(const Path* path, const StoredType* type, const Handle& node) {
+  WEFT_NOINLINE void field(const Path* path, const ElementType* type, const Handle& node) {
     const KeyScope scope(weft_pass.key, std::string_view(""));
     append_path(weft_pass.key, path);
     fixed_tensor<D>(type, node);
   }
 
   template <class D>
-  WEFT_NOINLINE void fixed_tensor(const StoredType* type, const Handle& node) {
+  WEFT_NOINLINE void fixed_tensor(const ElementType* type, const Handle& node) {
     if (node) {
       weft_pass.visit(node_slot<D>(type, *node));
     } else if (!node.is_absent() && weft_pass.translate()) {
@@ -205,7 +205,7 @@ class StateVisitor {
   }
 
   // Saves these numbers, or loads them in every walk. Whether they were loaded.
-  WEFT_NOINLINE bool exchange(const StoredType* type, void* copy, const Extents& shape) {
+  WEFT_NOINLINE bool exchange(const ElementType* type, void* copy, const Extents& shape) {
     const Slot slot = row_major_slot(type, copy, shape);
     if constexpr (Pass::loads) {
       const bool before = std::exchange(weft_pass.on_copies, true);

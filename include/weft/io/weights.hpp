@@ -115,8 +115,7 @@ Result<Contents> inspect(const Source& from) {
   const Status status = detail::files::guarded(from.weft_path, [&] {
     detail::files::Catalog catalog;
     if (!catalog.open(from)) return;
-    for (const auto& entry : catalog.entries)
-      contents.tensors.push_back({entry.name, entry.type->torch_name, entry.shape});
+    for (const auto& entry : catalog.entries) contents.tensors.push_back({entry.name, entry.type->name, entry.shape});
     for (const auto& [name, value] : catalog.metadata) contents.metadata.emplace_back(name, value);
   });
   if (!status.ok()) return status;

@@ -117,14 +117,14 @@ WEFT_NOINLINE void place_parameters(const io::Source& from, const io::LoadOption
 
 template <class = void>
 WEFT_NOINLINE Handle wrap_entry(DeviceState* device, const io::Source& from, std::string_view key,
-                                const StoredType* type) {
+                                const ElementType* type) {
   Image image;
   if (!image.open(from) || (image.catalog.is_checkpoint() && !image.catalog.verify())) return {};
   const Entry* entry = image.catalog.find(key);
   if (entry == nullptr) return fail(ErrorCode::bad_format, "it has no key ", in_quotes(key));
   if (entry->type != type) {
-    return fail(ErrorCode::bad_format, in_quotes(key), " is ", entry->type->torch_name, " in the file, and should be ",
-                type->torch_name);
+    return fail(ErrorCode::bad_format, in_quotes(key), " is ", entry->type->name, " in the file, and should be ",
+                type->name);
   }
   const Slot slot = row_major_slot(type, image.elements_of(*entry), entry->shape);
   if (slot.data == nullptr) return {};

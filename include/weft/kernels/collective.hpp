@@ -9,16 +9,16 @@ namespace weft::detail::kernels { inline namespace WEFT_RELEASE {
 // All work in place.
 struct Exchange {
   enum class Operation { none, sum, product, min, max, broadcast, gather };
-  enum class Element { bytes, signed_integer, unsigned_integer, floating };
 
   // Of all that the ranks must agree on. They compare it before any data moves. 0 is a rank's farewell.
   std::uint64_t signature = 0;
   Operation operation = Operation::none;
   std::byte* data = nullptr;  // a gather has `count` elements for each rank
   int count = 0;
-  int element_size = 1;
-  Element element = Element::bytes;
+  DType type = DType::uint8;
   int root = 0;
+
+  constexpr Index element_size() const { return element_type(type).bytes(); }
 };
 
 // One rank's end of a series of exchanges, which run in order. A fault's bound is a place in `Collective::faults`.
@@ -70,7 +70,7 @@ struct Collective {
 
   void buffers(BufferVisitor& visit) const {
     const Index parts = exchange.operation == Exchange::Operation::gather ? channel->size : 1;
-    visit(exchange.data, parts * exchange.count * exchange.element_size);
+    visit(exchange.data, parts * exchange.count * exchange.element_size());
   }
 };
 

@@ -106,23 +106,22 @@ Outcome copy(To* to, const From* from, Wide<From> value, const Walker<2>& walk, 
 
 // Calls `body(T{})`.
 template <class Body>
-WEFT_DEVICE void with_element(Element element, Body body) {
+WEFT_DEVICE void with_element(DType element, Body body) {
   switch (element) {
-    case Element::boolean: return body(bool{});
-    case Element::uint8: return body(std::uint8_t{});
-    case Element::int32: return body(std::int32_t{});
-    case Element::int64: return body(std::int64_t{});
-    case Element::float16: return body(float16{});
-    case Element::bfloat16: return body(bfloat16{});
-    case Element::float32: return body(float{});
+    case DType::boolean: return body(bool{});
+    case DType::uint8: return body(std::uint8_t{});
+    case DType::int32: return body(std::int32_t{});
+    case DType::int64: return body(std::int64_t{});
+    case DType::float16: return body(float16{});
+    case DType::bfloat16: return body(bfloat16{});
+    case DType::float32: return body(float{});
     default: return body(double{});
   }
 }
 
 // One kernel for all the conversions that training does not wait on.
 __global__ void __launch_bounds__(block_threads)
-    convert_elements(void* to, Element target, const void* from, Element source,
-                     const __grid_constant__ Walker<2> walk) {
+    convert_elements(void* to, DType target, const void* from, DType source, const __grid_constant__ Walker<2> walk) {
   const Index position = thread_number();
   if (position >= walk.end) return;
   const auto offsets = walk.locate(position);
@@ -161,8 +160,8 @@ Outcome run(const kernels::Copy<To, From>& kernel, Context& context) {
   if constexpr (to_float || (is_half<To> && std::is_same_v<From, float>)) {
     return copy(kernel.to, kernel.from, 0, walk, context);
   } else {
-    return launch(context, convert_elements, thread_each(walk.count()), kernel.to, element_of<To>(), kernel.from,
-                  element_of<From>(), walk);
+    return launch(context, convert_elements, thread_each(walk.count()), kernel.to, dtype_of<To>, kernel.from,
+                  dtype_of<From>, walk);
   }
 }
 

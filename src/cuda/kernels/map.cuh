@@ -13,10 +13,10 @@ namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 using Chunk = Vector<std::uint32_t, 4>;
 
 struct MapAccess {
-  Element element;  // none for a scalar, and for an input that is not read
-  int size;         // of an element
-  int bytes;        // that a thread reads or writes
-  bool repeats;     // whether one element stands for all of a thread's
+  DType element;  // none for a scalar, and for an input that is not read
+  int size;       // of an element
+  int bytes;      // that a thread reads or writes
+  bool repeats;   // whether one element stands for all of a thread's
 };
 
 // The arithmetic is in C.
@@ -76,15 +76,15 @@ WEFT_DEVICE Chunk repeated_chunk(Chunk chunk, int size) {
 
 // Gives the first four of a chunk's elements, or with `upper` the next four.
 template <bool Condition>
-WEFT_DEVICE void unpack(Chunk chunk, Element element, bool upper, float scalar, float (&values)[4]) {
+WEFT_DEVICE void unpack(Chunk chunk, DType element, bool upper, float scalar, float (&values)[4]) {
   const std::uint32_t halves[2] = {upper ? chunk[2] : chunk[0], upper ? chunk[3] : chunk[1]};
-  if (element == Element::none) {
+  if (element == DType::none) {
     for_lanes<4>([&](int lane) { values[lane] = scalar; });
   } else if (Condition) {
     for_lanes<4>([&](int lane) { values[lane] = ((upper ? chunk[1] : chunk[0]) >> 8 * lane & 0xFFU) != 0 ? 1 : 0; });
-  } else if (element == Element::bfloat16) {
+  } else if (element == DType::bfloat16) {
     for_lanes<4>([&](int lane) { values[lane] = widen_half<bfloat16>(halves[lane / 2], lane % 2); });
-  } else if (element == Element::float16) {
+  } else if (element == DType::float16) {
     for_lanes<4>([&](int lane) { values[lane] = widen_half<float16>(halves[lane / 2], lane % 2); });
   } else {
     for_lanes<4>([&](int lane) { values[lane] = __builtin_bit_cast(float, chunk[lane]); });
@@ -92,24 +92,24 @@ WEFT_DEVICE void unpack(Chunk chunk, Element element, bool upper, float scalar, 
 }
 
 template <bool Condition, class C>
-WEFT_DEVICE void unpack(Chunk chunk, Element element, bool /*upper*/, C scalar, C (&values)[1]) {
+WEFT_DEVICE void unpack(Chunk chunk, DType element, bool /*upper*/, C scalar, C (&values)[1]) {
   const std::uint64_t bits = chunk[0] | std::uint64_t{chunk[1]} << 32;
   values[0] = Condition ? static_cast<C>(bits != 0) : __builtin_bit_cast(C, bits);
-  if (!is_real<C> && element == Element::int32) values[0] = static_cast<std::int32_t>(chunk[0]);
-  if (element == Element::none) values[0] = scalar;
+  if (!is_real<C> && element == DType::int32) values[0] = static_cast<std::int32_t>(chunk[0]);
+  if (element == DType::none) values[0] = scalar;
 }
 
 template <bool Predicate>
-WEFT_DEVICE void pack(const float (&values)[4], Element element, bool upper, Chunk& chunk) {
+WEFT_DEVICE void pack(const float (&values)[4], DType element, bool upper, Chunk& chunk) {
   if constexpr (Predicate) {
     chunk.words[1] = Vector<bool, 4>::of([&](int lane) { return values[lane] != 0; }).words[0];
     if (!upper) chunk.words[0] = chunk[1];
-  } else if (element == Element::float32) {
+  } else if (element == DType::float32) {
     chunk = Chunk::of([&](int lane) { return __builtin_bit_cast(std::uint32_t, values[lane]); });
   } else {
     for_lanes<2>([&](int i) {
-      chunk.words[2 + i] = element == Element::bfloat16 ? narrow_halves<bfloat16>(values[2 * i], values[2 * i + 1])
-                                                        : narrow_halves<float16>(values[2 * i], values[2 * i + 1]);
+      chunk.words[2 + i] = element == DType::bfloat16 ? narrow_halves<bfloat16>(values[2 * i], values[2 * i + 1])
+                                                      : narrow_halves<float16>(values[2 * i], values[2 * i + 1]);
       if (!upper) chunk.words[i] = chunk[2 + i];
     });
   }
@@ -117,7 +117,7 @@ WEFT_DEVICE void pack(const float (&values)[4], Element element, bool upper, Chu
 
 // A narrower integer takes the low bytes, and so wraps as its own arithmetic would have.
 template <bool Predicate, class C>
-WEFT_DEVICE void pack(const C (&values)[1], Element /*element*/, bool /*upper*/, Chunk& chunk) {
+WEFT_DEVICE void pack(const C (&values)[1], DType /*element*/, bool /*upper*/, Chunk& chunk) {
   const std::uint64_t bits = Predicate ? values[0] != 0 : __builtin_bit_cast(std::uint64_t, values[0]);
   chunk = {static_cast<std::uint32_t>(bits), static_cast<std::uint32_t>(bits >> 32)};
 }
@@ -194,14 +194,14 @@ WEFT_NOINLINE Outcome launch_map(const kernels::MapPlan<T>& plan, void (*kernel)
   constexpr int lanes = MapLaunch<C>::width > 1 ? widest<T> : 1;
   const Walker<output + 1> walk(plan.walk, output);
   MapLaunch<C> own{{}, {}, static_cast<char*>(plan.out), {}, {}, 1, plan.gradient_for, context.faults};
-  own.accesses[output] = {element_of<Out>(), sizeof(Out), 0, false};
+  own.accesses[output] = {dtype_of<Out>, sizeof(Out), 0, false};
   bool wide = lanes > 1 && walk.nearly_divides(lanes) && walk.has_vectors(output, plan.out, sizeof(Out), lanes);
   for (int i = 0; i < output; ++i) {
     own.inputs[i] = static_cast<const char*>(plan.inputs[i]);
     own.scalars[i] = static_cast<C>(plan.scalars[i]);
     if (plan.inputs[i] == nullptr) continue;
     const int size = i == 0 ? sizeof(First) : sizeof(T);
-    own.accesses[i] = {i == 0 ? element_of<First>() : element_of<T>(), size, 0, walk.strides[0][i] == 0};
+    own.accesses[i] = {i == 0 ? dtype_of<First> : dtype_of<T>, size, 0, walk.strides[0][i] == 0};
     wide = wide && (own.accesses[i].repeats || walk.has_vectors(i, plan.inputs[i], size, lanes));
   }
   const auto start = [&](const Walker<output + 1>& part, int part_lanes) {

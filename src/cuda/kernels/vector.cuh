@@ -143,18 +143,4 @@ WEFT_DEVICE void for_lanes(Body body) {
   for (int lane = 0; lane < N; ++lane) body(lane);
 }
 
-// An element type that a kernel learns at run time, so that one compiled kernel serves several.
-enum class Element { none, boolean, uint8, int32, int64, float16, bfloat16, float32, float64 };
-
-template <class T>
-constexpr Element element_of() {
-  if constexpr (is_floating<T>) {
-    if (is_half<T>) return std::is_same_v<T, float16> ? Element::float16 : Element::bfloat16;
-    return sizeof(T) == 4 ? Element::float32 : Element::float64;
-  } else {
-    if (sizeof(T) == 1) return std::is_same_v<T, bool> ? Element::boolean : Element::uint8;
-    return sizeof(T) == 4 ? Element::int32 : Element::int64;
-  }
-}
-
 }}  // namespace weft::detail::gpu::WEFT_RELEASE

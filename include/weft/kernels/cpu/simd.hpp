@@ -309,7 +309,7 @@ template <class T, class Body>
 WEFT_INLINE void for_each_vector(Index size, Body body) {
   Index at = 0;
   for (; at + lanes<T> <= size; at += lanes<T>) body(at, Whole<T>{});
-  if constexpr (lanes < T >> 1) {
+  if constexpr (1 < lanes<T>) {
     if (at < size) body(at, size - at);
   }
 }
