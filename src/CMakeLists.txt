@@ -82,6 +82,7 @@ foreach(isa IN LISTS instruction_sets)
 endforeach()
 
 add_subdirectory(datasets)
+add_subdirectory(onnx)
 
 if(WEFT_CUDA_FOUND)
   add_subdirectory(cuda)

@@ -74,6 +74,7 @@
 #include "weft/optim/sequential.hpp"
 #include "weft/optim/transfer.hpp"
 #include "weft/profile/profiler.hpp"
+#include "weft/tensor/any_tensor.hpp"
 #include "weft/tensor/creation.hpp"
 #include "weft/tensor/print.hpp"
 #include "weft/tensor/random.hpp"
@@ -92,6 +93,10 @@
 #include "weft/distributed/collectives.hpp"
 #include "weft/distributed/data_parallel.hpp"
 #include "weft/training/parallel.hpp"
+#endif
+
+#ifdef WEFT_HAS_ONNX
+#include "weft/onnx/save.hpp"
 #endif
 
 #ifdef WEFT_PRECOMPILED

@@ -127,10 +127,12 @@ void Allocator::release_cache() noexcept {
   }
 }
 
-bool Allocator::holds(const void* address) const {
+std::span<std::byte> Allocator::block_around(const void* address) const {
   const auto* byte = static_cast<const std::byte*>(address);
   const auto after = blocks_.upper_bound(byte);
-  return after != blocks_.begin() && std::less<>()(byte, std::prev(after)->first + std::prev(after)->second.size);
+  if (after == blocks_.begin()) return {};
+  const std::span block(std::prev(after)->first, std::prev(after)->second.size);
+  return std::less<>()(byte, block.data() + block.size()) ? block : std::span<std::byte>();
 }
 
 }}  // namespace weft::detail::gpu::WEFT_RELEASE

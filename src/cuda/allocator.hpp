@@ -3,6 +3,7 @@
 
 #include <map>
 #include <set>
+#include <span>
 #include <utility>
 
 #include "cuda/context.hpp"
@@ -24,7 +25,9 @@ class Allocator {
   // Gives the driver each segment that is wholly free. That waits for the GPU.
   void release_cache() noexcept;
 
-  bool holds(const void* address) const;
+  // Empty for an address that is not its own.
+  std::span<std::byte> block_around(const void* address) const;
+
   MemoryStats& stats() { return stats_; }
   const Outcome& failure() const { return failure_; }
 

@@ -2,12 +2,13 @@
 #pragma once
 
 #include "cuda/context.hpp"
-#include "weft/core/float16.hpp"
+#include "weft/kernels/cuda.hpp"
 
 namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 template <class Kernel>
 Outcome run_compiled(const Kernel& kernel, Context& context) {
+  static_assert(has_kernel<Kernel>, "list the kernel in weft/kernels/cuda.hpp, or no program will use it");
   return run(kernel, context);
 }
 

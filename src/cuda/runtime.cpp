@@ -227,9 +227,14 @@ int other_holder(const Runtime& runtime, const void* address) noexcept {
   for (auto& [index, other] : registry().runtimes) {
     if (&other == &runtime) continue;
     const std::lock_guard other_lock(other.mutex);
-    if (other.allocator.holds(address)) return index;
+    if (!other.allocator.block_around(address).empty()) return index;
   }
   return -1;
+}
+
+std::span<std::byte> block_around(Runtime& runtime, const void* address) noexcept {
+  const std::lock_guard lock(runtime.mutex);
+  return runtime.allocator.block_around(address);
 }
 
 Outcome dispatch(Runtime& runtime, const Launch& launch, std::size_t& scratch_bytes) noexcept {

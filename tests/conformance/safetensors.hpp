@@ -10,7 +10,7 @@ using files::MetadataEntry;
 // The format's name for T.
 template <class T>
 constexpr std::string_view stored_dtype() {
-  return files::stored_type<T>()->name;
+  return files::stored_type<T>()->stored_name;
 }
 
 struct StoredTensor {

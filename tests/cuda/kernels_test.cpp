@@ -38,8 +38,12 @@ void keep_formulas(Probe<T, D>& p, const std::vector<Tensor<AnyShape, T, D>>& op
     for (int operand = -1; operand < kernels::arity<F>; ++operand) {
       if (operand >= 0 && (F::reads[operand] & (kernels::passes_through | kernels::no_gradient)) != 0) continue;
       p.about(F::name, operand);
-      p.keep(
-          detail::from_handle<kernels::MapResult<F, T>, D>(detail::launch_map<F, T, D>(F::name, inputs, {}, operand)));
+      using Out = kernels::MapResult<F, T>;
+      Extents extents;
+      for (int i = 0; i < kernels::most_map_inputs; ++i)
+        extents = detail::broadcast_rule(extents, operands[i].shape()).extents;
+      detail::Handle out = detail::allocate_broadcast(F::name, inputs.nodes, extents, sizeof(Out));
+      p.keep(detail::from_handle<Out, D>(detail::launch_map<F, T, D>(F::name, inputs, std::move(out), operand)));
     }
   }
 }

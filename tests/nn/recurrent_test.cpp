@@ -205,7 +205,7 @@ TEST(Recurrent, RefusesBadInput) {
   EXPECT_FAILS("tanh or relu", nn::RNN(3, 4, {.nonlinearity = nn::Nonlinearity::selu}));
   EXPECT_FAILS("differ", nn::copy_state(gru, build<double>(cpu, nn::GRU(3, 4, {.bidirectional = true}))));
   gru.all_weights[0].weight_hh = normal(cpu, {4, 4});
-  EXPECT_FAILS("weight_hh is [4, 4]", gru(x));
+  EXPECT_FAILS("weight_hh [4, 4]", gru(x));
 }
 
 }}  // namespace weft

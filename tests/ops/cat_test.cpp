@@ -61,7 +61,7 @@ TEST(Cat, SlicesBackIntoItsPartsOnAnySplit) {
 TEST(Cat, RefusesWhatDoesNotFit) {
   const Floats a = zeros({2, 3});
   EXPECT_FAILS("cat: [2, 3] and [3, 3] along axis 1", cat({a, zeros({3, 3})}, 1));
-  EXPECT_FAILS("has no axis 2", cat({a, a}, 2));
+  EXPECT_FAILS("along axis 2: there is no such axis", cat({a, a}, 2));
   EXPECT_FAILS("at least one", cat(std::vector<Floats>{}));
   EXPECT_FAILS("stack: [2, 3] and [3]", stack({a, zeros({3}), a}));
   EXPECT_FAILS("no such axis", stack({a, a}, 3));

@@ -196,7 +196,7 @@ TEST(Reduction, EmptyTensorsAndBadAxes) {
   EXPECT_EQ(amax(empty, 1).shape(), Extents(0));
   EXPECT_FAILS("amax: [0, 2] over the axes [0]: there are no elements", amax(empty, 0));
   EXPECT_FAILS("argmin: [0, 2]", argmin(empty));
-  EXPECT_FAILS("argmax: it takes one axis or none", argmax(empty, {0, 1}));
+  EXPECT_FAILS("argmax: [0, 2] over the axes [0, 1]: it takes one axis or none", argmax(empty, {0, 1}));
   EXPECT_FAILS("stddev: [0, 2] over the axes [2]", stddev(empty, 2));
   EXPECT_FAILS("normalize: [2] over the axes [1]", normalize(of({1, 2})));
 }

@@ -105,7 +105,7 @@ TEST(Softmax, Edges) {
   EXPECT_EQ(softmax(sum(tensor({5})), 0).item(), 1);
   const Floats empty = zeros(Cpu(), {2, 0});
   for (const Index axis : {0, 1}) EXPECT_EQ(cumsum(softmax(empty, axis), axis).shape(), empty.shape());
-  EXPECT_FAILS("log_softmax: [2, 0] over the axes [2]", log_softmax(empty, 2));
+  EXPECT_FAILS("log_softmax: [2, 0] along axis 2: there is no such axis", log_softmax(empty, 2));
 }
 
 }}  // namespace weft::test

@@ -46,8 +46,8 @@ TEST(Sort, OrdersSpecialValues) {
   EXPECT_THAT(values(argsort(tensor<std::int8_t>({1, -128, 127, -1}))), ElementsAre(1, 3, 0, 2));
   EXPECT_THAT(values(argsort(tensor<bool>({true, false}))), ElementsAre(1, 0));
   EXPECT_EQ(sort(full<Shape<>>(3)).values.item(), 3);
-  EXPECT_FAILS("topk: k is 7", topk(x, 7));
-  EXPECT_FAILS("topk: k is -1", topk(x, -1));
+  EXPECT_FAILS("topk: [6] along -1, where k is 7: k is out of range", topk(x, 7));
+  EXPECT_FAILS("k is -1: k is out of range", topk(x, -1));
   EXPECT_FAILS("no such axis", sort(x, 1));
 }
 

@@ -75,7 +75,7 @@ class BackwardPass {
 
   WEFT_NOINLINE bool run(const char* op, Node* y, Gradient seed, const Selection* selection, GradientTable& table) {
     if (!check_start(op, y, seed) || (selection != nullptr && selection->failed)) return false;
-    const Index root = tape_.enrol_input(op, y) ? tape_.enrol(op, *y) : -1;
+    const Index root = tape_.enrol_input(op, {y}) ? tape_.enrol(op, *y) : -1;
     if (root < 0) return false;
     mark_needed(selection);
     mark_reached(tape_, root);
@@ -142,7 +142,7 @@ class BackwardPass {
         return fail(ErrorCode::autodiff, entry.name, ": of a block in recompute, only the result has a gradient");
       }
       if (!check_saved(entry)) return false;
-      entry.type->run(entry.backward(), step);
+      entry.type->backward(entry.declaration(), step);
     }
     for (int i = 0; i < entry.result_count; ++i) {
       if (!step.result(i).kept) step.result(i).gradient = {};
@@ -176,22 +176,20 @@ class BackwardPass {
 
   // Tells the tapes that record this pass what the gradient is a function of, even where no op shows it.
   WEFT_COLD static void link(const char* op, Handle& gradient, std::uint64_t result) {
-    static constexpr BackwardType passing{0,
-                                          [](const void* /*backward*/, Step& step) {
-                                            const Gradient& given = step.result(0).gradient;
-                                            step.give(0, given.value, *given.rules);
-                                          },
-                                          nullptr, nullptr};
+    static constexpr OpType passing{0, [](const void* /*op*/, Step& step) {
+                                      const Gradient& given = step.result(0).gradient;
+                                      step.give(0, given.value, *given.rules);
+                                    }};
     if (!gradient) return;
     const Handle bare = std::exchange(gradient, view_node(op, *gradient, gradient->layout, 0));
     if (!gradient) return;
-    const Variable input = bare.get();
-    const Variable alias = gradient.get();
+    const Variable input{bare.get()};
+    Node* const alias = gradient.get();
     note_derived(*gradient, *bare);
     for_each_recording([&](Recording& tape) {
       const Index source = tape.followed.find(result);
       if (source < 0 && !tape.follows(*bare)) return;
-      tape.append({op, {&alias, 1}, {&input, 1}, {}, &passing, op}, {&source, 1});
+      tape.append({op, &passing, &tape, {&input, 1}, {&alias, 1}}, {}, {&source, 1});
       if (!tape.broken) tape.last->links = true;
     });
   }
@@ -204,27 +202,24 @@ class BackwardPass {
 
 // What a backward function computed without ops, as a new variable that other tapes refuse to differentiate.
 WEFT_COLD inline Handle without_derivative(const Step& step, const Handle& gradient, const char* advice) {
-  static constexpr BackwardType refusal{sizeof advice,
-                                        [](const void* backward, Step& second) {
-                                          second.failed = true;
-                                          fail(ErrorCode::autodiff, second.entry.name,
-                                               ": the op has no second derivative",
-                                               *static_cast<const char* const*>(backward));
-                                        },
-                                        nullptr, nullptr};
+  static constexpr OpType refusal{sizeof advice, [](const void* words, Step& second) {
+                                    second.failed = true;
+                                    fail(ErrorCode::autodiff, second.entry.name, ": the op has no second derivative",
+                                         *static_cast<const char* const*>(words));
+                                  }};
   const char* op = step.entry.name;
   Handle alias = gradient ? view_node(op, *gradient, gradient->layout, 0) : Handle();
   if (!alias) return {};
   // It depends on the results' gradients, and on whatever the op's first result depends on.
   List<Variable> causes;
   if (!causes.make_room(op, alias->device, step.entry.result_count)) return {};
-  for (int i = 0; i < step.entry.result_count; ++i) causes.push(step.result(i).gradient.value.get());
+  for (int i = 0; i < step.entry.result_count; ++i) causes.push({step.result(i).gradient.value.get()});
   const std::span<const Variable> inputs(causes.begin(), causes.end());
-  const Variable result = alias.get();
+  Node* const result = alias.get();
   for_each_recording([&](Recording& tape) {
     const Index forward = tape.followed.find(step.tape.followed.key(step.entry.first_result));
     if (forward < 0 && !follows_any(tape, inputs)) return;
-    tape.append({op, {&result, 1}, inputs, {}, &refusal, &advice}, {&forward, forward >= 0 ? 1U : 0U});
+    tape.append({op, &refusal, &advice, inputs, {&result, 1}}, {}, {&forward, forward >= 0 ? 1U : 0U});
   });
   return alias;
 }

@@ -1,7 +1,7 @@
 // What a backward pass returns.
 #pragma once
 
-#include "weft/tensor/erased.hpp"
+#include "weft/tensor/apply.hpp"
 
 namespace weft::detail { inline namespace WEFT_CONFIG {
 
@@ -13,10 +13,6 @@ struct GradientRules {
   Handle (*own)(Handle a);  // with elements that have no gaps and that nothing else shares
   Handle (*zeros)(const Node& like);
 };
-
-// Defined beside the ops.
-template <class T, class D>
-const GradientRules& gradient_rules();
 
 struct Gradient {
   static constexpr bool moves_as_bytes = true;

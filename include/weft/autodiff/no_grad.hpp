@@ -1,7 +1,7 @@
 // Ways to keep work off the tape.
 #pragma once
 
-#include "weft/tensor/erased.hpp"
+#include "weft/tensor/apply.hpp"
 
 namespace weft::detail { inline namespace WEFT_CONFIG {
 
@@ -9,12 +9,21 @@ WEFT_NOINLINE inline Handle detached_node(Node& node) {
   Handle view = view_node("detach", node, node.layout, 0);
   if (!view) return {};
   if (HostReads* reads = thread_tapes.host_reads) reads->cut = reads->cut || is_followed(node, reads->last_serial);
-  if (thread_tapes.tracer != nullptr) thread_tapes.tracer(*view, &node, 0);
+
 #ifndef WEFT_FREESTANDING
   view->origin.detached = true;
 #endif
   return view;
 }
+
+struct DetachOp {
+  static constexpr const char* name = "alias";
+
+  template <class T, class D>
+  Any<T, D> forward(Call& /*call*/, const Any<T, D>& x) const {
+    return from_handle<T, D>(detached_node(*node_of(x)));
+  }
+};
 
 }}  // namespace weft::detail::WEFT_CONFIG
 
@@ -38,9 +47,7 @@ class NoGrad {
 /// The same elements, shared, as a new variable that no tape follows.
 template <detail::IsTensor X>
 X detach(const X& x) {
-  if (!detail::usable("detach", x)) return {};
-  return detail::from_handle<detail::ElementOf<X>, detail::DeviceOf<X>, detail::ShapeOf<X>>(
-      detail::detached_node(*detail::node_of(x)));
+  return detail::shaped<detail::ShapeOf<X>>(detail::apply("detach", detail::DetachOp{}, detail::erased(x)));
 }
 
 }}  // namespace weft::WEFT_CONFIG

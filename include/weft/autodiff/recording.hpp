@@ -6,29 +6,6 @@
 
 namespace weft::detail { inline namespace WEFT_CONFIG {
 
-struct Step;
-
-// What the tape needs to know about the type of an op's backward function.
-struct BackwardType {
-  std::size_t size;
-  void (*run)(const void* backward, Step& step);
-  void (*copy)(void* to, const void* from);  // null where the bytes can be copied
-  void (*destroy)(void* backward);           // likewise
-};
-
-// One input or result of an op. Null, invalid and absent ones are never followed.
-struct Variable {
-  Node* node = nullptr;
-  const GradientRules* rules = nullptr;  // an input of floating-point elements has them
-
-  Variable() = default;
-  Variable(Node* given, const GradientRules* its_rules = nullptr) : node(given), rules(its_rules) {}
-  template <IsTensor X>
-  Variable(const X& x) : node(node_of(x)) {
-    if constexpr (is_floating<ElementOf<X>>) rules = &gradient_rules<ElementOf<X>, DeviceOf<X>>();
-  }
-};
-
 // A value that a backward function reads.
 struct Save {
   Node* node = nullptr;
@@ -36,6 +13,7 @@ struct Save {
   unsigned for_inputs = ~0U;  // it is kept only if the tape follows one of these inputs, a bit for each
 
   Save() = default;
+  Save(Node* value, decltype(copy) its_copy, unsigned inputs) : node(value), copy(its_copy), for_inputs(inputs) {}
   template <class S, class T, class D>
   Save(const Tensor<S, T, D>& x, unsigned inputs = ~0U)
       : node(node_of(x)), copy(copied_node<T, T, D>), for_inputs(inputs) {}
@@ -47,21 +25,10 @@ Save for_input(int input, const X& x) {
   return {x, 1U << input};
 }
 
-struct OpRecord {
-  const char* name;
-  std::span<const Variable> results;
-  std::span<const Variable> inputs;
-  std::span<const Save> saves;
-  const BackwardType* type;
-  const void* backward;
-};
-
 // Changes when the elements do. Weft cannot count the program's own writes, so there it is their checksum.
 WEFT_NOINLINE inline std::uint32_t version_of(const Node& node) {
   const Node& owner = *node.owner;
-#ifndef WEFT_FREESTANDING
-  if (node.device->kind.graphs != nullptr) return owner.version.get();  // the host cannot read a GPU's memory
-#endif
+  if (!node.device->shares_host_memory()) return owner.version.get();
   return owner.unseen_size != 0 ? kernels::checksum(node.data, node.layout, owner.unseen_size) : owner.version.get();
 }
 
@@ -70,16 +37,17 @@ struct SavedValue {
   std::uint32_t version = 0;
 };
 
-// An op on a tape. Its backward function, its saved values and its inputs' slots follow it in memory.
+// An op on a tape. Its struct, its saved values, and its operands' layouts and slots follow it in memory.
 struct alignas(8) Entry {
   Entry* previous;
   Entry* next;
   const char* name;
-  const BackwardType* type;
+  const OpType* type;
   Index first_result;  // a slot; the other results' follow it
   int result_count;
   int input_count;
   int saved_count;
+  int layout_count;
   bool links = false;  // its result is a gradient of its last input, and so a function of all that this depends on
   bool hollow;         // part of a block that will be run again, so it has not saved what the block made
 #ifndef WEFT_FREESTANDING
@@ -87,12 +55,16 @@ struct alignas(8) Entry {
 #endif
 
   std::size_t saved_offset() const { return sizeof(Entry) + (type->size + 7) / 8 * 8; }
-  std::size_t inputs_offset() const {
+  std::size_t layouts_offset() const {
     return saved_offset() + static_cast<std::size_t>(saved_count) * sizeof(SavedValue);
+  }
+  std::size_t inputs_offset() const {
+    return layouts_offset() + static_cast<std::size_t>(layout_count) * sizeof(Layout);
   }
   std::size_t bytes() const { return inputs_offset() + static_cast<std::size_t>(input_count) * sizeof(Index); }
 
-  void* backward() { return this + 1; }
+  void* declaration() { return this + 1; }
+  std::span<Layout> layouts() { return at<Layout>(layouts_offset(), layout_count); }  // unset for an absent operand
   std::span<SavedValue> saved() { return at<SavedValue>(saved_offset(), saved_count); }
   std::span<Index> inputs() { return at<Index>(inputs_offset(), input_count); }  // -1 for one that is not followed
 
@@ -188,31 +160,35 @@ class Recording : public Listener {
   }
 
   // `extra` are more inputs, by their slots on this tape.
-  WEFT_NOINLINE void append(const OpRecord& op, std::span<const Index> extra = {}) {
+  WEFT_NOINLINE void append(const AppliedOp& op, std::span<const Save> saves, std::span<const Index> extra = {}) {
     // An op that is missing from the tape would lose gradients, so until it is on, the tape counts as broken.
     const bool was_broken = std::exchange(broken, true);
+    int layout_count = 0;
     for (const Variable& input : op.inputs) {
-      if (input.node != nullptr && !enrol_input(op.name, input)) return;
+      if (input.node == nullptr) continue;
+      if (!enrol_input(op.op, input)) return;
+      layout_count = static_cast<int>(&input - op.inputs.data()) + 1;
     }
     const Entry header{.previous = last,
                        .next = nullptr,
-                       .name = op.name,
+                       .name = op.op,
                        .type = op.type,
                        .first_result = slots.size(),
                        .result_count = static_cast<int>(op.results.size()),
                        .input_count = static_cast<int>(op.inputs.size() + extra.size()),
-                       .saved_count = static_cast<int>(op.saves.size()),
+                       .saved_count = static_cast<int>(saves.size()),
+                       .layout_count = layout_count,
                        .hollow = hollow_from >= 0};
-    for (const Variable& result : op.results) {
-      if (!enrol_result(op.name, *result.node)) return;
+    for (Node* result : op.results) {
+      if (!enrol_result(op.op, *result)) return;
     }
-    void* memory = allocate_host(op.name, slots.device(), header.bytes());
+    void* memory = allocate_host(op.op, slots.device(), header.bytes());
     if (memory == nullptr) return;
     Entry& entry = *new (memory) Entry(header);
     if (op.type->copy != nullptr) {
-      op.type->copy(entry.backward(), op.backward);
+      op.type->copy(entry.declaration(), op.declaration);
     } else {
-      __builtin_memcpy(entry.backward(), op.backward, op.type->size);
+      __builtin_memcpy(entry.declaration(), op.declaration, op.type->size);
     }
     for (SavedValue& saved : entry.saved()) new (&saved) SavedValue;
     (last != nullptr ? last->next : first) = &entry;
@@ -220,16 +196,18 @@ class Recording : public Listener {
 
     unsigned followed_inputs = 0;
     for (std::size_t i = 0; i < op.inputs.size(); ++i) {
-      entry.inputs()[i] = slot_of_input(op.inputs[i].node);
+      const Node* node = op.inputs[i].node;
+      if (node != nullptr) new (&entry.layouts()[i]) Layout(node->layout);
+      entry.inputs()[i] = slot_of_input(node);
       if (entry.inputs()[i] >= 0) followed_inputs |= 1U << smaller<std::size_t>(i, 31);
     }
     for (std::size_t i = 0; i < extra.size(); ++i) entry.inputs()[op.inputs.size() + i] = extra[i];
     if (!extra.empty()) followed_inputs = ~0U;
-    for (std::size_t i = 0; i < op.saves.size(); ++i) {
-      const Save& wanted = op.saves[i];
+    for (std::size_t i = 0; i < saves.size(); ++i) {
+      const Save& wanted = saves[i];
       if (wanted.node == nullptr || (wanted.for_inputs & followed_inputs) == 0) continue;
       if (entry.hollow && !is_outside_block(*wanted.node)) continue;
-      if (!save(op.name, wanted, entry.saved()[i])) return;
+      if (!save(op.op, wanted, entry.saved()[i])) return;
     }
     broken = was_broken;
   }
@@ -238,7 +216,7 @@ class Recording : public Listener {
     Entry* entry = std::exchange(last, last->previous);
     (last != nullptr ? last->next : first) = nullptr;
     for (SavedValue& saved : entry->saved()) saved.~SavedValue();
-    if (entry->type->destroy != nullptr) entry->type->destroy(entry->backward());
+    if (entry->type->destroy != nullptr) entry->type->destroy(entry->declaration());
     slots.device()->host.release(entry, entry->bytes());
   }
 
@@ -318,28 +296,19 @@ inline bool follows_any(const Recording& tape, std::span<const Variable> variabl
   return false;
 }
 
-// Whether anything needs more of this thread's ops than `note_origin` tells.
-inline bool is_listened_to() { return thread_tapes.innermost != nullptr; }
-
-WEFT_NOINLINE inline void note_origin(const char* op, std::span<const Variable> results,
-                                      std::span<const Variable> inputs) {
-  for (const Variable& result : results) {
-    if (result.node == nullptr) return;
-    note_number(result.node, op);
-    for (const Variable& input : inputs) {
-      if (input.node != nullptr) note_derived(*result.node, *input.node);
+// Puts an op on each tape that follows one of its inputs. Its results must be new variables.
+WEFT_NOINLINE inline void record_op(Call& call, std::span<Node* const> results, std::span<const Save> saves) {
+  call.is_recorded = true;
+  if (freestanding && thread_tapes.innermost == nullptr) return;
+  for (Node* result : results) {
+    if (result == nullptr) return;
+    for (const Variable& input : call.inputs) {
+      if (input.node != nullptr) note_derived(*result, *input.node);
     }
   }
-}
-
-// Puts an op on each tape that follows one of its inputs. Its results must be new variables.
-WEFT_NOINLINE inline void record_op(const OpRecord& op) {
-  for (const Variable& result : op.results) {
-    if (result.node == nullptr) return;
-  }
-  note_origin(op.name, op.results, op.inputs);
+  call.results = results;
   for_each_recording([&](Recording& tape) {
-    if (follows_any(tape, op.inputs)) tape.append(op);
+    if (follows_any(tape, call.inputs)) tape.append(call, saves);
   });
 }
 

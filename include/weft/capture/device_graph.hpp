@@ -1,11 +1,10 @@
-// A replay on a GPU: one CUDA graph. Its addresses are fixed, so inputs are copied in and results are copied out.
+// A replay on a device that queues its work: one graph of the device's own. Its addresses are fixed, so inputs are
+// copied in and results are copied out.
 #pragma once
 
 #include "weft/capture/program.hpp"
 
 namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
-
-inline constexpr std::size_t gpu_alignment = 512;
 
 // A buffer that lies elsewhere in each call.
 struct Transfer {
@@ -19,12 +18,12 @@ struct Transfer {
 };
 
 // Makes temporaries of the buffers that move, with ports to fill and read them. Drops those that no launch touches.
-inline void stage(Graph& graph, Row<Transfer>& transfers) {
+inline void stage(Graph& graph, Row<Transfer>& transfers, std::size_t alignment) {
   // An input lies as far from a boundary as it did, so that the libraries choose the kernels that they have ready.
   Row<std::size_t> skews(graph.buffers.count());
   Row<char> is_used(graph.buffers.count());
   for (const Transfer& transfer : transfers) {
-    if (transfer.is_input) skews[transfer.buffer] = address_of(graph.buffers[transfer.buffer].memory) % gpu_alignment;
+    if (transfer.is_input) skews[transfer.buffer] = address_of(graph.buffers[transfer.buffer].memory) % alignment;
   }
   for (Launch& launch : graph.launches) {
     for (Operand& operand : launch.operands) {
@@ -59,7 +58,7 @@ class DeviceGraph {
   // Queues the step. False after an error.
   WEFT_NOINLINE bool run(DeviceState& device, const Program& program, std::byte* block,
                          const Row<Transfer>& transfers) {
-    const DeviceGraphs& calls = *device.kind.graphs;
+    const DeviceQueue& calls = *device.kind.queue;
     for (const Transfer& transfer : transfers) {
       if (transfer.port_in < 0) continue;
       const Port& port = program.port(transfer.port_in);
@@ -76,8 +75,11 @@ class DeviceGraph {
 
  private:
   bool launch(DeviceState& device, const Program& program, std::byte* block) {
-    const DeviceGraphs& calls = *device.kind.graphs;
-    if (is_observed() && thread_observers.profiler != nullptr) {
+    const DeviceQueue& calls = *device.kind.queue;
+    bool one_by_one = is_observed() && thread_observers.profiler != nullptr;
+    for (Index at = 0; graph_ == nullptr && at < program.launch_count(); ++at)
+      one_by_one = one_by_one || program.launch(at).type->by_host;
+    if (one_by_one) {
       std::size_t scratch_used = 0;
       for (Index at = 0; at < program.launch_count(); ++at) {
         if (!calls.run(program.launch(at), scratch_used)) return false;
@@ -97,7 +99,7 @@ class DeviceGraph {
   }
 
   void destroy() {
-    if (graph_ != nullptr) device_->kind.graphs->destroy(*device_.get(), std::exchange(graph_, nullptr));
+    if (graph_ != nullptr) device_->kind.queue->destroy(*device_.get(), std::exchange(graph_, nullptr));
   }
 
   DeviceRef device_;

@@ -8,6 +8,7 @@ namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
 
 // A kernel, and the elementwise ones that follow it through its result. Their arguments lie after this struct.
 struct Chain {
+  static constexpr const char* name = "elementwise";
   static constexpr Index most_links = 12;
 
   struct Link {
@@ -22,6 +23,12 @@ struct Chain {
   Link links[most_links];
 
   const std::byte* at(std::size_t place) const { return reinterpret_cast<const std::byte*>(this) + place; }
+
+  // It goes by the name of its first kernel, unless that is elementwise too.
+  const char* label() const {
+    const KernelType& first = *links[0].type;
+    return first.fusing != nullptr && first.fusing(at(links[0].start)).elementwise ? name : first.name;
+  }
 
   Index operations() const {
     Index sum = 0;
@@ -82,13 +89,6 @@ struct Chain {
       }
     }
   };
-};
-
-// In a profile, a chain goes by the name of its first kernel.
-template <class First>
-struct ChainOf : Chain {
-  using Family = Chain;
-  static constexpr const char* name = First::name;
 };
 
 // Packs the weights of the kernel whose arguments lie after this struct. They hold no other pointer.

@@ -6,94 +6,27 @@
 #pragma once
 
 #include "weft/capture/weight_packing.hpp"
-#include "weft/kernels/map.hpp"
-#include "weft/kernels/normalization.hpp"
-#include "weft/kernels/pooling.hpp"
-#include "weft/kernels/upsampling.hpp"
 
 namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
 
-// What fusion knows of a launch. Only one with a dense result, which it writes in full, can be followed.
-struct LinkFacts {
-  const KernelType* chain_type = nullptr;  // of a chain that starts with it; null if it can be in none
-  std::uintptr_t result = 0;
+// What a launch's kernel says of how it fuses, and the size of its result. It can be in no chain where that is 0.
+struct LinkFacts : kernels::Fusing {
+  std::uintptr_t address = 0;  // of the result
   Index count = 0;
-  std::size_t element_size = 0;
-  bool elementwise = false;
-  unsigned in_step = 0;  // of an elementwise one: a bit for each of its operands
 
   explicit LinkFacts(const Launch& launch) {
-    if (launch.type->checks || launch.device != nullptr) return;
-    learn<float>(launch);
-    learn<double>(launch);
-    if (result == 0) count = 0;
-  }
-
- private:
-  struct Elementwise {
-    static constexpr const char* name = "elementwise";
-  };
-
-  template <class T>
-  void learn(const Launch& launch) {
-    using namespace kernels;
-    learn(launch, &Matmul<T>::c);
-    learn(launch, &Convolution<T>::output);
-    learn(launch, &ConvolutionInputGradient<T>::input);
-    learn(launch, &ChannelNorm<T>::output);
-    learn(launch, &ChannelNormBackward<T>::input_gradient);
-    learn(launch, &RowNorm<T>::output);
-    learn(launch, &RowNormBackward<T>::input_gradient);
-    learn(launch, &MaxPool<T>::output);
-    learn(launch, &LinearPool<T, PoolBy::tap, true>::target);
-    learn(launch, &LinearPool<T, PoolBy::average, false>::target);
-    learn(launch, &LinearPool<T, PoolBy::average, true>::target);
-    learn(launch, &Interpolate<T>::target);
-    if (launch.as<Recurrence<T>>() != nullptr) chain_type = &kernel_type<ChainOf<Recurrence<T>>>;
-    if (const auto* plan = launch.as<MapPlan<T>>()) learn_map(launch, plan->walk, plan->inputs, &plan->out);
-  }
-
-  template <class Kernel, class T>
-  void learn(const Launch& launch, T* Kernel::* field) {
-    if (const Kernel* kernel = launch.as<Kernel>()) {
-      chain_type = &kernel_type<ChainOf<Kernel>>;
-      element_size = sizeof(T);
-      count = learn_result(launch, &(kernel->*field)) / Index{sizeof(T)};
-    }
-  }
-
-  void learn_map(const Launch& launch, const kernels::Walk<kernels::most_map_inputs + 1>& walk,
-                 const void* const* inputs, const void* out) {
-    const auto is_in_step = [&](int operand) {
-      Index stride = 1;
-      for (int axis = walk.extents.size() - 1; axis >= 0; stride *= walk.extents[axis--]) {
-        if (walk.extents[axis] > 1 && walk.strides[operand][axis] != stride) return false;
-      }
-      return true;
-    };
-    count = product(walk.extents);
-    if (count == 0 || !is_in_step(kernels::most_map_inputs)) return;
-    chain_type = &kernel_type<ChainOf<Elementwise>>;
-    element_size = static_cast<std::size_t>(learn_result(launch, out) / count);
-    elementwise = true;
-    int operand = 0;
-    for (int i = 0; i <= kernels::most_map_inputs; ++i) {
-      if (i == kernels::most_map_inputs || inputs[i] != nullptr) in_step |= (is_in_step(i) ? 1U : 0U) << operand++;
-    }
-  }
-
-  // Returns the bytes that the kernel writes there.
-  Index learn_result(const Launch& launch, const void* field) {
+    if (launch.type->fusing == nullptr || launch.type->checks || launch.device != nullptr) return;
+    Fusing::operator=(launch.type->fusing(launch.arguments.data()));
+    if (result == nullptr || (address = word_at(result)) == 0) return;
     struct Finder final : kernels::BufferVisitor {
       const void* wanted = nullptr;
       Index found = 0;
 
       void visit(const void* each, Index bytes, bool /*writes*/) override { found = each == wanted ? bytes : found; }
     } finder;
-    finder.wanted = field;
+    finder.wanted = result;
     launch.type->buffers(launch.arguments.data(), finder);
-    result = word_at(field);
-    return finder.found;
+    count = finder.found / static_cast<Index>(element_size);
   }
 };
 
@@ -154,10 +87,10 @@ class Fuser {
 
   Row<Touch> touches_of(const Launch& launch, const LinkFacts& facts) const {
     Row<Touch> touches;
-    if (facts.chain_type == nullptr) return touches;
+    if (facts.count == 0) return touches;
     for (const Operand& operand : launch.operands) {
       const Buffer& buffer = graph_.buffers[operand.buffer];
-      const bool is_result = buffer.address + operand.offset == facts.result;
+      const bool is_result = buffer.address + operand.offset == facts.address;
       const bool is_whole = static_cast<std::size_t>(facts.count) * facts.element_size == buffer.bytes;
       const bool in_step = facts.elementwise ? (facts.in_step >> touches.size() & 1U) != 0 : is_result;
       touches.push_back({operand, in_step, operand.writes && is_result && is_whole});
@@ -195,9 +128,7 @@ class Fuser {
   }
 
   static bool fits(const Group& group, const LinkFacts& facts, const Row<Touch>& touches) {
-    if (group.first.chain_type == nullptr || group.first.count != facts.count ||
-        group.links.count() == Chain::most_links)
-      return false;
+    if (group.first.count != facts.count || group.links.count() == Chain::most_links) return false;
     for (const Touch& own : touches) {
       for (const Touch& other : group.touches) {
         if (own.operand.buffer != other.operand.buffer || !(own.operand.writes || other.operand.writes)) continue;
@@ -209,7 +140,7 @@ class Fuser {
 
   bool join_group(Launch& launch, Index at) {
     const LinkFacts facts(launch);
-    if (facts.chain_type == nullptr || !facts.elementwise || groups_.empty()) return false;
+    if (facts.count == 0 || !facts.elementwise || groups_.empty()) return false;
     const Row<Touch> touches = touches_of(launch, facts);
     const Index last = groups_.count() - 1;
     Index number = awaited_group(launch);
@@ -259,7 +190,7 @@ class Fuser {
   Launch launch_of(Group& group) const {
     Launch& first = group.links[0];
     if (group.links.count() == 1 && group.packed == nullptr) return std::move(first);
-    Launch launch{group.first.chain_type, Chain::run, first.op, Row<std::byte>(sizeof(Chain))};
+    Launch launch{&kernel_type<Chain>, Chain::run, first.op, Row<std::byte>(sizeof(Chain))};
     Chain chain{group.packed, 0, 0, {}};
     for (const Launch& link : group.links) chain.links[chain.count++] = append_link(launch.arguments, link);
     chain.fetched_place = cold_input(group, chain);

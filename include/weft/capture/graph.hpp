@@ -64,10 +64,9 @@ struct Launch {
   DeviceState* device = nullptr;  // null for the graph's own
   ModuleTag module{};
 
-  // Null unless the kernel is a K, or of that family.
-  template <class K>
-  const K* as() const {
-    return type->family == &family_tag<K> ? reinterpret_cast<const K*>(arguments.data()) : nullptr;
+  template <class Kernel>
+  bool is() const {
+    return type->identity == &type_tag<Kernel>;
   }
 };
 

@@ -20,7 +20,7 @@ class HeldCall final : public Holder {
     started_at_ = trial_.is_timed() ? nanoseconds_now() : 0;
     if (!trial_.holds()) return;
     launch_count_ = 0;
-    uses_gpu_ = false;
+    is_queued_ = false;
     plans.start_call();
     stretch.set(new_id());
     stretch_count_ = 0;
@@ -36,13 +36,13 @@ class HeldCall final : public Holder {
       const Leaving leaving{*this};
       has_run = run_held();
     }
-    trial_.finish_call(trial_.is_timed() ? nanoseconds_now() - started_at_ : 0, uses_gpu_ ? 0 : launch_count_);
+    trial_.finish_call(trial_.is_timed() ? nanoseconds_now() - started_at_ : 0, is_queued_ ? 0 : launch_count_);
     return has_run;
   }
 
   Answer hold(const LaunchCall& call) override {
     ++launch_count_;
-    uses_gpu_ = uses_gpu_ || call.device->kind.graphs != nullptr;
+    is_queued_ = is_queued_ || call.device->queues_work();
     if (has_given_up_) return Answer::run_it_now;
     const bool can_wait = find_operands(call);
     const Lock lock(mutex_);
@@ -230,7 +230,7 @@ class HeldCall final : public Holder {
     } finder(*this, call);
     operands_.clear();
     call.type->buffers(call.kernel, finder);
-    const bool reports_now = call.type->checks && call.device->kind.graphs == nullptr;
+    const bool reports_now = call.type->checks && !call.device->queues_work();
     return finder.can_wait && (!reports_now || is_sure_to_pass(call));
   }
 
@@ -243,7 +243,7 @@ class HeldCall final : public Holder {
   Trial trial_;
   std::int64_t started_at_ = 0;
   Index launch_count_ = 0;
-  bool uses_gpu_ = false;
+  bool is_queued_ = false;
 
   Mutex mutex_;
   Stretch held_{*this};

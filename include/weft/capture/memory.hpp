@@ -34,7 +34,7 @@ class Block {
     data_ = static_cast<std::byte*>(device_->kind.allocate_elements(*device(), bytes));
     bytes_ = data_ != nullptr ? bytes : 0;
 #ifdef WEFT_PRECOMPILED
-    if (pages_ == Pages::huge && device_->kind.graphs == nullptr) prefer_huge_pages(data_, bytes_);
+    if (pages_ == Pages::huge && device_->shares_host_memory()) prefer_huge_pages(data_, bytes_);
 #endif
     return data_ != nullptr;
   }
@@ -107,6 +107,11 @@ class ScratchMeter : public ScratchSource<ScratchMeter> {
 
   std::size_t peak() const { return peak_; }
 
+  // By the launch that was given `context`. A device with a queue finds its own scratch space, and counts it.
+  std::size_t used_on(const DeviceState& device, const kernels::Context& context) const {
+    return device.queues_work() ? device.kind.queue->scratch_used(context) : peak_;
+  }
+
   void* take(std::size_t bytes) {
     void* block = take_outside(bytes);
     if (block != nullptr) peak_ = larger(peak_, used_ += aligned(bytes));
@@ -122,6 +127,17 @@ class ScratchMeter : public ScratchSource<ScratchMeter> {
   std::size_t used_ = 0;
   std::size_t peak_ = 0;
 };
+
+// Runs or queues one launch, and tells the scratch space that it needs. False after an error.
+inline bool run_alone(const LaunchCall& call, std::size_t& scratch_bytes) {
+  DeviceState& device = *call.device;
+  if (device.queues_work()) return device.kind.queue->run(call, scratch_bytes);
+  kernels::Context context = static_cast<CpuState&>(device).context;
+  const ScratchMeter meter(context);
+  run_profiled(call, context);
+  scratch_bytes = meter.peak();
+  return context.fault.code == ErrorCode::ok || report_fault(call.op, device, context.fault);
+}
 
 // A stack in planned memory.
 class ScratchRoom : public ScratchSource<ScratchRoom> {

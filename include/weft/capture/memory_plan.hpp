@@ -132,7 +132,7 @@ struct MemoryPlan {
         }
         if (place.region != block) continue;
         Lifetime& life = lives[life_of[operand.buffer]];
-        if (launch.as<Port>() == nullptr) {
+        if (!launch.is<Port>()) {
           life.last = larger(life.last, at);
         } else if (operand.writes) {
           life.first = 0;

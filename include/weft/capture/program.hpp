@@ -25,7 +25,7 @@ class Program {
         set_word(image_.data() + start + operand.place, place.offset + operand.offset);
         regions_[place.region].pointers.push_back(start + operand.place);
       }
-      if (launch.as<Port>() != nullptr) {
+      if (launch.is<Port>()) {
         ports_.push_back(start);
       } else {
         calls_.push_back({launch.run, start, plan.scratch[at], once ? 0 : launch.scratch_bytes, launch.type, launch.op,

@@ -65,7 +65,7 @@ class Recorder final : public CaptureHooks {
       if (made.node == nullptr) continue;
       made.node->watch.maker = nullptr;
       // A tensor that outlives a dry run was never written.
-      if (run_ == Run::dry && queue_of(*made.node->device) == nullptr)
+      if (run_ == Run::dry && made.node->device->shares_host_memory())
         __builtin_memset(made.node->data, 0, made.node->owned_bytes);
     }
   }
@@ -127,9 +127,7 @@ class Recorder final : public CaptureHooks {
     const ScratchMeter meter(context);
     run_profiled(call, context);
     if (context.fault.code == ErrorCode::ok) step_.trust = before;
-    const DeviceGraphs* graphs = call.device->kind.graphs;
-    if (is_noted)
-      step_.graph.launches.back().scratch_bytes = graphs != nullptr ? graphs->scratch_used(context) : meter.peak();
+    if (is_noted) step_.graph.launches.back().scratch_bytes = meter.used_on(*call.device, context);
     return true;
   }
 
@@ -193,6 +191,12 @@ class Recorder final : public CaptureHooks {
 
   void spoil(bool by_another_thread) override { by_another_thread ? strayed_.set(true) : distrust(Trust::failed, {}); }
 
+  void refuse(const char* op, const char* advice) override {
+    spoil(false);
+    fail(ErrorCode::unsupported, op, ": capture_unchanging and prepare repeat only kernels, and cannot do this: ",
+         advice != nullptr ? advice : "do it outside the step, and pass tensors in or return them");
+  }
+
  private:
   struct Made {
     Node* node;    // null once it has died
@@ -209,11 +213,6 @@ class Recorder final : public CaptureHooks {
   };
 
   bool made_here(const Node& node) const { return node.watch.maker == this; }
-
-  // Null for every Cpu.
-  static const void* queue_of(DeviceState& device) {
-    return device.kind.graphs != nullptr ? device.kind.graphs->queue(device) : nullptr;
-  }
 
   void distrust(Trust trust, std::initializer_list<Piece> complaint) {
     if (trust <= step_.trust) return;

@@ -10,17 +10,17 @@ class Replay {
  public:
   // `moving` are the buffers that lie elsewhere in each run. Any other that is not temporary stays where it lay.
   WEFT_COLD Replay(Graph& graph, Row<Transfer> moving) : device_(graph.device), kept_(device_) {
-    const bool on_gpu = device_ != nullptr && device_->kind.graphs != nullptr;
-    on_gpu ? drop_dead_work(graph) : optimize(graph);
-    if (on_gpu) stage(graph, moving);
-    const MemoryPlan memory(graph, on_gpu ? gpu_alignment : 64);
+    const DeviceQueue* queue = device_ != nullptr ? device_->kind.queue : nullptr;
+    queue != nullptr ? drop_dead_work(graph) : optimize(graph);
+    if (queue != nullptr) stage(graph, moving, queue->alignment);
+    const MemoryPlan memory(graph, queue != nullptr ? queue->alignment : 64);
     main_ = Program(graph, memory, false);
     setup_ = Program(graph, memory, true);
     block_bytes = memory.block_bytes;
     kept_bytes = memory.kept_bytes;
     live_bytes = memory.live_bytes;
     for (Transfer& transfer : moving) {
-      if (!on_gpu) transfer.region = memory.places[transfer.buffer].region;
+      if (queue == nullptr) transfer.region = memory.places[transfer.buffer].region;
       if (memory.places[transfer.buffer].region >= 0) transfers.push_back(transfer);
     }
     for (Index at = 0; at < graph.buffers.count(); ++at) {
@@ -56,7 +56,7 @@ class Replay {
       if (transfer.region >= 0) main_.bind(transfer.region, transfer.memory);
     }
     if (main_.launch_count() == 0) return true;
-    if (device_->kind.graphs != nullptr) return device_graph_.run(*device_, main_, block.data(), transfers);
+    if (device_->queues_work()) return device_graph_.run(*device_, main_, block.data(), transfers);
     return main_.run_on(*device_, block.data());
   }
 

@@ -46,14 +46,8 @@ class OneByOne {
   }
 
   bool run(Launch& launch) {
-    DeviceState& device = *graph_.device;
-    const LaunchCall call{launch.type, launch.run, launch.op, arguments_.data(), &device, launch.module};
-    if (device.kind.graphs != nullptr) return device.kind.graphs->run(call, launch.scratch_bytes);
-    kernels::Context context = static_cast<CpuState&>(device).context;
-    const ScratchMeter meter(context);
-    run_profiled(call, context);
-    launch.scratch_bytes = meter.peak();
-    return context.fault.code == ErrorCode::ok || report_fault(launch.op, device, context.fault);
+    return run_alone({launch.type, launch.run, launch.op, arguments_.data(), graph_.device, launch.module},
+                     launch.scratch_bytes);
   }
 
   Graph& graph_;
@@ -133,10 +127,10 @@ class StretchPlans {
     if (!OneByOne(graph).run()) return false;
     Entry& entry = entries_.emplace_back(Entry{key, DeviceRef(graph.device), clock_});
     for (const Launch& launch : graph.launches) entry.scratch_bytes.push_back(launch.scratch_bytes);
-    // A GPU's graph copies what moves, so there a tensor from outside is taken to stay until it is seen elsewhere.
-    const bool on_gpu = graph.device->kind.graphs != nullptr;
+    // A queued replay copies what moves, so there a tensor from outside is taken to stay until it is seen elsewhere.
+    const bool is_queued = graph.device->queues_work();
     for (const Buffer& buffer : graph.buffers)
-      entry.fixed.push_back(buffer.steady || (on_gpu && buffer.home == Home::external) ? buffer.memory : nullptr);
+      entry.fixed.push_back(buffer.steady || (is_queued && buffer.home == Home::external) ? buffer.memory : nullptr);
     if (recordings_in_a_row_ >= most_eager_recordings) return true;
     Replay& replay = plan(entry, stretch, graph);
     replay.try_reserve(blocks_.on(graph.device));

@@ -75,7 +75,7 @@ class CapturedUnchanging {
 
   template <class... Arguments>
   Way choose(const Arguments&... arguments) const {
-    auto& signature = detail::capturing::start_call(plans_, options_, &detail::family_tag<void(Arguments...)>);
+    auto& signature = detail::capturing::start_call(plans_, options_, &detail::type_tag<void(Arguments...)>);
     [[maybe_unused]] const auto add_tensor = [&]<class X>(const X& x) {
       signature.add_tensor(detail::handle_of(x), sizeof(detail::ElementOf<X>));
     };

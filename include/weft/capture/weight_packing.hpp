@@ -4,45 +4,8 @@
 
 #include "weft/capture/fused.hpp"
 #include "weft/capture/memory.hpp"
-#include "weft/kernels/convolution.hpp"
-#include "weft/kernels/matmul.hpp"
-#include "weft/kernels/recurrent.hpp"
 
 namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
-
-// The same kernel on a small batch, with no pointer but its weights'. So launches that differ in batch or length pack
-// by the same bytes. Each sets fields one by one, which leaves the padding as it was.
-template <class T>
-void keep_weights(const kernels::Matmul<T>& from, kernels::Matmul<T>& to) {
-  to.b = from.b;
-  to.m = 8;
-  to.n = from.n;
-  to.k = to.a_row = from.k;
-  to.a_column = 1;
-  to.b_row = from.b_row;
-  to.b_column = from.b_column;
-}
-
-template <class T>
-void keep_weights(const kernels::Convolution<T>& from, kernels::Convolution<T>& to) {
-  to.weight = from.weight;
-  to.shape = from.shape;
-  to.shape.batch = 1;
-  for (kernels::ConvolutionAxis& axis : to.shape.axes) {
-    const Index stride = smaller(axis.stride, axis.kernel);
-    axis = {stride + axis.kernel, 2, axis.kernel, stride};
-  }
-  to.input_strides.channel = 1;
-}
-
-template <class T>
-void keep_weights(const kernels::Recurrence<T>& from, kernels::Recurrence<T>& to) {
-  to.weight = from.weight;
-  to.sequence.kind = from.sequence.kind;
-  to.sequence.hidden = from.sequence.hidden;
-  to.sequence.steps = 2;
-  to.sequence.batch = smaller<Index>(from.sequence.batch, 4);  // fewer rows have another layout
-}
 
 class WeightPacking {
  public:
@@ -51,7 +14,7 @@ class WeightPacking {
     Row<Index> latest(graph.buffers.count(), -1);  // the last copy of each buffer's present values
     for (Index at = 0; at < graph.launches.count(); ++at) {
       const Launch& launch = graph.launches[at];
-      if (Launch packer = packer_for<float>(launch); packer.type != nullptr) {
+      if (Launch packer = packer_for(launch); packer.type != nullptr) {
         const Index buffer = packer.operands[0].buffer;
         Index& found = copy_of_[at] = find(latest[buffer], packer);
         if (found < 0) {
@@ -97,23 +60,14 @@ class WeightPacking {
     return -1;
   }
 
-  template <class T>
+  // Launches that differ in batch or length pack by the same bytes. It has no type where the kernel would not use a
+  // packed copy.
   Launch packer_for(const Launch& launch) const {
-    if (const auto* kernel = launch.as<kernels::Matmul<T>>()) return make_packer(launch, *kernel, kernel->b);
-    if (const auto* kernel = launch.as<kernels::Convolution<T>>()) return make_packer(launch, *kernel, kernel->weight);
-    if (const auto* kernel = launch.as<kernels::Recurrence<T>>()) return make_packer(launch, *kernel, kernel->weight);
-    if constexpr (std::is_same_v<T, float>) return packer_for<double>(launch);
-    return {};
-  }
-
-  // It has no type where the kernel would not use a packed copy.
-  template <class Kernel>
-  Launch make_packer(const Launch& launch, const Kernel& kernel, const void* weights) const {
-    if (weights == nullptr || launch.device != nullptr ||
-        graph_.buffers[graph_.buffer_at(weights)].home != Home::external)
-      return {};
-    Launch bare{launch.type, launch.run, launch.op, Row<std::byte>(sizeof kernel)};
-    keep_weights(kernel, *reinterpret_cast<Kernel*>(bare.arguments.data()));
+    if (launch.type->keep_weights == nullptr || launch.device != nullptr) return {};
+    Launch bare{launch.type, launch.run, launch.op, Row<std::byte>(static_cast<Index>(launch.type->size))};
+    launch.type->keep_weights(launch.arguments.data(), bare.arguments.data());
+    graph_.find_operands(bare);
+    if (bare.operands.empty() || graph_.buffers[bare.operands[0].buffer].home != Home::external) return {};
     return measured_packer(launch, bare);
   }
 

@@ -55,6 +55,14 @@
 #define WEFT_COLD
 #endif
 
+// As WEFT_INLINE, for code in no hot loop. A freestanding build has one instruction set, so there the compiler may
+// keep a single copy.
+#ifdef WEFT_FREESTANDING
+#define WEFT_OUTLINABLE inline
+#else
+#define WEFT_OUTLINABLE WEFT_INLINE
+#endif
+
 #if defined(__CUDA_ARCH__)
 #define WEFT_UNROLL _Pragma("unroll")
 #elif defined(__GNUC__) && !defined(__CUDACC__)

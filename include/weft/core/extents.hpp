@@ -37,13 +37,13 @@ class Extents {
  public:
   WEFT_INLINE constexpr Extents() {}  // NOLINT(modernize-use-equals-default): a defaulted one leaves a symbol
 
-  WEFT_INLINE constexpr Extents(std::initializer_list<detail::Integer> values) {
+  WEFT_OUTLINABLE constexpr Extents(std::initializer_list<detail::Integer> values) {
     for (const detail::Integer value : values) push_back(value.value);
   }
 
   template <class T>
     requires std::is_integral_v<T>
-  WEFT_INLINE constexpr Extents(T value) {
+  WEFT_OUTLINABLE constexpr Extents(T value) {
     push_back(detail::Integer(value).value);
   }
 
@@ -64,12 +64,12 @@ class Extents {
   WEFT_INLINE constexpr const Index* begin() const { return values_; }
   WEFT_INLINE constexpr const Index* end() const { return values_ + size(); }
 
-  WEFT_INLINE constexpr void push_back(Index value) {
+  WEFT_OUTLINABLE constexpr void push_back(Index value) {
     if (size_ < max_rank) values_[size_] = value;
     if (size_ <= max_rank) ++size_;
   }
 
-  WEFT_INLINE friend constexpr bool operator==(const Extents& a, const Extents& b) {
+  WEFT_OUTLINABLE friend constexpr bool operator==(const Extents& a, const Extents& b) {
     if (a.size_ != b.size_) return false;
     for (int i = 0; i < a.size(); ++i) {
       if (a[i] != b[i]) return false;
@@ -87,7 +87,7 @@ class Extents {
 namespace weft::detail { inline namespace WEFT_RELEASE {
 
 // The product of extents[first, last).
-WEFT_INLINE constexpr Index product(const Extents& extents, int first = 0, int last = max_rank) {
+WEFT_OUTLINABLE constexpr Index product(const Extents& extents, int first = 0, int last = max_rank) {
   Index count = 1;
   for (int i = first; i < smaller(last, extents.size()); ++i) count *= extents[i];
   return count;

@@ -96,7 +96,7 @@ class Rows final : public Source {
   template <class T, class D>
   bool add(const char* op, const Any<T, D>& x, const Extents& extents, Index first, Index step) {
     Handle kept = handle_of(x);
-    if (!std::is_same_v<D, Cpu> || !x.is_contiguous()) {
+    if (!shares_host_memory<D> || !x.is_contiguous()) {
       kept = handle_of(allocate_on<T>(op, default_device(), x.shape()));
       const auto count = static_cast<std::size_t>(x.numel());
       if (!kept || !read_elements<T, D>(op, node_of(x), static_cast<T*>(kept->data), count)) return false;

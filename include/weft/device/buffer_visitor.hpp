@@ -1,4 +1,4 @@
-// How a kernel tells a capture and a profile which memory it touches.
+// How a kernel tells a capture and a profile which memory it touches, and how it fuses.
 #pragma once
 
 #include <type_traits>
@@ -27,6 +27,22 @@ class BufferVisitor {
 
  protected:
   ~BufferVisitor() = default;
+};
+
+// What a kernel's `fusing` returns. Elementwise kernels may then follow it through a result that is dense, and that it
+// writes in full. If its body hands them no block of that (see kernels/fusion.hpp), they run as one pass after it.
+struct Fusing {
+  const void* result = nullptr;  // the address of the field
+  std::size_t element_size = 0;
+
+  // An elementwise kernel can follow another. It has a bit here for each pointer that is not null, in the order of
+  // `buffers`, which is set if position p of its walk is element p there. Its result comes last.
+  bool elementwise = false;
+  unsigned in_step = 0;
+
+  Fusing() = default;
+  template <class T>
+  Fusing(T* const& field) : result(&field), element_size(sizeof(T)) {}
 };
 
 // How many elements a walk meets, if each counts once.

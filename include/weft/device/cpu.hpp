@@ -141,7 +141,7 @@ struct CpuState : DeviceState {
     int threads = options.threads;
     if (threads < 0 || threads > most_threads) {
       fail(ErrorCode::invalid_argument, "Cpu: threads is ", threads, ", and must be 0 to ", most_threads);
-    } else if (options.executor != nullptr && !freestanding) {
+    } else if (options.executor != nullptr) {
       context.executor = options.executor;
 #ifndef WEFT_FREESTANDING
       outlasts_calls = current_holder() == nullptr;
@@ -217,8 +217,13 @@ WEFT_COLD inline Cpu::Cpu(const CpuOptions& options) {
 #ifdef WEFT_PRECOMPILED
   state->isa = detail::CpuState::accept("WEFT_ISA", detail::chosen_isa(), "baseline, avx2 or avx512");
 #endif
+#ifdef WEFT_FREESTANDING
+  if (options.threads < 0 || options.threads > 1 || options.matmul != MatmulProvider::weft)
+    detail::fail(ErrorCode::unsupported, "Cpu: a freestanding build has no threads and no OpenBLAS");
+#else
   state->choose_threads(options);
   state->choose_matmul(options.matmul);
+#endif
 }
 
 inline int Cpu::threads() const {

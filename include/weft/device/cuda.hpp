@@ -126,7 +126,8 @@ struct CudaState : DeviceState {
     return static_cast<CudaState&>(device).accept(op, made) ? graph : nullptr;
   }
 
-  static constexpr DeviceGraphs cuda_graphs{
+  static constexpr DeviceQueue cuda_queue{
+      512,
       [](DeviceState& device) -> const void* { return &runtime_of(device); },
       [](const kernels::Context& context) { return static_cast<const CudaCall&>(context).scratch_bytes; },
       make_graph,
@@ -140,36 +141,35 @@ struct CudaState : DeviceState {
       run_alone,
       [](DeviceState& device) { gpu::wait(runtime_of(device)); }};
 
-  static void move_stream(DeviceState& device, RandomStream& stream, bool writes) {
-    await_draws(device);
-    auto& state = static_cast<CudaState&>(device);
-    writes ? state.upload("setting the random stream", state.random, &stream, sizeof stream)
-           : state.download("reading the random stream", &stream, state.random, sizeof stream);
+  // Waits for the GPU. False after an error, which may be that of an earlier op.
+  WEFT_NOINLINE static bool download(const char* op, DeviceState& device, void* to, const void* from,
+                                     std::size_t bytes) {
+    gpu::Fault fault{};
+    if (!static_cast<CudaState&>(device).accept(op, gpu::download(runtime_of(device), to, from, bytes, fault)))
+      return false;
+    const auto code = static_cast<ErrorCode>(fault.code);
+    return code == ErrorCode::ok || report_fault(fault.op, device, {code, fault.value, fault.bound}, fault.messages);
   }
+
+  static bool upload(const char* op, DeviceState& device, void* to, const void* from, std::size_t bytes) {
+    return static_cast<CudaState&>(device).accept(op, gpu::upload(runtime_of(device), to, from, bytes));
+  }
+
+  // In the GPU's memory. It is not 0 from a kernel's fault until the next read.
+  static const std::int32_t* fault_flag(DeviceState& device) { return &gpu::facts(runtime_of(device)).fault->code; }
 
   static constexpr Kind cuda_kind{
       [](DeviceState& device, std::size_t bytes) { return gpu::allocate(runtime_of(device), bytes); },
       [](DeviceState& device, void* block, std::size_t /*bytes*/) { gpu::release(runtime_of(device), block); },
       destroy,
       explain,
-      &cuda_graphs,
-      move_stream};
+      download,
+      upload,
+      &cuda_queue};
 
   // False after an error that names `op`.
   bool accept(const char* op, const gpu::Outcome& outcome) const {
     return outcome.ok() || report(op, &runtime, outcome);
-  }
-
-  // Waits for the GPU. False after an error, which may be that of an earlier op.
-  WEFT_NOINLINE bool download(const char* op, void* to, const void* from, std::size_t bytes) {
-    gpu::Fault fault{};
-    if (!check_not_capturing(op) || !accept(op, gpu::download(runtime, to, from, bytes, fault))) return false;
-    const auto code = static_cast<ErrorCode>(fault.code);
-    return code == ErrorCode::ok || report_fault(fault.op, *this, {code, fault.value, fault.bound}, fault.messages);
-  }
-
-  bool upload(const char* op, void* to, const void* from, std::size_t bytes) const {
-    return check_not_capturing(op) && accept(op, gpu::upload(runtime, to, from, bytes));
   }
 
   gpu::Runtime& runtime;
@@ -220,7 +220,7 @@ class Cuda {
 
   /// Waits for all the queued work, and reports an error that it met.
   void synchronize() const {
-    if (state() != nullptr) state()->download("synchronize", nullptr, nullptr, 0);
+    if (state() != nullptr) detail::download("synchronize", *state(), nullptr, nullptr, 0);
   }
 
   /// What Weft holds of the GPU's memory.
@@ -242,7 +242,7 @@ class Cuda {
   void manual_seed(std::uint64_t seed) const {
     const detail::RandomStream start{seed, 0};
     if (state() == nullptr || !detail::note_seed(*state(), seed)) return;
-    state()->upload("manual_seed", state_->random, &start, sizeof start);
+    detail::upload("manual_seed", *state(), state_->random, &start, sizeof start);
   }
 
   /// Whether both are handles to one device.

@@ -2,6 +2,8 @@
 // throw.
 #pragma once
 
+#include <span>
+
 #include "weft/device/cuda_entry.hpp"
 #include "weft/device/memory_stats.hpp"
 
@@ -59,6 +61,9 @@ void release_cache(Runtime& runtime) noexcept;
 // Whether the process has opened more than one GPU, and if so, which other GPU holds `address`, or -1.
 bool has_several_gpus() noexcept;
 int other_holder(const Runtime& runtime, const void* address) noexcept;
+
+// The block from `allocate` that `address` lies in.
+std::span<std::byte> block_around(Runtime& runtime, const void* address) noexcept;
 
 // Queues a kernel, and tells the most scratch space that it held at once.
 Outcome dispatch(Runtime& runtime, const Launch& launch, std::size_t& scratch_bytes) noexcept;

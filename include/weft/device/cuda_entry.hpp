@@ -26,6 +26,10 @@ struct Fault {
 
 struct Context;
 
+// kernels/cuda.hpp lists those that it has.
+template <class Kernel>
+inline constexpr bool has_kernel = false;
+
 // Queues a kernel on the context's stream. src/cuda instantiates it.
 template <class Kernel>
 Outcome run_compiled(const Kernel& kernel, Context& context);

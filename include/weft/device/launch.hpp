@@ -1,7 +1,8 @@
-// The one way to run a kernel, and the only code that knows one kind of device from another.
+// The one way to run a kernel. Each kind of device has an overload.
 #pragma once
 
 #include "weft/device/cpu.hpp"
+#include "weft/device/host_access.hpp"
 
 namespace weft::detail { inline namespace WEFT_CONFIG {
 
@@ -60,32 +61,6 @@ bool launch(CpuState& device, const char* op, const Kernel& kernel) {
     if constexpr (Kernel::checks) return report_fault(op, device, context.fault, Kernel::faults);
   }
   return report_fault(op, device, context.fault);
-}
-
-// Calls `reader(elements)` with `bytes` of the device's elements where the host can read them.
-template <class T, class Reader>
-bool read_on_host(CpuState& /*device*/, const T* elements, std::size_t /*bytes*/, Reader reader) {
-  if (!check_not_capturing("a read on the host")) return false;
-  reader(elements);
-  return true;
-}
-
-// Calls `writer(elements)` with host memory whose `bytes`, all of which it must set, become the device's.
-template <class T, class Writer>
-bool write_from_host(CpuState& /*device*/, T* elements, std::size_t /*bytes*/, Writer writer) {
-  if (!check_not_capturing("a write from the host")) return false;
-  writer(elements);
-  return true;
-}
-
-inline RandomStream read_stream(CpuState& device) {
-  await_draws(device);
-  return check_not_capturing("a read of the random stream") ? device.stream : RandomStream{};
-}
-
-inline void write_stream(CpuState& device, const RandomStream& stream) {
-  await_draws(device);
-  if (check_not_capturing("a write to the random stream")) device.stream = stream;
 }
 
 }}  // namespace weft::detail::WEFT_CONFIG

@@ -12,6 +12,8 @@ namespace weft::detail { inline namespace WEFT_CONFIG {
 
 constexpr bool is_observed() { return false; }
 constexpr bool is_capturing() { return false; }
+constexpr bool has_no_elements() { return false; }
+constexpr bool may_write(const char* /*op*/, const Node& /*node*/) { return true; }
 constexpr bool run_held() { return true; }
 constexpr bool check_not_capturing(const char* /*op*/, const char* /*advice*/ = nullptr) { return true; }
 
@@ -31,7 +33,7 @@ struct ModeCell;
 struct KernelType {
   const char* name;
   std::size_t size;
-  const void* family;         // the `family_tag` of the kernel's `Family`, which it starts with, or else of itself
+  const void* identity;       // its `type_tag`
   bool checks;                // it can refuse its values, so it must run even if nobody reads its results
   const char* const* faults;  // null if it lists none
   void (*buffers)(const void* kernel, kernels::BufferVisitor& visit);
@@ -42,23 +44,30 @@ struct KernelType {
   // Where it `checks` one operand alone: that operand, and whether it would accept what the host finds there now.
   const void* (*checked_values)(const void* kernel) = nullptr;
   bool (*accepts)(const void* kernel) = nullptr;
+
+  // Each is null unless the kernel has the member of that name. `keep_weights` is given zeroed bytes.
+  kernels::Fusing (*fusing)(const void* kernel) = nullptr;
+  void (*keep_weights)(const void* kernel, void* to) = nullptr;
+  const char* (*label)(const void* kernel) = nullptr;  // in a profile, in place of its name
+
+  bool by_host = false;  // the device lacks it, and has the CPU run it on copies
 };
 
-template <class Family>
-inline char family_tag = 0;
+template <class X>
+inline char type_tag = 0;
 
 template <class Kernel>
 constexpr KernelType describe_kernel() {
   KernelType type{
       Kernel::name,
       sizeof(Kernel),
-      &family_tag<Kernel>,
+      &type_tag<Kernel>,
       false,
       nullptr,
       [](const void* kernel, kernels::BufferVisitor& visit) { static_cast<const Kernel*>(kernel)->buffers(visit); },
       [](const void* kernel) { return static_cast<const Kernel*>(kernel)->operations(); }};
-  if constexpr (requires { typename Kernel::Family; }) {
-    type.family = &family_tag<typename Kernel::Family>;
+  if constexpr (requires { typename Kernel::Family; }) {  // its only field, which many kernels share
+
     type.clear_padding = clear_padding<typename Kernel::Family>;
   } else {
     type.clear_padding = clear_padding<Kernel>;
@@ -68,6 +77,14 @@ constexpr KernelType describe_kernel() {
     type.checked_values = [](const void* kernel) { return static_cast<const Kernel*>(kernel)->checked_values(); };
     type.accepts = [](const void* kernel) { return static_cast<const Kernel*>(kernel)->accepts(); };
   }
+  if constexpr (requires { &Kernel::fusing; })
+    type.fusing = [](const void* kernel) { return static_cast<const Kernel*>(kernel)->fusing(); };
+  if constexpr (requires { &Kernel::keep_weights; })
+    type.keep_weights = [](const void* kernel, void* to) {
+      static_cast<const Kernel*>(kernel)->keep_weights(*static_cast<Kernel*>(to));
+    };
+  if constexpr (requires { &Kernel::label; })
+    type.label = [](const void* kernel) { return static_cast<const Kernel*>(kernel)->label(); };
   if constexpr (requires { Kernel::faults; }) type.faults = Kernel::faults;
   if constexpr (requires { Kernel::stays_on_caller; }) type.stays_on_caller = Kernel::stays_on_caller;
   return type;
@@ -93,6 +110,7 @@ struct LaunchCall {
   DeviceState* device;
   ModuleTag module{};
 
+  const char* label() const { return type->label != nullptr ? type->label(kernel) : type->name; }
   Index operations() const { return type->operations(kernel); }
 
   // Read and written.
@@ -118,8 +136,9 @@ struct PlacedLaunch {
 };
 
 // How a device that queues its work replays a step. Null and false come after an error.
-struct DeviceGraphs {
-  const void* (*queue)(DeviceState& device);                     // which devices of one GPU share
+struct DeviceQueue {
+  std::size_t alignment;                                         // of the buffers of a replay
+  const void* (*identity)(DeviceState& device);                  // which devices of one GPU share
   std::size_t (*scratch_used)(const kernels::Context& context);  // by the launch that was given it
   void* (*make)(DeviceState& device, const PlacedLaunch* launches, Index count);
   bool (*launch)(DeviceState& device, void* graph);
@@ -130,6 +149,15 @@ struct DeviceGraphs {
   bool (*run)(const LaunchCall& call, std::size_t& scratch_used);
   void (*wait)(DeviceState& device);
 };
+
+// Null for every device that has none.
+inline const void* queue_of(DeviceState& device) {
+  return device.queues_work() ? device.kind.queue->identity(device) : nullptr;
+}
+
+inline void wait_for(DeviceState& device) {
+  if (device.queues_work()) device.kind.queue->wait(device);
+}
 
 // What a recording is told. capture/recorder.hpp says what it makes of it.
 class CaptureHooks {
@@ -157,6 +185,15 @@ class CaptureHooks {
 
   // The recording must not be replayed. Another thread may say so.
   virtual void spoil(bool by_another_thread) = 0;
+
+  // The host is about to read or write what a kernel also does. This reports the error.
+  virtual void refuse(const char* op, const char* advice) = 0;
+
+  // An op is about to write the node's elements in place. False after an error.
+  virtual bool admits_write(const char* /*op*/, const Node& /*node*/) { return true; }
+
+  bool keeps_containers = false;  // the values of any `tensor(...)` become a constant, as a braced list's always do
+  bool skips_elements = false;    // new tensors get no memory, since no kernel will run
 
  protected:
   ~CaptureHooks() = default;
@@ -188,6 +225,12 @@ inline bool is_observed() { return __builtin_expect(observer_count.get() != 0, 0
 inline CaptureHooks* current_recorder() { return is_observed() ? thread_observers.recorder : nullptr; }
 
 inline bool is_capturing() { return current_recorder() != nullptr; }
+
+inline bool has_no_elements() { return is_capturing() && thread_observers.recorder->skips_elements; }
+
+inline bool may_write(const char* op, const Node& node) {
+  return !is_capturing() || thread_observers.recorder->admits_write(op, node);
+}
 
 inline Holder* current_holder() { return is_observed() ? thread_holder : nullptr; }
 
@@ -257,9 +300,8 @@ class Uncaptured {
 };
 
 WEFT_COLD inline Failure refuse_in_capture(const char* op, const char* advice) {
-  thread_observers.recorder->spoil(false);
-  return fail(ErrorCode::unsupported, op, ": capture_unchanging and prepare repeat only kernels, and cannot do this: ",
-              advice != nullptr ? advice : "do it outside the step, and pass tensors in or return them");
+  thread_observers.recorder->refuse(op, advice);
+  return {};
 }
 
 // Call this before the host reads or writes what a kernel also does. False after an error that names `op`.

@@ -66,7 +66,7 @@ class HostMemory {
 #endif
 };
 
-struct DeviceGraphs;
+struct DeviceQueue;
 class Holder;
 struct HolderLink;
 
@@ -84,11 +84,12 @@ struct DeviceState {
     void (*release_elements)(DeviceState& device, void* block, std::size_t bytes);
     void (*destroy)(DeviceState& device);
 #ifndef WEFT_FREESTANDING
-    // Says why there are no elements, where they are not in `host`.
+    // The rest is null where the elements are in `host`. The first says why there are none.
     void (*fail_to_allocate)(const char* op, DeviceState& device, std::size_t bytes) = nullptr;
-    const DeviceGraphs* graphs = nullptr;  // null where a replay runs the kernels itself
-    // Reads or writes the random stream, where that is not in the host's memory.
-    void (*move_stream)(DeviceState& device, RandomStream& stream, bool writes) = nullptr;
+    bool (*download)(const char* op, DeviceState& device, void* to, const void* from, std::size_t bytes) = nullptr;
+    bool (*upload)(const char* op, DeviceState& device, void* to, const void* from, std::size_t bytes) = nullptr;
+
+    const DeviceQueue* queue = nullptr;  // null where a kernel has run when its launch returns
 #endif
   };
 
@@ -98,6 +99,13 @@ struct DeviceState {
   WEFT_NOINLINE static void drop(DeviceState& state) {
     if (state.references.decrement() == 0) state.kind.destroy(state);
   }
+
+#ifdef WEFT_FREESTANDING
+  static constexpr bool shares_host_memory() { return true; }
+#else
+  bool shares_host_memory() const { return kind.download == nullptr; }
+  bool queues_work() const { return kind.queue != nullptr; }
+#endif
 
   const Kind& kind;
   HostMemory host;
@@ -170,6 +178,13 @@ concept Device = requires { typename D::WeftState; };
 // Whether the device's commonest kernels take 16-bit floats as they are.
 template <class D>
 inline constexpr bool computes_halves = requires { D::WeftState::computes_halves; };
+
+template <class D>
+inline constexpr bool shares_host_memory = !requires { D::WeftState::download; };
+
+// Whether it leaves kernels in a queue, so that a read waits, and a kernel's refusal is reported only then.
+template <class D>
+inline constexpr bool queues_work = requires { D::WeftState::fault_flag; };
 
 template <Device D>
 DeviceState* state_of(const D& device) {

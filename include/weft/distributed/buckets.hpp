@@ -6,7 +6,7 @@
 #include "weft/autodiff/backward.hpp"
 #include "weft/distributed/exchange.hpp"
 #include "weft/ops/assign.hpp"
-#include "weft/ops/record.hpp"
+#include "weft/ops/pass.hpp"
 
 namespace weft::detail { inline namespace WEFT_CONFIG {
 

@@ -24,6 +24,7 @@ inline constexpr Format safetensors_format{"safetensors", ".safetensors .safeten
 inline constexpr Format json_format{"JSON", ".json "};
 inline constexpr Format png_format{"PNG", ".png .apng "};
 inline constexpr Format svg_format{"SVG", ".svg "};
+inline constexpr Format onnx_format{"ONNX", ".onnx "};
 inline constexpr Format source_format{"C++ source", ".h .hpp .hh .hxx .c .cc .cpp .cxx "};
 
 // Endings that many formats use, such as .bin, .dat and .ckpt, promise nothing.
@@ -37,7 +38,8 @@ inline constexpr Format known_formats[] = {
     {"a pickle", ".pt .pth .pkl .pickle .joblib .pdparams pytorch_model.bin adapter_model.bin "},
     {"TorchScript", ".torchscript .ptl .jit "},
     {"an exported PyTorch program", ".pt2 .pte "},
-    {"ONNX", ".onnx .ort "},
+    onnx_format,
+    {"an ONNX Runtime model", ".ort "},
     {"GGUF", ".gguf .ggml "},
     {"TFLite", ".tflite .lite "},
     {"HDF5", ".h5 .hdf5 .hdf .he5 "},

@@ -161,8 +161,8 @@ struct OptimizerState {
             continue;
           }
           if (!values.valid()) {
-            handle_of(values) = visit.template weft_load_new<Wide<T>, D>(parameter.device, parameter.layout.extents,
-                                                                         memory_order(parameter.layout));
+            handle_of(values) = visit.weft_load_new(stored_type<Wide<T>>(), parameter.device, parameter.layout.extents,
+                                                    memory_order(parameter.layout));
             continue;
           }
         }

@@ -13,14 +13,19 @@ struct Slot {
   Layout layout;
   void* data;
   Node* node = nullptr;  // null for a number or an array
-  void (*reach_device)(const Slot& slot, bool writes, Use use) = nullptr;
 
   Index bytes() const { return type->bits % 8 == 0 ? layout.count() * type->bytes() : layout.count() * type->bits / 8; }
 
   // Calls `use(first)` with the elements where the host can reach them. If it `writes`, it must set them all.
-  void reach(bool writes, Use use) const {
-    reach_device != nullptr&& layout.count() > 0 ? reach_device(*this, writes, use)
-                                                 : use(static_cast<std::byte*>(data));
+  WEFT_NOINLINE void reach([[maybe_unused]] bool writes, Use use) const {
+    if (freestanding || node == nullptr || layout.count() == 0) return use(static_cast<std::byte*>(data));
+    await_writes(*node->owner);
+    const HostMirror mirror(writes ? "load" : "save", *node->device, data,
+                            static_cast<std::size_t>(span_of(layout) * type->bytes()));
+    // What lies in a view's gaps must go back as it came.
+    if (writes && is_dense(layout) ? mirror.data() == nullptr : !mirror.fetch()) return;
+    use(static_cast<std::byte*>(mirror.data()));
+    if (writes) mirror.store();
   }
 };
 
@@ -28,32 +33,7 @@ WEFT_NOINLINE inline Slot row_major_slot(const ElementType* type, const void* da
   return {type, {shape, dense_strides(shape, row_major_order(shape.size()))}, const_cast<void*>(data)};
 }
 
-template <class D>
-void reach_elements(const Slot& slot, bool writes, Slot::Use use) {
-  auto& device = device_of<D>(*slot.node);
-  auto* first = static_cast<std::byte*>(slot.data);
-  const auto bytes = static_cast<std::size_t>(span_of(slot.layout) * slot.type->bytes());
-  await_writes(*slot.node->owner);
-  if (!writes) {
-    read_on_host(device, first, bytes, [&](const std::byte* on_host) { use(const_cast<std::byte*>(on_host)); });
-    return;
-  }
-#ifndef WEFT_FREESTANDING
-  if (!std::is_same_v<D, Cpu> && !is_dense(slot.layout)) {  // What lies in a view's gaps must go back as it came.
-    std::vector<std::byte> all;
-    if (!read_on_host(device, first, bytes, [&](const std::byte* from) { all.assign(from, from + bytes); })) return;
-    use(all.data());
-    write_from_host(device, first, bytes, [&](std::byte* to) { copy_bytes(to, all.data(), bytes); });
-    return;
-  }
-#endif
-  write_from_host(device, first, bytes, use);
-}
-
-template <class D>
-Slot node_slot(const ElementType* type, Node& node) {
-  return {type, node.layout, node.data, &node, reach_elements<D>};
-}
+inline Slot node_slot(const ElementType* type, Node& node) { return {type, node.layout, node.data, &node}; }
 
 inline void swap_axes(Layout& layout, int a, int b) {
   std::swap(layout.extents[a], layout.extents[b]);

@@ -4,6 +4,7 @@
 #include "weft/io/loading.hpp"
 #include "weft/io/optimizer_state.hpp"
 #include "weft/io/saving.hpp"
+#include "weft/tensor/any_tensor.hpp"
 
 namespace weft::detail::files { inline namespace WEFT_CONFIG {
 
@@ -105,6 +106,8 @@ class StateVisitor {
       x.visit_state(*this);
     } else if constexpr (IsTensor<X>) {
       tensor(x);
+    } else if constexpr (is_any_tensor<X>) {
+      any_tensor(x);
     } else if constexpr (IsBuilt<X>) {
       visit_modules(ModuleVisitor{{"visit_state"}, *this}, nullptr, given);
     } else if constexpr (IsOptimizer<X>) {
@@ -131,10 +134,9 @@ class StateVisitor {
   }
 
   // New elements with the values of the current key. Null until the walk that writes.
-  template <class T, class D>
-  Handle weft_load_new(DeviceState* home, const Extents& extents, const Extents& order) {
-    Handle node = weft_pass.allocate(home, extents, order, sizeof(T));
-    return node && weft_pass.visit(node_slot<D>(stored_type<T>(), *node)) && loaded() ? node : Handle();
+  Handle weft_load_new(const ElementType* type, DeviceState* home, const Extents& extents, const Extents& order) {
+    Handle node = weft_pass.allocate(home, extents, order, type->bytes());
+    return node && weft_pass.visit(node_slot(type, *node)) && loaded() ? node : Handle();
   }
 
   Pass& weft_pass;
@@ -145,21 +147,19 @@ class StateVisitor {
 
     template <Role, class X>
     void tensor(const Path* path, const X& x) const {
-      visit.template field<DeviceOf<X>>(path, stored_type<ElementOf<X>>(), handle_of(x));
+      visit.field(path, stored_type<ElementOf<X>>(), handle_of(x));
     }
   };
 
-  template <class D>
   WEFT_NOINLINE void field(const Path* path, const ElementType* type, const Handle& node) {
     const KeyScope scope(weft_pass.key, std::string_view(""));
     append_path(weft_pass.key, path);
-    fixed_tensor<D>(type, node);
+    fixed_tensor(type, node);
   }
 
-  template <class D>
   WEFT_NOINLINE void fixed_tensor(const ElementType* type, const Handle& node) {
     if (node) {
-      weft_pass.visit(node_slot<D>(type, *node));
+      weft_pass.visit(node_slot(type, *node));
     } else if (!node.is_absent() && weft_pass.translate()) {
       fail(ErrorCode::invalid_argument, "the tensor ", in_quotes(weft_pass.key), " holds nothing");
     }
@@ -170,7 +170,7 @@ class StateVisitor {
     if constexpr (Pass::loads && !std::is_const_v<X>) {
       if (!x.valid() && !handle_of(x).is_absent()) return unset_tensor(x);
     }
-    fixed_tensor<DeviceOf<X>>(stored_type<ElementOf<X>>(), handle_of(x));
+    fixed_tensor(stored_type<ElementOf<X>>(), handle_of(x));
   }
 
   template <class S, class T, class D>
@@ -185,19 +185,44 @@ class StateVisitor {
       return weft_pass.refuse(ErrorCode::shape_mismatch,
                               {" is ", layout.extents, " in the file, and should be ", extents_of<S>});
     }
-    DeviceRef home(weft_pass.device);
-    if constexpr (std::is_same_v<D, Cpu>) {
-      if (home.get() == nullptr) home = DeviceRef(state_of(default_device()));
-    } else if (home.get() == nullptr) {
-      home = DeviceRef(state_of(D()));
+    if (Handle node = weft_load_new(stored_type<T>(), home_on<D>().get(), layout.extents, {}))
+      handle_of(x) = std::move(node);
+  }
+
+  // One that is unset takes the file's element type and shape.
+  template <class X>
+  void any_tensor(X& x) {
+    auto& [node, type] = Access::state(x);
+    if constexpr (Pass::loads && !std::is_const_v<X>) {
+      if (!node) {
+        const Entry* entry = weft_pass.find();
+        if (entry == nullptr) return weft_pass.visit_nothing();
+        const ElementType* stored = entry->type->kind != '?' ? entry->type : stored_type<std::uint8_t>();
+        Layout layout{entry->shape, entry->shape};
+        weft_pass.orient(layout);
+        Handle made = weft_load_new(stored, home_on<typename X::device_type>().get(), layout.extents, {});
+        if (made) Access::state(x) = {WatchedHandle(std::move(made)), dtype_in_table(*stored)};
+        return;
+      }
     }
-    if (Handle node = weft_load_new<T, D>(home.get(), layout.extents, {})) handle_of(x) = std::move(node);
+    fixed_tensor(node ? &element_type(type) : nullptr, node);
+  }
+
+  // For a tensor that is unset.
+  template <class D>
+  DeviceRef home_on() const {
+    if (weft_pass.device != nullptr) return DeviceRef(weft_pass.device);
+    if constexpr (std::is_same_v<D, decltype(default_device())>) {
+      return DeviceRef(state_of(default_device()));
+    } else {
+      return DeviceRef(state_of(D()));
+    }
   }
 
   template <Device D>
   void random_stream(const D& device) {
     if (state_of(device) == nullptr) return static_cast<void>(fail_to_allocate("checkpoint", nullptr, 0));
-    auto& state = static_cast<typename D::WeftState&>(*state_of(device));
+    DeviceState& state = *state_of(device);
     RandomStream stream = read_stream(state);
     (*this)("seed", stream.seed);
     (*this)("draws", stream.draws);

@@ -49,7 +49,34 @@ WEFT_NOINLINE Status load_weights(const io::Source& from, const io::LoadOptions&
 }
 
 template <class X>
-concept IsBare = IsTensor<X> || IsScalar<X> || IsArray<X>;
+concept IsBare = IsTensor<X> || is_any_tensor<X> || IsScalar<X> || IsArray<X>;
+
+template <class X>
+concept TakesAnyTensors = IsMap<X> && is_any_tensor<typename X::mapped_type>;
+
+// Fills an empty map with all the tensors that the options ask for.
+template <TakesAnyTensors Map>
+Status load_all(const io::Source& from, Map& map, const io::LoadOptions& options) {
+  if (options.rename.begin() != options.rename.end()) {
+    return failure(ErrorCode::invalid_argument, "load: `rename` maps keys that the program has, and the map is empty");
+  }
+  Map all;
+  bool is_listed = false;
+  const Status status = load_weights(from, options, false, "", [&](Loading& pass) {
+    const KeyRules rules{options.prefix, options.rename, options.transpose, options.skip};
+    const auto list = [&](const Entry& entry) {
+      std::string_view key = entry.name;
+      if (key != checksum_key && rules.claims(key) && take_segments(key, rules.prefix))
+        all[typename Map::key_type(key)];
+    };
+    if (!std::exchange(is_listed, true)) pass.catalog.for_each(list);
+    if (all.empty() && !rules.prefix.empty())
+      fail(ErrorCode::bad_format, "it has no key under ", in_quotes(rules.prefix));
+    StateVisitor(pass).weft_visit(all);
+  });
+  if (status.ok()) map = std::move(all);
+  return status;
+}
 
 WEFT_PRECOMPILE_FILES(Status save_weights(const io::Destination&, const io::SaveOptions&, bool,
                                           Callback<void(Saving&)>))
@@ -70,10 +97,14 @@ Status save(const Destination& to, const X& weights, const SaveOptions& options 
   });
 }
 
-/// Loads what `save` takes, in place, from any of its formats. A tensor that is unset takes the file's shape. If it
-/// fails, the message lists the keys at fault, and nothing has changed.
+/// Loads what `save` takes, in place, from any of its formats. A tensor that is unset takes the file's shape, and
+/// an empty map from names to `AnyTensor` takes all that the file holds. If it fails, the message lists the keys at
+/// fault, and nothing has changed.
 template <class X>
 Status load(const Source& from, X&& weights, const LoadOptions& options = {}) {
+  if constexpr (detail::files::TakesAnyTensors<std::remove_reference_t<X>>) {
+    if (weights.empty()) return detail::files::load_all(from, weights, options);
+  }
   constexpr bool is_bare = detail::files::IsBare<std::remove_cvref_t<X>>;
   return detail::files::load_weights(from, options, is_bare, "", [&](detail::files::Loading& pass) {
     detail::files::StateVisitor(pass).weft_visit(weights);

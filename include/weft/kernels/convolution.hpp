@@ -46,6 +46,19 @@ struct Convolution {
   ImageStrides input_strides;
 
   constexpr Index operations() const { return 2 * shape.places() * shape.weights(); }
+  Fusing fusing() const { return output; }
+
+  // The same kernel on a small batch, with no pointer but its weights', for a capture to pack them by.
+  void keep_weights(Convolution& to) const {
+    to.weight = weight;
+    to.shape = shape;
+    to.shape.batch = 1;
+    for (ConvolutionAxis& axis : to.shape.axes) {
+      const Index stride = smaller(axis.stride, axis.kernel);
+      axis = {stride + axis.kernel, 2, axis.kernel, stride};
+    }
+    to.input_strides.channel = 1;
+  }
 
   void buffers(BufferVisitor& visit) const {
     visit(input, shape.inputs());
@@ -69,6 +82,7 @@ struct ConvolutionInputGradient {
   ImageStrides output_strides;
 
   constexpr Index operations() const { return 2 * shape.places() * shape.weights(); }
+  Fusing fusing() const { return input; }
 
   void buffers(BufferVisitor& visit) const {
     visit(input, shape.inputs());

@@ -29,6 +29,10 @@ inline constexpr Reads reads_second = 4;
 inline constexpr Reads reads_third = 8;
 inline constexpr Reads passes_through = 16;  // the gradient is the result's, and `gradient` is not called
 inline constexpr Reads no_gradient = 32;     // an option, a condition, or any operand of a predicate
+inline constexpr Reads by_ops = 64;          // the op makes the gradient of other ops, and `gradient` is not called
+
+template <class F, int Operand>
+inline constexpr bool has_formula = (F::reads[Operand] & (passes_through | no_gradient | by_ops)) == 0;
 
 template <class F>
 inline constexpr int arity = static_cast<int>(sizeof(F::reads) / sizeof(Reads));

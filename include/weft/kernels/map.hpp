@@ -17,6 +17,25 @@ struct MapPlan {
   Walk<most_map_inputs + 1> walk;  // the inputs, then the output
   int gradient_for;                // an operand, or -1 for the functor's value
 
+  WEFT_NOINLINE Fusing fusing(std::size_t result_size) const {
+    const auto is_in_step = [&](int operand) {
+      Index stride = 1;
+      for (int axis = walk.extents.size() - 1; axis >= 0; stride *= walk.extents[axis--]) {
+        if (walk.extents[axis] > 1 && walk.strides[operand][axis] != stride) return false;
+      }
+      return true;
+    };
+    Fusing how;
+    if (!is_real<T> || product(walk.extents) == 0 || !is_in_step(most_map_inputs)) return how;
+    how.result = &out;
+    how.element_size = result_size;
+    how.elementwise = true;
+    for (int i = 0, bit = 0; i <= most_map_inputs; ++i) {
+      if (i == most_map_inputs || inputs[i] != nullptr) how.in_step |= (is_in_step(i) ? 1U : 0U) << bit++;
+    }
+    return how;
+  }
+
   void buffers(BufferVisitor& visit, Index result_size) const {
     for (int i = 0; i < most_map_inputs; ++i) visit.visit(&inputs[i], walk.count(i) * Index{sizeof(T)}, false);
     visit.visit(&out, walk.count(most_map_inputs) * result_size, true);
@@ -41,6 +60,7 @@ struct Map {
   MapPlan<T> plan;
 
   constexpr Index operations() const { return product(plan.walk.extents); }
+  Fusing fusing() const { return plan.fusing(sizeof(MapResult<F, T>)); }
 
   void buffers(BufferVisitor& visit) const { plan.buffers(visit, sizeof(MapResult<F, T>)); }
 };

@@ -20,6 +20,18 @@ struct Matmul {
   Extents batch, a_batch, b_batch;         // extents and strides
 
   constexpr Index operations() const { return 2 * product(batch) * m * n * k; }
+  Fusing fusing() const { return c; }
+
+  // The same kernel on a small batch, with no pointer but its weights', for a capture to pack them by.
+  void keep_weights(Matmul& to) const {
+    to.b = b;
+    to.m = 8;
+    to.n = n;
+    to.k = to.a_row = k;
+    to.a_column = 1;
+    to.b_row = b_row;
+    to.b_column = b_column;
+  }
 
   void buffers(BufferVisitor& visit) const {
     visit(a, distinct_count(batch, a_batch) * m * k);

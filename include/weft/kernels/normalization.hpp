@@ -32,6 +32,7 @@ struct RowNorm {
   Wide<T> eps;
 
   constexpr Index operations() const { return 6 * shape.count(); }
+  Fusing fusing() const { return output; }
 
   void buffers(BufferVisitor& visit) const {
     visit(input, shape.count());
@@ -80,6 +81,7 @@ struct ChannelNorm {
   Wide<T> momentum;  // or `cumulative`, for 1 / batches
 
   constexpr Index operations() const { return (shape.measured ? 6 : 2) * shape.count(); }
+  Fusing fusing() const { return output; }
 
   void buffers(BufferVisitor& visit) const {
     visit(input, shape.count());
@@ -109,6 +111,7 @@ struct NormBackward {
   Plan shape;
 
   constexpr Index operations() const { return 10 * shape.count(); }
+  Fusing fusing() const { return input_gradient; }
 
   void buffers(BufferVisitor& visit) const {
     visit(gradient, shape.count());

@@ -108,6 +108,7 @@ struct MaxPool {
   Pooling pooling;
 
   constexpr Index operations() const { return pooling.outputs() * pooling.most_taps(); }
+  Fusing fusing() const { return output; }
 
   void buffers(BufferVisitor& visit) const {
     visit(input, pooling.inputs());
@@ -132,6 +133,7 @@ struct LinearPool {
   Pooling pooling;
 
   constexpr Index operations() const { return pooling.outputs() * (By == PoolBy::average ? pooling.most_taps() : 1); }
+  Fusing fusing() const { return target; }
 
   void buffers(BufferVisitor& visit) const {
     visit(source, Transposed ? pooling.outputs() : pooling.inputs());

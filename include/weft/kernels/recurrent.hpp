@@ -45,6 +45,15 @@ struct Recurrence {
 
   constexpr Index operations() const { return 2 * sequence.gates() * sequence.hidden; }
 
+  // The same kernel on a small batch, with no pointer but its weights', for a capture to pack them by.
+  void keep_weights(Recurrence& to) const {
+    to.weight = weight;
+    to.sequence.kind = sequence.kind;
+    to.sequence.hidden = sequence.hidden;
+    to.sequence.steps = 2;
+    to.sequence.batch = smaller<Index>(sequence.batch, 4);  // fewer rows have another layout
+  }
+
   void buffers(BufferVisitor& visit) const {
     visit(weight, sequence.width() * sequence.hidden);
     visit(bias, sequence.width());

@@ -99,6 +99,7 @@ struct Interpolate {
     return 2 * resampling.outputs() * resampling.depth.samples() * resampling.height.samples() *
            resampling.width.samples();
   }
+  Fusing fusing() const { return target; }
 
   void buffers(BufferVisitor& visit) const {
     visit(source, transposed ? resampling.outputs() : resampling.inputs());

@@ -13,8 +13,7 @@ class AttentionMask {
   AttentionMask() = default;
 
   template <class S, class T, class D>
-  AttentionMask(const Tensor<S, T, D>& mask)
-      : state_{detail::handle_of(mask), detail::dtype_name<T>(), std::is_same_v<D, Cpu>} {
+  AttentionMask(const Tensor<S, T, D>& mask) : state_{detail::handle_of(mask), detail::dtype_of<T>} {
     static_assert(detail::is_floating<T> || std::is_same_v<T, bool>, "an attention mask is bool or floating-point");
   }
 
@@ -23,8 +22,7 @@ class AttentionMask {
 
   struct State {
     detail::Handle node = detail::Handle::absent();
-    std::string_view dtype;
-    bool on_cpu = true;
+    detail::DType type = detail::DType::none;
   };
   State state_;
 };
@@ -62,14 +60,15 @@ inline constexpr bool fits_features = ShapeOf<X>::rank <= 0 || agree(extents_of<
 // The mask as what is added to the scores, or absent.
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> additive_mask(const char* op, const char* name, const nn::AttentionMask& mask) {
-  const auto& [node, dtype, on_cpu] = Access::state(mask);
+  const auto& [node, type] = Access::state(mask);
   if (node.is_absent()) return absent<T, D>();
-  if (on_cpu != std::is_same_v<D, Cpu>)
+  if (node && node->device->shares_host_memory() != shares_host_memory<D>)
     return fail(ErrorCode::invalid_argument, op, ": ", name, " is on another kind of device");
-  if (dtype == dtype_name<T>()) return from_handle<T, D>(node);
-  if (dtype == dtype_name<bool>())
-    return cast<T>(where_any<Wide<T>>(from_handle<bool, D>(node), -infinity<Wide<T>>, Wide<T>{0}));
-  return fail(ErrorCode::invalid_argument, op, ": ", name, " is ", dtype, ", and must be bool or ", dtype_name<T>());
+  if (type == dtype_of<T>) return from_handle<T, D>(node);
+  if (type == DType::boolean)
+    return cast<T>(map_any<kernels::Where, Wide<T>, D>({from_handle<bool, D>(node), -infinity<Wide<T>>, {}}));
+  return fail(ErrorCode::invalid_argument, op, ": ", name, " is ", element_type(type).name, ", and must be bool or ",
+              dtype_name<T>());
 }
 
 // Both masks as one, which broadcasts to `scores`, [N, heads, L, S]. Absent if neither is given.
@@ -80,18 +79,18 @@ WEFT_NOINLINE Any<T, D> merge_masks(const char* op, const nn::MultiheadAttention
   const Any<T, D> padding = additive_mask<T, D>(op, "key_padding_mask", options.key_padding_mask);
   if (!usable_or_absent(op, mask, padding)) return {};
   const Extents shared = part(scores, 2);
-  if (mask.valid() && mask.shape() != shared) {
+  if (mask.valid() && shape_of(mask) != shared) {
     const Extents each = joined(scores[0] * scores[1], shared);
-    if (mask.shape() != each) {
-      return fail(ErrorCode::shape_mismatch, op, ": attn_mask is ", mask.shape(), ", and must be ", shared, " or ",
+    if (shape_of(mask) != each) {
+      return fail(ErrorCode::shape_mismatch, op, ": attn_mask is ", shape_of(mask), ", and must be ", shared, " or ",
                   each);
     }
     mask = reshaped(op, mask, scores);
   }
   if (!padding.valid()) return mask;
   const Extents wanted = batched ? Extents{scores[0], scores[3]} : Extents(scores[3]);
-  if (padding.shape() != wanted) {
-    return fail(ErrorCode::shape_mismatch, op, ": key_padding_mask is ", padding.shape(), ", and must be ", wanted);
+  if (shape_of(padding) != wanted) {
+    return fail(ErrorCode::shape_mismatch, op, ": key_padding_mask is ", shape_of(padding), ", and must be ", wanted);
   }
   const Any<T, D> rows = reshaped(op, padding, {scores[0], 1, 1, scores[3]});
   return handle_of(mask).is_absent() ? rows : mask + rows;
@@ -136,10 +135,10 @@ WEFT_NOINLINE nn::AttentionResult<Any<T, D>> multihead_attention(const Model& se
   const bool batched = rank == 3;
   const int batch_axis = self.batch_first ? 0 : 1;
   if ((rank != 2 && !batched) || key.rank() != rank ||
-      part(key.shape(), 0, rank - 1) != part(value.shape(), 0, value.rank() - 1) ||
-      (batched && key.shape()[batch_axis] != query.shape()[batch_axis])) {
-    return fail(ErrorCode::shape_mismatch, op, ": query ", query.shape(), ", key ", key.shape(), ", value ",
-                value.shape(), ": they must be ",
+      part(shape_of(key), 0, rank - 1) != part(shape_of(value), 0, value.rank() - 1) ||
+      (batched && shape_of(key)[batch_axis] != shape_of(query)[batch_axis])) {
+    return fail(ErrorCode::shape_mismatch, op, ": query ", shape_of(query), ", key ", shape_of(key), ", value ",
+                shape_of(value), ": they must be ",
                 self.batch_first ? "[N, L, E] and [N, S, E]" : "[L, N, E] and [S, N, E]", ", or all lack N");
   }
 
@@ -153,7 +152,7 @@ WEFT_NOINLINE nn::AttentionResult<Any<T, D>> multihead_attention(const Model& se
       split_heads(projected[0]), split_heads(projected[1]), split_heads(projected[2]), {}, absent<bool, D>()};
   if (!usable(op, in.query, in.key, in.value)) return {};
   in.bias = operand<Native<Any<T, D>>>(
-      merge_masks<T, D>(op, options, replaced(in.query.shape(), 3, in.key.size(2)), batched));
+      merge_masks<T, D>(op, options, replaced(shape_of(in.query), 3, shape_of(in.key)[2]), batched));
   if (!usable_or_absent(op, in.bias)) return {};
 
   const AttentionOptions how{.dropout_p = self.training() ? self.dropout : 0, .is_causal = options.is_causal};
@@ -162,14 +161,14 @@ WEFT_NOINLINE nn::AttentionResult<Any<T, D>> multihead_attention(const Model& se
   if (options.need_weights) {
     const auto whole = cast<Wide<T>>(attention_weights(op, in, how));
     const auto weights = dropout_any(op, whole, how.dropout_p, true, max_rank);
-    mixed = multiply(op, cast<C>(weights), in.value, {});
+    mixed = matrix_product(op, cast<C>(weights), in.value, {});
     shown = cast<T>(options.average_attn_weights ? mean(weights, 1) : weights);
     if (!batched) shown = select(shown, 0, 0);
   } else {
     mixed = attention_any(op, in, how);
   }
   const Extents back = self.batch_first ? Extents{0, 2, 1, 3} : Extents{2, 0, 1, 3};
-  return {self.out_proj(cast<T>(reshaped(op, permute(mixed, back), query.shape()))), shown};
+  return {self.out_proj(cast<T>(reshaped(op, permute(mixed, back), shape_of(query)))), shown};
 }
 
 }}  // namespace weft::detail::WEFT_CONFIG

@@ -25,7 +25,7 @@ struct Narrower {
     const char* op = "autocast";
     if (handle_of(source).is_absent()) return handle_of(source);
     if (const Index at = sources.find(handle_of(source)); at >= 0) return casts[at];
-    Handle node = handle_of(copy_any<To>(op, source, {}));
+    Handle node = handle_of(copy_any<To>(op, source, &in_row_major));
     if (!node || !casts.make_room(op, node->device) || !sources.insert(op, handle_of(source))) return {};
     node->storage = Storage::read_only;  // a write would never reach the model
     return casts.push(std::move(node));

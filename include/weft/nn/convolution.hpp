@@ -93,11 +93,11 @@ template <class T, class D>
 WEFT_NOINLINE Any<T, D> conv_padded(ConvSettings settings, PadMode mode, const Any<T, D>& x, const Any<T, D>& weight,
                                     const Any<T, D>& bias) {
   // `conv_any` reports what the rule refuses.
-  if (conv_rule(settings, x.shape(), weight.shape(), dyn).problem != nullptr)
+  if (conv_rule(settings, shape_of(x), shape_of(weight), dyn).problem != nullptr)
     return conv_any(settings, x, weight, bias);
   Extents amounts;
   for (int axis = settings.rank - 1; axis >= 0; --axis) {
-    const Index both = total_padding(settings, axis, weight.shape()[2 + axis]);
+    const Index both = total_padding(settings, axis, shape_of(weight)[2 + axis]);
     amounts = joined(amounts, {both / 2, both - both / 2});
   }
   settings.padding = 0;

@@ -73,12 +73,12 @@ WEFT_NOINLINE bool follow_recipe(const char* op, const Node& node, Recipe recipe
     const auto distribution =
         recipe.source == Recipe::Source::normal ? kernels::Distribution::normal : kernels::Distribution::uniform;
     const auto first = static_cast<W>(recipe.first);
+    const bool is_constant = recipe.source == Recipe::Source::constant;
     const Any<W, D> x =
-        recipe.source == Recipe::Source::constant
-            ? full_any<W>(op, device, node.layout.extents, first)
-            : draw<W>(op, device, node.layout.extents, distribution, first, static_cast<W>(recipe.second));
-    return x.valid() && (recipe.finish == nullptr || finish_on_host(op, x, recipe)) &&
-           copy_node<T, W, D>(op, node, *node_of(x));
+        is_constant ? allocate_on<W>(op, device, node.layout.extents)
+                    : draw<W>(op, device, node.layout.extents, distribution, first, static_cast<W>(recipe.second));
+    return x.valid() && (!is_constant || fill_elements(op, x, first)) &&
+           (recipe.finish == nullptr || finish_on_host(op, x, recipe)) && copy_node<T, W, D>(op, node, *node_of(x));
   } else {
     return fail(ErrorCode::invalid_argument, op, ": a tensor of ", dtype_name<T>(),
                 " takes only a constant initializer");
@@ -145,7 +145,7 @@ constexpr Initializer normal(double mean = 0, double stddev = 1) {
 }
 
 /// Uniform within 1 / sqrt(fan_in) of 0: the default for the weights and biases of PyTorch's layers.
-inline Initializer fan_in_uniform(Index fan_in) {
+WEFT_NOINLINE inline Initializer fan_in_uniform(Index fan_in) {
   const double bound = fan_in > 0 ? 1 / __builtin_sqrt(static_cast<double>(fan_in)) : 0;
   return uniform(-bound, bound);
 }

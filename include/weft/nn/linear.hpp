@@ -25,7 +25,7 @@ struct Linear {
 
   Linear(Index in_features, Index out_features, const LinearOptions& options = {})
       : weight({out_features, in_features}, init::fan_in_uniform(in_features)),
-        bias(out_features, init::fan_in_uniform(in_features), options.bias) {}
+        bias(out_features, weight.initializer, options.bias) {}
 
   static auto forward(auto& self, const auto& x) { return linear(x, self.weight, self.bias); }
 };

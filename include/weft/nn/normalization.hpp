@@ -60,21 +60,22 @@ X running_norm(const char* op, const Layer& self, const X& x) {
   static_assert(same_extent<Rule::got, Rule::want>,
                 "BatchNorm, InstanceNorm: the input must be [N, C, ...] with the layer's channels and spatial axes");
   if (!usable(op, x)) return {};
-  const Verdict verdict = norm_layer_rule(x.shape(), {least, Spatial + 2, PerImage, self.num_features});
-  if (verdict.problem != nullptr) return refuse(op, verdict, x.shape(), " for ", self.num_features, " channels");
+  const Verdict verdict = norm_layer_rule(shape_of(x), {least, Spatial + 2, PerImage, self.num_features});
+  if (verdict.problem != nullptr) return refuse(op, verdict, shape_of(x), " for ", self.num_features, " channels");
 
   const bool measured = self.training() || !self.options.track_running_stats;
-  const ChannelNormCall call{op, PerImage, measured, self.options.eps, self.options.momentum};
-  const auto apply = [&](const auto& batch, const auto& count) {
-    return channel_norm(call, batch, self.running_mean, self.running_var, self.weight, self.bias, count);
+  const std::optional<double> momentum = self.options.momentum;
+  const ChannelNormOp norm{PerImage, measured, self.options.eps, momentum.value_or(0), !momentum};
+  const auto normalize = [&](const auto& batch, const auto& count) {
+    return channel_norm(op, norm, batch, self.running_mean, self.running_var, self.weight, self.bias, count);
   };
   if constexpr (PerImage) {
     if (x.rank() == least)
       return shaped<ShapeOf<X>>(
-          reshaped(op, apply(reshaped(op, erased(x), inserted(x.shape(), 0, 1)), None{}), x.shape()));
-    return shaped<ShapeOf<X>>(apply(erased(x), None{}));  // as in PyTorch, instance norm counts no batches
+          reshaped(op, normalize(reshaped(op, erased(x), inserted(shape_of(x), 0, 1)), None{}), shape_of(x)));
+    return shaped<ShapeOf<X>>(normalize(erased(x), None{}));  // as in PyTorch, instance norm counts no batches
   } else {
-    return shaped<ShapeOf<X>>(apply(erased(x), self.num_batches_tracked));
+    return shaped<ShapeOf<X>>(normalize(erased(x), self.num_batches_tracked));
   }
 }
 

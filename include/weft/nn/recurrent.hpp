@@ -112,16 +112,16 @@ struct RecurrentShape : ShapeRule<recurrent_rule, ShapeOf<X>, Integers<Rank, In,
 template <class T, class D>
 bool check_recurrent(const char* op, const Any<T, D>& x, Index rank, const Any<T, D>& weight) {
   if (!usable(op, x, weight)) return false;
-  const Index features = weight.size(-1);
-  const Verdict verdict = recurrent_rule(x.shape(), {rank, features, 0});
-  return verdict.problem == nullptr || refuse(op, verdict, x.shape(), " with input_size ", features);
+  const Index features = shape_of(weight).back();
+  const Verdict verdict = recurrent_rule(shape_of(x), {rank, features, 0});
+  return verdict.problem == nullptr || refuse(op, verdict, shape_of(x), " with input_size ", features);
 }
 
 template <class T, class D>
 bool check_state(const char* op, const Any<T, D>& state, const Extents& wanted) {
   if (!usable_or_absent(op, state)) return false;
-  return !state.valid() || state.shape() == wanted ||
-         fail(ErrorCode::shape_mismatch, op, ": the state is ", state.shape(), ", and must be ", wanted);
+  return !state.valid() || shape_of(state) == wanted ||
+         fail(ErrorCode::shape_mismatch, op, ": the state is ", shape_of(state), ", and must be ", wanted);
 }
 
 template <class Stored, class D>
@@ -141,7 +141,7 @@ WEFT_NOINLINE RecurrentRun<T, D> run_recurrent(const RecurrentPlan& plan, const 
   const bool swaps = batched && plan.batch_first;
   Any<T, D> x = !batched ? unsqueeze(input, 1) : swaps ? transpose(input, 0, 1) : input;
   if (!usable(op, x, weights[0].weight_hh)) return {};
-  const Extents slot{x.shape()[1], weights[0].weight_hh.size(-1)};
+  const Extents slot{shape_of(x)[1], shape_of(weights[0].weight_hh).back()};
   const Extents state_extents = joined(weights.size(), batched ? slot : part(slot, 1));
   if (!check_state(op, h, state_extents) || !check_state(op, c, state_extents)) return {};
 
@@ -169,13 +169,13 @@ template <class T, class D>
 WEFT_NOINLINE RecurrentRun<T, D> run_cell(const char* op, CellKind kind, const CellWeights<Any<T, D>>& weights,
                                           const Any<T, D>& x, const Any<T, D>& h, const Any<T, D>& c) {
   if (!check_recurrent(op, x, 1, weights.weight_ih) || !usable(op, weights.weight_hh)) return {};
-  const Extents slot{x.rank() == 2 ? x.shape()[0] : 1, weights.weight_hh.size(-1)};
+  const Extents slot{x.rank() == 2 ? shape_of(x)[0] : 1, shape_of(weights.weight_hh).back()};
   const Extents wanted = part(slot, 2 - x.rank());
   if (!check_state(op, h, wanted) || !check_state(op, c, wanted)) return {};
   const auto as = [&](const Any<T, D>& state, const Extents& extents) {
-    return state.valid() && state.shape() != extents ? reshaped(op, state, extents) : state;
+    return state.valid() && shape_of(state) != extents ? reshaped(op, state, extents) : state;
   };
-  const Any<T, D> step = reshaped(op, x, {1, slot[0], x.shape().back()});
+  const Any<T, D> step = reshaped(op, x, {1, slot[0], shape_of(x).back()});
   const RecurrentRun<T, D> run = recurrence(op, kind, false, step, weights, as(h, slot), as(c, slot));
   return {run.output, as(run.h, wanted), as(run.c, wanted)};
 }

@@ -16,10 +16,11 @@ constexpr Verdict prelu_rule(const Extents& x, const Extents& weight) {
 template <class T, class D>
 Any<T, D> prelu_any(const Any<T, D>& x, const Any<T, D>& weight) {
   if (!usable("prelu", x, weight)) return {};
-  const Verdict verdict = prelu_rule(x.shape(), weight.shape());
-  if (verdict.problem != nullptr) return refuse("prelu", verdict, x.shape(), " with the weight ", weight.shape());
-  const Extents along_channels = x.rank() < 2 ? Extents() : joined(weight.numel(), repeated(x.rank() - 2, 1));
-  return elementwise<kernels::LeakyRelu>(x, spread("prelu", weight, 0, along_channels));
+  const Verdict verdict = prelu_rule(shape_of(x), shape_of(weight));
+  if (verdict.problem != nullptr) return refuse("prelu", verdict, shape_of(x), " with the weight ", shape_of(weight));
+  const Extents along_channels =
+      x.rank() < 2 ? Extents() : joined(product(shape_of(weight)), repeated(x.rank() - 2, 1));
+  return elementwise<kernels::LeakyRelu>(x, reshaped("prelu", weight, along_channels));
 }
 
 constexpr Verdict glu_rule(const Extents& x, const Extents& axis) {
@@ -33,11 +34,11 @@ constexpr Verdict glu_rule(const Extents& x, const Extents& axis) {
 template <class T, class D>
 Any<T, D> glu_any(const Any<T, D>& x, Index axis) {
   if (!usable("glu", x)) return {};
-  const Verdict verdict = glu_rule(x.shape(), axis);
-  if (verdict.problem != nullptr) return refuse("glu", verdict, x.shape(), " along axis ", axis);
+  const Verdict verdict = glu_rule(shape_of(x), axis);
+  if (verdict.problem != nullptr) return refuse("glu", verdict, shape_of(x), " along axis ", axis);
   const int at = wrap_axis(axis, x.rank());
   const Index half = verdict.extents[at];
-  return window_of("glu", x, {at, 0, half}) * sigmoid(window_of("glu", x, {at, half, half}));
+  return sliced("glu", x, {at, 0, half}) * sigmoid(sliced("glu", x, {at, half, highest<Index>}));
 }
 
 }}  // namespace weft::detail::WEFT_CONFIG

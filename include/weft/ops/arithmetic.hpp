@@ -5,20 +5,6 @@
 
 namespace weft::detail { inline namespace WEFT_CONFIG {
 
-template <class T, class D>
-WEFT_NOINLINE Any<T, D> where_any(const Any<bool, D>& condition, MapOperand<T> yes, MapOperand<T> no) {
-  MapInputs<T> inputs;
-  if (!gather_operands<T>("where", {condition, yes, no}, inputs)) return {};
-  Any<T, D> y = from_handle<T, D>(launch_map<kernels::Where, T, D>("where", inputs));
-  const auto extents = [](const MapOperand<T>& x) { return x.is_tensor ? x.node->layout.extents : Extents(); };
-  record("where", y, {yes.node, no.node}, {condition}, [first = extents(yes), second = extents(no)](auto& pass) {
-    const auto chosen = saved_as<bool>(pass, 0);
-    if (pass.wants(0)) pass.give(0, sum_to("where", where_any<T>(chosen, pass.gradient(), Wide<T>{0}), first));
-    if (pass.wants(1)) pass.give(1, sum_to("where", where_any<T>(chosen, Wide<T>{0}, pass.gradient()), second));
-  });
-  return y;
-}
-
 // The tensor that gives `where` its element type. Two numbers give float, or int64 if both are integers.
 template <class C, class A, class B>
 using Chosen = FirstTensor<
@@ -92,8 +78,9 @@ where(const C& condition, const A& yes, const B& no) {
   using T = typename detail::Native<First>::Operand;
   if (!detail::holds_scalar<T>("where", yes) || !detail::holds_scalar<T>("where", no)) return {};
   return detail::result<typename detail::BroadcastRule<C, A, B>::Result, First>(
-      detail::where_any<T>(detail::operand<detail::Any<bool, detail::DeviceOf<First>>>(condition),
-                           detail::map_operand<First>(yes), detail::map_operand<First>(no)));
+      detail::map_any<detail::kernels::Where, T, detail::DeviceOf<First>>(
+          {detail::operand<detail::Any<bool, detail::DeviceOf<First>>>(condition), detail::map_operand<First>(yes),
+           detail::map_operand<First>(no)}));
 }
 
 }}  // namespace weft::WEFT_CONFIG

@@ -18,13 +18,35 @@ WEFT_NOINLINE inline bool begin_write_from(const char* op, Node* to, Node* from)
   return begin_write(op, to);
 }
 
+// Writes its second operand or, if that is absent, a number into its first, which it gives back.
+struct AssignOp {
+  static constexpr const char* name = "assign";
+  static constexpr int required = 1;
+  Scalar number;
+
+  template <class T, class D>
+  Any<T, D> forward(Call& call, const Any<T, D>& x, const Any<T, D>& value) const {
+    if (!begin_write_from(call.op, node_of(x), node_of(value))) return {};
+    const bool done = value.valid() ? move_node<T, D>(call.op, *node_of(x), *node_of(value))
+                                    : fill_elements(call.op, x, number.as<T>());
+    return done ? x : Any<T, D>();
+  }
+};
+
+// `assign(x, F(x, y))` in one pass. A graph needs to see the two ops.
 template <class F, class T, class D>
-WEFT_NOINLINE void update_any(const char* op, const Any<T, D>& x, MapOperand<T> y) {
-  MapInputs<T> inputs;
-  if (!gather_operands<T>(op, {x, y}, inputs) || !begin_write_from(op, node_of(x), y.node)) return;
+WEFT_NOINLINE void update_any(const char* op, const Any<T, D>& x, const MapOperand<T, D>& y) {
+  if constexpr (!freestanding) {
+    if (is_capturing() && thread_tapes.tracer != nullptr)
+      return void(apply(op, AssignOp{}, x, map_any<F, T, D>({x, y})));
+  }
+  Node* other = y.tensor.node;
+  if (!x.valid() || (other == nullptr && y.tensor.type != DType::none)) return void(fail_on_invalid(op));
+  if (!begin_write_from(op, node_of(x), other)) return;
+  MapInputs<T> inputs = inputs_of<T, D>(x, y);
   Handle apart;
-  if (y.is_tensor && y.node != node_of(x) && may_overlap(*node_of(x), *y.node, sizeof(T))) {
-    apart = copied_node<T, T, D>(op, *y.node, {});
+  if (other != nullptr && other != node_of(x) && may_overlap(*node_of(x), *other, sizeof(T))) {
+    apart = copied_node<T, T, D>(op, *other, {});
     if (!apart) return;
     inputs.nodes[1] = apart.get();
   }
@@ -37,19 +59,19 @@ WEFT_NOINLINE void update_any(const char* op, const Any<T, D>& x, MapOperand<T> 
   using Rule = detail::ShapeRule<detail::broadcast_to_rule, detail::OperandShape<Y>, detail::ShapeOf<X>>; \
   static_assert(detail::same_extent<Rule::got, Rule::want>, op ": the value does not broadcast to the target")
 
-#define WEFT_UPDATE_OPERATOR(symbol, Functor)                                          \
-  template <detail::IsTensor X, class Y>                                               \
-    requires detail::Operands<X, Y>                                                    \
-  const X& operator symbol(const X & x, const Y & y) {                                 \
-    WEFT_CHECK_WRITE(#symbol, X, Y);                                                   \
-    using T = detail::ElementOf<X>;                                                    \
-    using F = detail::kernels::Functor;                                                \
-    if constexpr (!detail::is_computed<T, detail::DeviceOf<X>>) {                      \
-      assign(x, detail::elementwise<F>(detail::erased(x), y));                         \
-    } else {                                                                           \
-      detail::update_any<F, T>(#symbol, detail::erased(x), detail::map_operand<X>(y)); \
-    }                                                                                  \
-    return x;                                                                          \
+#define WEFT_UPDATE_OPERATOR(symbol, Functor)                                                               \
+  template <detail::IsTensor X, class Y>                                                                    \
+    requires detail::Operands<X, Y>                                                                         \
+  const X& operator symbol(const X & x, const Y & y) {                                                      \
+    WEFT_CHECK_WRITE(#symbol, X, Y);                                                                        \
+    using T = detail::ElementOf<X>;                                                                         \
+    using F = detail::kernels::Functor;                                                                     \
+    if constexpr (!detail::is_computed<T, detail::DeviceOf<X>>) {                                           \
+      assign(x, detail::elementwise<F>(detail::erased(x), y));                                              \
+    } else {                                                                                                \
+      detail::update_any<F, T, detail::DeviceOf<X>>(#symbol, detail::erased(x), detail::map_operand<X>(y)); \
+    }                                                                                                       \
+    return x;                                                                                               \
   }
 
 namespace weft { inline namespace WEFT_CONFIG {
@@ -62,14 +84,12 @@ void assign(const X& x, const Y& value) {
   WEFT_CHECK_WRITE("assign", X, Y);
   using T = detail::ElementOf<X>;
   if constexpr (!detail::IsTensor<Y>) {
-    if (detail::holds_scalar<T>("assign", value) && detail::begin_write_from("assign", detail::node_of(x), nullptr)) {
-      detail::fill_elements("assign", detail::erased(x), detail::convert<T>(detail::map_operand<X>(value)));
-    }
+    if (!detail::holds_scalar<T>("assign", value)) return;
+    const detail::AssignOp op{detail::Scalar::of(detail::convert<T>(detail::map_operand<X>(value)))};
+    detail::apply("assign", op, detail::erased(x), detail::absent<T, detail::DeviceOf<X>>());
   } else if constexpr (detail::same_kind<X, Y>) {
-    if (detail::usable("assign", value) &&
-        detail::begin_write_from("assign", detail::node_of(x), detail::node_of(value))) {
-      detail::move_node<T, detail::DeviceOf<X>>("assign", *detail::node_of(x), *detail::node_of(value));
-    }
+    if (detail::usable("assign", value))
+      detail::apply("assign", detail::AssignOp{}, detail::erased(x), detail::erased(value));
   }
 }
 

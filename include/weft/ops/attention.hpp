@@ -52,12 +52,14 @@ template <class T, class D>
 WEFT_NOINLINE Any<T, D> attention_weights(const char* op, const AttentionInputs<T, D>& in,
                                           const AttentionOptions& options) {
   if (!usable(op, in.query, in.key)) return {};
-  const auto scale = static_cast<Wide<T>>(attention_scale(options, in.query.shape().back()));
-  Any<T, D> scores = multiply(op, in.query * scale, in.key, {false, true});
+  const auto scale = static_cast<Wide<T>>(attention_scale(options, shape_of(in.query).back()));
+  Any<T, D> scores = matrix_product(op, in.query * scale, in.key, {false, true});
   if (in.bias.valid()) scores = scores + in.bias;
   if (in.allowed.valid()) scores = where(in.allowed, scores, -infinity<Wide<T>>);
   if (options.is_causal) {
-    const auto places = [&](const Any<T, D>& x) { return cumsum(filled<Wide<T>>(op, x, x.size(-2), 1), 0); };
+    const auto places = [&](const Any<T, D>& x) {
+      return cumsum(full_any<Wide<T>>(op, x.device(), shape_of(x)[x.rank() - 2], 1), 0);
+    };
     scores = where(unsqueeze(places(in.query), 1) < places(in.key), -infinity<Wide<T>>, scores);
   }
   const Any<bool, D> blind = sum(cast<T>(scores != -infinity<Wide<T>>), -1, true) == 0;
@@ -81,7 +83,7 @@ WEFT_NOINLINE kernels::Attention<T> attention_kernel(const AttentionInputs<T, D>
                                                      const Any<std::int64_t, D>& seed, const Any<T, D>& out,
                                                      const Any<Wide<T>, D>& statistics) {
   const int rank = out.rank();
-  return {.batch = part(out.shape(), 0, rank - 2),
+  return {.batch = part(shape_of(out), 0, rank - 2),
           .queries = in.query.size(-2),
           .keys = in.key.size(-2),
           .depth = in.key.size(-1),
@@ -104,72 +106,85 @@ WEFT_NOINLINE void attention_backward_by_ops(const char* op, const AttentionInpu
                                              const AttentionOptions& options, const Pass<T, D>& pass) {
   const Any<T, D> g = pass.gradient();
   AttentionInputs<T, D> whole = in;
-  whole.query = expand(in.query, replaced(g.shape(), g.rank() - 1, in.query.size(-1)));
+  whole.query = expand(in.query, replaced(shape_of(g), g.rank() - 1, in.query.size(-1)));
   const Any<T, D> weights = attention_weights(op, whole, options);
-  const Any<T, D> for_weights = multiply(op, g, in.value, {false, true});
+  const Any<T, D> for_weights = matrix_product(op, g, in.value, {false, true});
   const Any<T, D> slopes = weights * (for_weights - sum(weights * for_weights, -1, true));
   const Any<T, D> scaled = slopes * static_cast<Wide<T>>(attention_scale(options, in.key.size(-1)));
-  if (pass.wants(0)) pass.give(0, sum_to(op, multiply(op, scaled, in.key, {}), in.query.shape()));
-  if (pass.wants(1)) pass.give(1, sum_to(op, multiply(op, scaled, in.query, {true, false}), in.key.shape()));
-  if (pass.wants(2)) pass.give(2, sum_to(op, multiply(op, weights, g, {true, false}), in.value.shape()));
-  if (pass.wants(3)) pass.give(3, sum_to(op, slopes, in.bias.shape()));
+  if (pass.wants(0)) pass.give(0, sum_to(op, matrix_product(op, scaled, in.key, {}), shape_of(in.query)));
+  if (pass.wants(1)) pass.give(1, sum_to(op, matrix_product(op, scaled, in.query, {true, false}), shape_of(in.key)));
+  if (pass.wants(2)) pass.give(2, sum_to(op, matrix_product(op, weights, g, {true, false}), shape_of(in.value)));
+  if (pass.wants(3)) pass.give(3, sum_to(op, slopes, shape_of(in.bias)));
 }
 
-template <class T, class D>
-WEFT_NOINLINE void attention_backward(const char* op, const AttentionOptions& options, const Pass<T, D>& pass) {
-  const AttentionInputs<T, D> in{pass.saved(0), pass.saved(1), pass.saved(2), pass.saved(3), saved_as<bool>(pass, 4)};
-  if (pass.recorded() && options.dropout_p == 0) return attention_backward_by_ops(op, in, options, pass);
+struct AttentionOp {
+  static constexpr const char* name = "attention";
+  static constexpr const char* operands[] = {"query", "key", "value", "added mask", "bool mask"};
+  static constexpr int required = 3;
+  double dropout_p, scale;
+  bool is_causal, has_scale;
 
-  const Any<T, D> out = pass.saved(6);
-  const Any<T, D> given = pass.gradient();
-  const auto forward = attention_kernel(in, options, saved_as<std::int64_t>(pass, 5), out, saved_as<Wide<T>>(pass, 7));
-  const bool is_empty = out.numel() == 0 || forward.keys == 0;
-  const Any<T, D>* const inputs[] = {&in.query, &in.key, &in.value, &in.bias};
-  Any<T, D> gradients[4];
-  kernels::Heads<T> heads[4] = {};
-  for (int i = 0; i < 4; ++i) {
-    if (!pass.wants(i)) continue;
-    const Any<T, D>& x = *inputs[i];
-    gradients[i] = i == 3 ? allocate<T>(op, x, joined(forward.batch, {forward.queries, forward.keys}))
-                          : allocate_heads(op, x, joined(forward.batch, part(x.shape(), x.rank() - 2)));
-    if (!gradients[i].valid() || ((i == 3 || is_empty) && !fill_elements(op, gradients[i], 0))) return;
-    heads[i] = heads_of<T>(gradients[i], out.rank());
+  AttentionOptions options() const { return {dropout_p, is_causal, has_scale ? std::optional(scale) : std::nullopt}; }
+
+  static Verdict rule(const Extents& query, const Extents& key, const Extents& value, const Extents& bias,
+                      const Extents& allowed) {
+    return attention_rule(query, key, value, bias != left_out ? bias : allowed != left_out ? allowed : Extents());
   }
-  const kernels::AttentionGradient<T> kernel{
-      forward, heads_of<const T>(given, out.rank()), heads[0], heads[1], heads[2], heads[3]};
-  if (!is_empty && !launch(out, op, kernel)) return;
-  for (int i = 0; i < 4; ++i) {
-    if (pass.wants(i)) pass.give_raw(i, sum_to(op, std::move(gradients[i]), inputs[i]->shape()));
+
+  template <class T, class D>
+  Any<T, D> forward(Call& call, const Any<T, D>& query, const Any<T, D>& key, const Any<T, D>& value,
+                    const Any<T, D>& bias, const Any<bool, D>& allowed) const {
+    const char* op = call.op;
+    if (!check_probability(op, "dropout_p", dropout_p)) return {};
+    Any<T, D> out = allocate_heads(op, query, call.extents);
+    const auto statistics = will_record(query, key, value, bias)
+                                ? allocate<Wide<T>>(op, out, replaced(call.extents, call.extents.size() - 1, 2))
+                                : absent<Wide<T>, D>();
+    const auto seed = dropout_p > 0 ? randint_any<std::int64_t>(query.device(), {}, 0, highest<std::int64_t>)
+                                    : absent<std::int64_t, D>();
+    if (!usable(op, out) || !usable_or_absent(op, statistics, seed)) return {};
+    const auto kernel = attention_kernel<T, D>({query, key, value, bias, allowed}, options(), seed, out, statistics);
+    if (!(out.numel() == 0 || kernel.keys == 0 ? fill_elements(op, out, 0) : launch(out, op, kernel))) return {};
+    return saving(call, out, {query, key, value, bias, allowed, seed, out, statistics});
   }
-}
+
+  template <class T, class D>
+  WEFT_NOINLINE void backward(Pass<T, D>& pass) const {
+    const char* op = pass.op();
+    const AttentionInputs<T, D> in{pass.saved(0), pass.saved(1), pass.saved(2), pass.saved(3), saved_as<bool>(pass, 4)};
+    if (pass.recorded() && dropout_p == 0) return attention_backward_by_ops(op, in, options(), pass);
+
+    const Any<T, D> out = pass.saved(6);
+    const Any<T, D> given = pass.gradient();
+    const auto first =
+        attention_kernel(in, options(), saved_as<std::int64_t>(pass, 5), out, saved_as<Wide<T>>(pass, 7));
+    const bool is_empty = out.numel() == 0 || first.keys == 0;
+    Any<T, D> gradients[4];
+    kernels::Heads<T> heads[4] = {};
+    for (int i = 0; i < 4; ++i) {
+      if (!pass.wants(i)) continue;
+      const Any<T, D> x = pass.saved(i);
+      gradients[i] = i == 3 ? allocate<T>(op, x, joined(first.batch, {first.queries, first.keys}))
+                            : allocate_heads(op, x, joined(first.batch, part(x.shape(), x.rank() - 2)));
+      if (!gradients[i].valid() || ((i == 3 || is_empty) && !fill_elements(op, gradients[i], 0))) return;
+      heads[i] = heads_of<T>(gradients[i], out.rank());
+    }
+    const kernels::AttentionGradient<T> kernel{
+        first, heads_of<const T>(given, out.rank()), heads[0], heads[1], heads[2], heads[3]};
+    if (!is_empty && !launch(out, op, kernel)) return;
+    for (int i = 0; i < 4; ++i) {
+      if (pass.wants(i)) pass.give_raw(i, sum_to(op, std::move(gradients[i]), pass.shape(i)));
+    }
+  }
+};
 
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> attention_any(const char* op, const AttentionInputs<T, D>& in,
                                       const AttentionOptions& options) {
   static_assert(is_floating<T>, "scaled_dot_product_attention: the elements must be floating-point");
-  if (!usable(op, in.query, in.key, in.value) || !usable_or_absent(op, in.bias, in.allowed)) return {};
-  const Extents& mask = in.bias.valid() ? in.bias.shape() : in.allowed.shape();
-  const Verdict verdict = attention_rule(in.query.shape(), in.key.shape(), in.value.shape(), mask);
-  if (verdict.problem != nullptr) {
-    return refuse(op, verdict, "query ", in.query.shape(), ", key ", in.key.shape(), ", value ", in.value.shape(),
-                  ", mask ", mask.empty() ? Piece("none") : Piece(mask));
-  }
-  if (!check_probability(op, "dropout_p", options.dropout_p)) return {};
-
-  Any<T, D> out = allocate_heads(op, in.query, verdict.extents);
-  const auto statistics = will_record(in.query, in.key, in.value, in.bias)
-                              ? allocate<Wide<T>>(op, out, replaced(verdict.extents, verdict.extents.size() - 1, 2))
-                              : absent<Wide<T>, D>();
-  const Any<std::int64_t, D> seed = options.dropout_p > 0
-                                        ? randint_any<std::int64_t>(in.query.device(), {}, 0, highest<std::int64_t>)
-                                        : absent<std::int64_t, D>();
-  if (!usable(op, out) || !usable_or_absent(op, statistics, seed)) return {};
-  const auto kernel = attention_kernel(in, options, seed, out, statistics);
-  if (!(out.numel() == 0 || kernel.keys == 0 ? fill_elements(op, out, 0) : launch(out, op, kernel))) return {};
-  record(op, out, {in.query, in.key, in.value, in.bias},
-         {in.query, in.key, in.value, in.bias, in.allowed, seed, out, statistics},
-         [op, options](auto& pass) { attention_backward(op, options, pass); });
-  return out;
+  const AttentionOp attention{options.dropout_p, options.scale.value_or(0), options.is_causal,
+                              options.scale.has_value()};
+  return apply(op, attention, in.query, in.key, in.value, in.bias, in.allowed);
 }
 
 }}  // namespace weft::detail::WEFT_CONFIG

@@ -1,7 +1,30 @@
 // Copies and conversions, and the two that every op's typed wrapper makes.
 #pragma once
 
-#include "weft/ops/record.hpp"
+#include "weft/ops/pass.hpp"
+
+namespace weft::detail { inline namespace WEFT_CONFIG {
+
+template <class To, class From>
+struct TransferOp {
+  static constexpr const char* name = "copy";
+  static constexpr bool opaque = true;
+  To device;
+  From home;
+
+  template <class T>
+  Any<T, To> forward(Call& call, const Any<T, From>& x) const {
+    Any<T, To> y = allocate_on<T>(call.op, device, call.extents);
+    return y.valid() && transfer_node<T, To, From>(call.op, *node_of(y), *node_of(x)) ? y : Any<T, To>();
+  }
+
+  template <class T>
+  void backward(Pass<T, To>& pass) const {
+    pass.give(0, apply("to", TransferOp<From, To>{home, device}, pass.gradient()));
+  }
+};
+
+}}  // namespace weft::detail::WEFT_CONFIG
 
 namespace weft { inline namespace WEFT_CONFIG {
 
@@ -12,36 +35,30 @@ Tensor<S, U, D> cast(const Tensor<S, T, D>& x) {
   if constexpr (std::is_same_v<T, U>) {
     return x;
   } else {
-    const Extents order = detail::memory_order({x.shape(), x.strides()});
-    return detail::shaped<S>(detail::copy_any<U>("cast", detail::erased(x), order));
+    return detail::shaped<S>(detail::copy_any<U>("cast", detail::erased(x)));
   }
 }
 
 /// A copy with elements of its own, in the same memory order.
 template <class S, class T, class D>
 Tensor<S, T, D> clone(const Tensor<S, T, D>& x) {
-  return detail::shaped<S>(
-      detail::copy_any<T>("clone", detail::erased(x), detail::memory_order({x.shape(), x.strides()})));
+  return detail::shaped<S>(detail::copy_any<T>("clone", detail::erased(x)));
 }
 
 /// `x` itself if it is row-major with no gaps, and otherwise such a copy.
 template <class S, class T, class D>
 Tensor<S, T, D> contiguous(const Tensor<S, T, D>& x) {
-  return x.valid() && x.is_contiguous() ? x
-                                        : detail::shaped<S>(detail::copy_any<T>("contiguous", detail::erased(x), {}));
+  if (x.valid() && detail::is_row_major(detail::layout_of(x))) return x;
+  return detail::shaped<S>(detail::copy_any<T>("contiguous", detail::erased(x), &detail::in_row_major));
 }
 
 /// `x` itself if it is on `device`, and otherwise a row-major copy there, through which gradients flow.
 template <detail::Device To, class S, class T, class From>
 Tensor<S, T, To> to(const To& device, const Tensor<S, T, From>& x) {
-  if (!detail::usable("to", x)) return {};
   if constexpr (std::is_same_v<To, From>) {
-    if (x.device() == device) return x;
+    if (x.valid() && x.device() == device) return x;
   }
-  const auto y = detail::allocate_on<T>("to", device, x.shape());
-  if (!y.valid() || !detail::transfer_node<T, To, From>("to", *detail::node_of(y), *detail::node_of(x))) return {};
-  detail::record("to", y, {x}, {}, [home = x.device()](auto& pass) { pass.give(0, to(home, pass.gradient())); });
-  return detail::shaped<S>(y);
+  return detail::shaped<S>(detail::apply("to", detail::TransferOp<To, From>{device, x.device()}, detail::erased(x)));
 }
 
 }}  // namespace weft::WEFT_CONFIG

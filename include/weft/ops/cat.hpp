@@ -36,122 +36,115 @@ constexpr Verdict stack_rule(const Extents& axis_and_count, const Extents& first
   return at < 0 ? no_such_axis(axis_and_count[0], first.size() + 1) : inserted(verdict.extents, at, axis_and_count[1]);
 }
 
-// Tensors of one type in a row, with their shapes dropped.
+// Tensors of one type, as the operands of one op. There are none after an error.
 template <class T, class D>
-struct TensorRow {
-  const void* items;
-  Index count;
-  const Any<T, D>& (*item)(const void* items, Index number);
+struct Parts {
+  List<Variable> list;
 
-  const Any<T, D>& operator[](Index number) const { return item(items, number); }
+  std::span<const Variable> variables() const { return {list.begin(), list.end()}; }
+  Node& operator[](Index number) const { return *list[number].node; }
 };
 
 // An array, vector or span of tensors.
 template <class List>
 concept TensorList = !IsTensor<List> && IsTensor<ValueOf<const List>>;
 
-template <class List>
-auto row_of(const List& list) {
-  using X = ValueOf<const List>;
-  return TensorRow<ElementOf<X>, DeviceOf<X>>{
-      std::data(list), static_cast<Index>(std::size(list)),
-      [](const void* items, Index number) -> decltype(auto) { return erased(static_cast<const X*>(items)[number]); }};
-}
-
-// Copied one at a time, parts with short rows, such as channels-last images, would each cross the whole result.
-// This plans a single pass, if the parts are few and lie as `whole` does, in `order`. If not, its count is 0.
-template <class T, class D>
-kernels::Interleave<T> plan_interleave(const TensorRow<T, D>& parts, const Any<T, D>& whole, const Extents& order,
-                                       int axis) {
-  constexpr Index long_row = 4096;
-  const Index width = whole.shape()[axis] * whole.strides()[axis];
-  if (parts.count > kernels::Interleave<T>::most_parts || whole.numel() == 0 || width > long_row) return {};
-  kernels::Interleave<T> kernel{data_of(whole), whole.numel() / width, width, static_cast<int>(parts.count), {}, {}};
-  for (Index i = 0; i < parts.count; ++i) {
-    if (parts[i].rank() != whole.rank() || parts[i].numel() == 0 || !is_dense(layout_of(parts[i]), order)) return {};
-    kernel.parts[i] = data_of(parts[i]);
-    kernel.widths[i] = parts[i].numel() / kernel.rows;
+template <class Tensors, class X = ValueOf<const Tensors>>
+Parts<ElementOf<X>, DeviceOf<X>> parts_of(const char* op, const Tensors& tensors) {
+  if (std::size(tensors) == 0) return fail(ErrorCode::invalid_argument, op, ": there must be at least one tensor");
+  Parts<ElementOf<X>, DeviceOf<X>> parts;
+  for (const X& x : tensors) {
+    if (!usable(op, x) || !parts.list.make_room(op, node_of(x)->device)) return {};
+    parts.list.push(variable_of<true>(x));
   }
-  return kernel;
+  return parts;
 }
 
-// A new tensor with `extents` whose windows along `axis` are the parts. With `drop`, the parts lack that axis.
+// As in PyTorch, a part of shape [0] goes with any other in a `cat`.
 template <class T, class D>
-WEFT_NOINLINE Any<T, D> join_any(const char* op, const TensorRow<T, D>& parts, const Extents& extents, int axis,
-                                 bool drop) {
-  Index largest = 0;
-  for (Index i = 1; i < parts.count; ++i) largest = parts[i].numel() > parts[largest].numel() ? i : largest;
-  Layout model = layout_of(parts[largest]);
-  if (drop) model = {inserted(model.extents, axis, 1), inserted(model.strides, axis, 0)};
-  const Extents order = model.count() == 0 ? row_major_order(extents.size()) : order_like(model);
-  const Any<T, D> whole = allocate<T>(op, parts[0], extents, order);
-  if (!whole.valid()) return {};
-  const kernels::Interleave<T> one_pass = plan_interleave(parts, whole, order, axis);
-  if (one_pass.count != 0 && !launch(whole, op, one_pass)) return {};
-  Any<T, D> y = whole;
-  Index start = 0;
-  for (Index i = 0; i < parts.count; ++i) {
-    const Any<T, D>& piece = parts[i];
-    const bool is_placeholder = !drop && piece.rank() != extents.size();
-    const Window window{axis, start, drop ? 1 : is_placeholder ? 0 : piece.shape()[axis], 1, drop};
-    start += window.count;
-    if (one_pass.count == 0 && !is_placeholder && !copy_elements(op, raw_window(op, whole, window), piece)) return {};
-    if (!will_record(piece)) {
-      if constexpr (is_floating<T>) note_derived(*node_of(y), *node_of(piece));
-      continue;
+struct JoinOp {
+  static constexpr const char* name = "join";
+  Index axis;
+  Index stacks;  // the parts lack the axis
+
+  Verdict rule(const Parts<T, D>& parts) const {
+    Verdict verdict = parts[0].layout.extents;
+    for (Index i = 1; i < parts.list.size() && verdict.problem == nullptr; ++i) {
+      const Extents& next = parts[i].layout.extents;
+      if (stacks != 0) verdict = same_shape_rule(verdict.extents, next);
+      if (stacks == 0 && next != Extents(0))
+        verdict = verdict.extents == Extents(0) ? next : cat_pair_rule(verdict.extents, next, axis);
     }
-
-    // One entry for each part, in a chain, so that no backward function needs a list of lengths.
-    const Any<T, D> before = std::exchange(y, raw_view(op, whole, layout_of(whole)));
-    record(op, y, {before, piece}, {}, [op, window, is_placeholder](auto& pass) {
-      const auto g = pass.gradient();
-      if (pass.wants(1)) pass.give(1, is_placeholder ? filled<T>(op, g, 0, 0) : window_of(op, g, window));
-      pass.give(0, g);
-    });
-    if (!y.valid()) return {};
+    if (verdict.problem != nullptr) return verdict;
+    return stacks != 0 ? stack_rule<>({axis, parts.list.size()}, verdict.extents) : cat_rule<>(axis, verdict.extents);
   }
-  return y;
-}
 
-template <class T, class D>
-bool check_parts(const char* op, const TensorRow<T, D>& parts) {
-  if (parts.count == 0) return fail(ErrorCode::invalid_argument, op, ": there must be at least one tensor");
-  for (Index i = 0; i < parts.count; ++i) {
-    if (!usable(op, parts[i])) return false;
+  Failure refuse(const Call& call, const Verdict& verdict) const { return call.refuse(verdict, " along axis ", axis); }
+
+  // Where a part lies in a result of `rank` axes, if it starts at `start`, which is moved past it.
+  SliceOp place(const Extents& part, int rank, Index& start) const {
+    const int at = wrap_axis(axis, rank);
+    const Index first = std::exchange(start, start + (stacks != 0 ? 1 : part.size() == rank ? part[at] : 0));
+    return {at, first, start, 1, stacks};
   }
-  return true;
-}
 
-// As in PyTorch, a part of shape [0] goes with any other.
-template <class T, class D>
-WEFT_NOINLINE Any<T, D> cat_any(const TensorRow<T, D>& parts, Index axis) {
-  if (!check_parts("cat", parts)) return {};
-  Index first = 0;
-  while (first + 1 < parts.count && parts[first].shape() == Extents(0)) ++first;
-  const int at = find_axis("cat", node_of(parts[first]), axis);
-  if (at < 0) return {};
-  Extents extents = parts[first].shape();
-  for (Index i = first + 1; i < parts.count; ++i) {
-    if (parts[i].shape() == Extents(0)) continue;
-    const Verdict verdict = cat_pair_rule(extents, parts[i].shape(), axis);
-    if (verdict.problem != nullptr) {
-      return refuse("cat", verdict, parts[first].shape(), " and ", parts[i].shape(), " along axis ", axis);
+  // Copied one at a time, parts with short rows, such as channels-last images, would each cross the whole result.
+  // This plans a single pass, if the parts are few and lie as `whole` does, in `order`. If not, its count is 0.
+  static kernels::Interleave<T> plan_one_pass(const Parts<T, D>& parts, const Any<T, D>& whole, const Extents& order,
+                                              int at) {
+    constexpr Index long_row = 4096;
+    const Index count = parts.list.size();
+    const Index width = whole.shape()[at] * whole.strides()[at];
+    if (count > kernels::Interleave<T>::most_parts || whole.numel() == 0 || width > long_row) return {};
+    kernels::Interleave<T> kernel{data_of(whole), whole.numel() / width, width, static_cast<int>(count), {}, {}};
+    for (Index i = 0; i < count; ++i) {
+      const Layout& part = parts[i].layout;
+      if (part.rank() != whole.rank() || part.count() == 0 || !is_dense(part, order)) return {};
+      kernel.parts[i] = elements_of<const T>(parts[i]);
+      kernel.widths[i] = part.count() / kernel.rows;
     }
-    extents = verdict.extents;
+    return kernel;
   }
-  return join_any("cat", parts, extents, at, false);
-}
+
+  Any<T, D> forward(Call& call, const Parts<T, D>& parts) const {
+    const int rank = call.extents.size();
+    const int at = wrap_axis(axis, rank);
+    Layout model = parts[0].layout;
+    for (const Variable& part : parts.list)
+      model = part.node->layout.count() > model.count() ? part.node->layout : model;
+    if (stacks != 0) model = {inserted(model.extents, at, 1), inserted(model.strides, at, 0)};
+    const Extents order = model.count() == 0 ? row_major_order(rank) : order_like(model);
+    Any<T, D> whole = from_handle<T, D>(allocate_node(call.op, parts[0].device, call.extents, order, sizeof(T)));
+    if (!whole.valid()) return {};
+    if (const auto kernel = plan_one_pass(parts, whole, order, at); kernel.count != 0)
+      return call.launch(whole, kernel);
+    for (Index i = 0, start = 0; i < parts.list.size(); ++i) {
+      const SliceOp slice = place(parts[i].layout.extents, rank, start);
+      if (parts[i].layout.count() == 0) continue;
+      const Any<T, D> window = raw_window(call.op, whole, slice.window(call.extents));
+      if (!window.valid() || !copy_node<T, T, D>(call.op, *node_of(window), parts[i])) return {};
+    }
+    return whole;
+  }
+
+  void backward(Pass<T, D>& pass) const {
+    const Any<T, D> g = pass.gradient();
+    Index start = 0;
+    for (int i = 0; i < pass.step().entry.layout_count; ++i) {
+      const SliceOp slice = place(pass.shape(i), g.rank(), start);
+      const bool is_placeholder = stacks == 0 && pass.shape(i).size() != g.rank();
+      if (pass.wants(i)) pass.give(i, is_placeholder ? filled<T>(pass.op(), g, 0, 0) : sliced(pass.op(), g, slice));
+    }
+  }
+};
 
 template <class T, class D>
-WEFT_NOINLINE Any<T, D> stack_any(const TensorRow<T, D>& parts, Index axis) {
-  if (!check_parts("stack", parts)) return {};
-  const Extents& each = parts[0].shape();
-  Index odd = 0;
-  while (odd + 1 < parts.count && parts[odd].shape() == each) ++odd;
-  const Verdict verdict = stack_rule<T>({axis, parts.count}, each, parts[odd].shape());
-  if (verdict.problem != nullptr) return refuse("stack", verdict, each, " and ", parts[odd].shape(), " at axis ", axis);
-  return join_any("stack", parts, verdict.extents, wrap_axis(axis, each.size() + 1), true);
+WEFT_NOINLINE Any<T, D> join_any(const char* op, const Parts<T, D>& parts, Index axis, bool stacks) {
+  return parts.list.size() > 0 ? apply(op, JoinOp<T, D>{axis, stacks}, parts) : Any<T, D>();
 }
+
+auto cat_any(const auto& tensors, Index axis) { return join_any("cat", parts_of("cat", tensors), axis, false); }
+auto stack_any(const auto& tensors, Index axis) { return join_any("stack", parts_of("stack", tensors), axis, true); }
 
 }}  // namespace weft::detail::WEFT_CONFIG
 
@@ -160,17 +153,17 @@ WEFT_NOINLINE Any<T, D> stack_any(const TensorRow<T, D>& parts, Index axis) {
   template <class D = Cpu>                                                                                 \
   Tensor<AnyShape, T, D> name(std::initializer_list<std::type_identity_t<Tensor<AnyShape, T, D>>> tensors, \
                               Index axis = 0) {                                                            \
-    return detail::name##_any(detail::row_of(tensors), axis);                                              \
+    return detail::name##_any(tensors, axis);                                                              \
   }
 
 #define WEFT_JOIN_LISTS(name)                                         \
   template <detail::TensorList List>                                  \
   auto name(const List& tensors, Index axis = 0) {                    \
-    return detail::name##_any(detail::row_of(tensors), axis);         \
+    return detail::name##_any(tensors, axis);                         \
   }                                                                   \
   template <class S, class T, class D, std::size_t Count>             \
   auto name(const Tensor<S, T, D>(&tensors)[Count], Index axis = 0) { \
-    return detail::name##_any(detail::row_of(tensors), axis);         \
+    return detail::name##_any(tensors, axis);                         \
   }                                                                   \
   WEFT_JOIN_BRACED(name, float)                                       \
   WEFT_JOIN_BRACED(name, double)                                      \
@@ -189,7 +182,7 @@ auto cat(const X& first, const Rest&... rest) {
   static_assert(detail::same_extent<Rule::got, Rule::want>, "cat: the axis must exist, and the others must agree");
   if constexpr ((detail::same_kind<X, Rest> && ...)) {
     const detail::Any<detail::ElementOf<X>, detail::DeviceOf<X>> parts[] = {first, rest...};
-    return detail::shaped<typename Rule::Result>(detail::cat_any(detail::row_of(parts), Axis));
+    return detail::shaped<typename Rule::Result>(detail::cat_any(parts, Axis));
   } else {
     return Tensor<typename Rule::Result, detail::ElementOf<X>, detail::DeviceOf<X>>();
   }
@@ -201,7 +194,7 @@ auto cat(const List& tensors) {
   using S = detail::ShapeOf<detail::ValueOf<const List>>;
   using Rule = detail::ShapeRule<detail::resize_axis_rule, S, detail::Integers<Axis, dyn>>;
   static_assert(detail::same_extent<Rule::got, Rule::want>, "cat: there is no such axis");
-  return detail::shaped<typename Rule::Result>(detail::cat_any(detail::row_of(tensors), Axis));
+  return detail::shaped<typename Rule::Result>(detail::cat_any(tensors, Axis));
 }
 
 /// `cat({a, b}, axis)`, or the same with an array, vector or span.
@@ -215,7 +208,7 @@ auto stack(const X& first, const Rest&... rest) {
   static_assert(detail::same_extent<Rule::got, Rule::want>, "stack: the axis must exist, and the shapes must agree");
   if constexpr ((detail::same_kind<X, Rest> && ...)) {
     const detail::Any<detail::ElementOf<X>, detail::DeviceOf<X>> parts[] = {first, rest...};
-    return detail::shaped<typename Rule::Result>(detail::stack_any(detail::row_of(parts), Axis));
+    return detail::shaped<typename Rule::Result>(detail::stack_any(parts, Axis));
   } else {
     return Tensor<typename Rule::Result, detail::ElementOf<X>, detail::DeviceOf<X>>();
   }
@@ -227,7 +220,7 @@ auto stack(const List& tensors) {
   using S = detail::ShapeOf<detail::ValueOf<const List>>;
   using Rule = detail::ShapeRule<detail::stack_rule<>, detail::Integers<Axis, dyn>, S>;
   static_assert(detail::same_extent<Rule::got, Rule::want>, "stack: there is no such axis");
-  return detail::shaped<typename Rule::Result>(detail::stack_any(detail::row_of(tensors), Axis));
+  return detail::shaped<typename Rule::Result>(detail::stack_any(tensors, Axis));
 }
 
 /// `stack({a, b}, axis)`, or the same with an array, vector or span.

@@ -6,87 +6,115 @@
 
 namespace weft::detail { inline namespace WEFT_CONFIG {
 
-// One convolution from an input image to an output image, as three ops: each computes one of the input, the output
-// and the weight from the other two. The gradients of each are the other two, so derivatives of any order work.
-template <class T, class D>
-struct Convolver {
-  using Operand = Any<T, D>;
+// [N, C, ...] or [C, ...] with `rank` spatial axes.
+inline kernels::ImageStrides image_strides(const Layout& x, int rank) {
+  const int channel = x.rank() - rank - 1;
+  kernels::ImageStrides strides{x.strides[channel], {channel == 1 ? x.strides[0] : 0}};
+  for (int axis = 0; axis < rank; ++axis) strides.position[4 - rank + axis] = x.strides[channel + 1 + axis];
+  return strides;
+}
 
-  const char* op;
-  kernels::ConvolutionShape shape;
-  int rank;  // of the spatial axes
-  bool batched;
+// A convolution has an input, an output and a weight, and each can be computed from the other two. The gradients of
+// each of those ops are the other two, so derivatives of any order work. This one gives the output or, transposed, the
+// input.
+struct ConvolutionOp {
+  static constexpr const char* name = "convolution";
+  static constexpr const char* operands[] = {"input", "weight", "bias"};
+  static constexpr int required = 2;
+  ConvSettings settings;
+  Extents extents{};  // of a gradient, which the settings may not decide
 
-  // Gives the output from the input, or, `backwards`, the input from the output.
-  WEFT_NOINLINE Operand image(bool backwards, const Operand& from, const Operand& weight, const Operand& bias) const {
-    const Operand filter = row_major(op, weight);
-    const Operand offsets = row_major(op, bias);
-    if (!usable(op, from, filter) || !usable_or_absent(op, offsets)) return {};
-    const Extents extents = image_extents(backwards);
-    const Extents order = joined(without(row_major_order(extents.size()), channel_axis()), channel_axis());
-    Operand to = allocate<T>(op, from, extents, order);
-    const auto run = [&]<class Kernel>(Kernel* /*kind*/) {
-      return launch(to, op,
-                    Kernel{data_of(from), data_of(filter), data_of(offsets), data_of(to), shape, strides_of(from)});
+  Verdict rule(const Extents& x, const Extents& weight, const Extents& bias) const {
+    return extents.empty() ? conv_rule(settings, x, weight, bias) : extents;
+  }
+
+  Failure refuse(const Call& call, const Verdict& verdict) const {
+    return call.refuse(verdict, ", stride ", settings.stride, ", padding ",
+                       settings.same ? Piece("same") : Piece(settings.padding),
+                       settings.transposed ? ", output_padding " : "",
+                       settings.transposed ? Piece(settings.output_padding) : Piece(""), ", dilation ",
+                       settings.dilation, ", groups ", settings.groups);
+  }
+
+  template <class T, class D>
+  Any<T, D> forward(Call& call, const Any<T, D>& x, const Any<T, D>& weight, const Any<T, D>& bias) const {
+    const Any<T, D> filter = row_major(call.op, weight);
+    const Any<T, D> offsets = row_major(call.op, bias);
+    if (!usable_or_absent(call.op, filter, offsets)) return {};
+    const int channel = x.rank() - settings.rank - 1;
+    Any<T, D> y = call.allocate<T>(x, joined(without(row_major_order(x.rank()), channel), channel));
+    const auto run = [&]<class Kernel>(Kernel* /*kind*/, const Extents& input, const Extents& output) {
+      return launch(
+          y, call.op,
+          Kernel{data_of(x), data_of(filter), data_of(offsets), data_of(y),
+                 conv_shape(settings, input, weight.shape(), output), image_strides(layout_of(x), settings.rank)});
     };
-    const bool done = backwards ? run(static_cast<kernels::ConvolutionInputGradient<T>*>(nullptr))
-                                : run(static_cast<kernels::Convolution<T>*>(nullptr));
-    if (!done) return {};
-    record(op, to, {from, weight, bias}, {for_input(1, from), for_input(0, weight)},
-           [self = *this, backwards](auto& pass) { self.image_backward(backwards, pass); });
-    return to;
+    const bool done = settings.transposed
+                          ? run(static_cast<kernels::ConvolutionInputGradient<T>*>(nullptr), call.extents, x.shape())
+                          : run(static_cast<kernels::Convolution<T>*>(nullptr), x.shape(), call.extents);
+    return done ? saving(call, y, {for_input(1, x), for_input(0, weight)}) : Any<T, D>();
   }
 
-  // Sums the products of the two images. `bias`, unless it is null, gets the output's sum for each channel, which no
-  // tape follows.
-  WEFT_NOINLINE Operand weight(const Operand& input, const Operand& output, Operand* bias = nullptr) const {
-    if (!usable(op, input, output)) return {};
-    Extents extents{shape.groups * shape.out_channels, shape.in_channels};
-    for (int axis = 3 - rank; axis < 3; ++axis) extents.push_back(shape.axes[axis].kernel);
-    Operand sums = allocate<T>(op, input, extents);
-    if (bias != nullptr && !(*bias = allocate<T>(op, input, extents[0])).valid()) return {};
-    const kernels::ConvolutionWeightGradient<T> kernel{
-        data_of(input), data_of(output),   data_of(sums),     bias != nullptr ? data_of(*bias) : nullptr,
-        shape,          strides_of(input), strides_of(output)};
-    if (!launch(sums, op, kernel)) return {};
-    record(op, sums, {input, output}, {for_input(1, input), for_input(0, output)}, [self = *this](auto& pass) {
-      if (pass.wants(0)) pass.give(0, self.image(true, pass.saved(1), pass.gradient(), absent<T, D>()));
-      if (pass.wants(1)) pass.give(1, self.image(false, pass.saved(0), pass.gradient(), absent<T, D>()));
-    });
-    return sums;
+  template <class T, class D>
+  void backward(Pass<T, D>& pass) const;
+};
+
+// The image with `extents`, or with those of the rule, that lies on the other side of the weight from `x`.
+template <class T, class D>
+WEFT_NOINLINE Any<T, D> convolved(const char* op, ConvSettings settings, bool transposed, const Extents& extents,
+                                  const Any<T, D>& x, const Any<T, D>& weight, const Any<T, D>& bias = absent<T, D>()) {
+  settings.transposed = transposed;
+  return apply(op, ConvolutionOp{settings, extents}, x, weight, bias);
+}
+
+// Sums the products of the input and the output. A bias that is not null gets the output's sum for each channel, which
+// no tape follows.
+struct ConvolutionWeightOp {
+  static constexpr const char* name = "convolution_weight";
+  ConvSettings settings;
+  Extents extents;
+
+  template <class T, class D>
+  Any<T, D> forward(Call& call, const Any<T, D>& input, const Any<T, D>& output, Any<T, D>* bias) const {
+    Any<T, D> sums = call.allocate<T>(input);
+    if (bias != nullptr && !(*bias = allocate<T>(call.op, input, extents[0])).valid()) return {};
+    const kernels::ConvolutionWeightGradient<T> kernel{data_of(input),
+                                                       data_of(output),
+                                                       data_of(sums),
+                                                       bias != nullptr ? data_of(*bias) : nullptr,
+                                                       conv_shape(settings, input.shape(), extents, output.shape()),
+                                                       image_strides(layout_of(input), settings.rank),
+                                                       image_strides(layout_of(output), settings.rank)};
+    return launch(sums, call.op, kernel) ? saving(call, sums, {for_input(1, input), for_input(0, output)})
+                                         : Any<T, D>();
   }
 
-  void image_backward(bool backwards, const Pass<T, D>& pass) const {
-    const Operand g = pass.gradient();
-    // The weight's kernel has the gradient in its cache, so it sums the bias's too where it can.
-    const bool together = pass.wants(1) && pass.wants(2) && !backwards && !pass.recorded();
-    Operand bias;
-    if (pass.wants(1)) {
-      pass.give(1, backwards ? weight(g, pass.saved(0)) : weight(pass.saved(0), g, together ? &bias : nullptr));
+  template <class T, class D>
+  void backward(Pass<T, D>& pass) const {
+    for (int i = 0; i < 2; ++i) {
+      if (pass.wants(i))
+        pass.give(i, convolved(pass.op(), settings, i == 0, pass.shape(i), pass.saved(1 - i), pass.gradient()));
     }
-    if (pass.wants(2)) {
-      const unsigned others = (1U << g.rank()) - 1 - (1U << channel_axis());
-      pass.give(2, together ? std::move(bias) : sum_over(op, g, others, g.shape()[channel_axis()]));
-    }
-    if (pass.wants(0)) pass.give(0, image(!backwards, g, pass.saved(1), absent<T, D>()));
-  }
-
-  int channel_axis() const { return batched ? 1 : 0; }
-
-  Extents image_extents(bool of_input) const {
-    Extents extents = batched ? Extents(shape.batch) : Extents();
-    extents.push_back(shape.groups * (of_input ? shape.in_channels : shape.out_channels));
-    for (int axis = 3 - rank; axis < 3; ++axis)
-      extents.push_back(of_input ? shape.axes[axis].input : shape.axes[axis].output);
-    return extents;
-  }
-
-  kernels::ImageStrides strides_of(const Operand& x) const {
-    kernels::ImageStrides strides{x.strides()[channel_axis()], {batched ? x.strides()[0] : 0}};
-    for (int axis = 0; axis < rank; ++axis) strides.position[4 - rank + axis] = x.strides()[channel_axis() + 1 + axis];
-    return strides;
   }
 };
+
+template <class T, class D>
+void ConvolutionOp::backward(Pass<T, D>& pass) const {
+  const char* op = pass.op();
+  const Any<T, D> g = pass.gradient();
+  const bool transposed = settings.transposed;
+  // The weight's kernel has the gradient in its cache, so it sums the bias's too where it can.
+  const bool together = pass.wants(1) && pass.wants(2) && !transposed && !pass.recorded();
+  Any<T, D> bias;
+  if (pass.wants(1)) {
+    const Any<T, D> x = pass.saved(0);
+    pass.give(1, apply(op, ConvolutionWeightOp{settings, pass.shape(1)}, transposed ? g : x, transposed ? x : g,
+                       together ? &bias : nullptr));
+  }
+  const unsigned others = axes_mask({}, g.rank()) - (1U << (g.rank() - settings.rank - 1));
+  if (pass.wants(2)) pass.give(2, together ? std::move(bias) : sum_over(op, g, {others}));
+  if (pass.wants(0)) pass.give(0, convolved(op, settings, !transposed, pass.shape(0), g, pass.saved(1)));
+}
 
 constexpr const char* conv_name(int rank, bool transposed) {
   if (transposed) return rank == 1 ? "conv_transpose1d" : rank == 2 ? "conv_transpose2d" : "conv_transpose3d";
@@ -113,22 +141,8 @@ template <class T, class D>
 WEFT_NOINLINE Any<T, D> conv_any(const ConvSettings& settings, const Any<T, D>& x, const Any<T, D>& weight,
                                  const Any<T, D>& bias) {
   static_assert(is_floating<T>, "convolution: the elements must be floating-point: use cast<float>(x)");
-  const char* op = conv_name(settings.rank, settings.transposed);
-  if (!settings.known || !usable(op, x, weight) || !usable_or_absent(op, bias)) return {};
-  const Verdict verdict = conv_rule(settings, x.shape(), weight.shape(), bias.valid() ? bias.shape() : Extents(dyn));
-  if (verdict.problem != nullptr) {
-    return refuse(op, verdict, "input ", x.shape(), ", weight ", weight.shape(), ", bias ",
-                  bias.valid() ? Piece(bias.shape()) : Piece("none"), ", stride ", settings.stride, ", padding ",
-                  settings.same ? Piece("same") : Piece(settings.padding),
-                  settings.transposed ? ", output_padding " : "",
-                  settings.transposed ? Piece(settings.output_padding) : Piece(""), ", dilation ", settings.dilation,
-                  ", groups ", settings.groups);
-  }
-  const Extents& input = settings.transposed ? verdict.extents : x.shape();
-  const Extents& output = settings.transposed ? x.shape() : verdict.extents;
-  const Convolver<T, D> convolver{op, conv_shape(settings, input, weight.shape(), output), settings.rank,
-                                  x.rank() == settings.rank + 2};
-  return convolver.image(settings.transposed, x, weight, bias);
+  if (!settings.known) return {};
+  return convolved(conv_name(settings.rank, settings.transposed), settings, settings.transposed, {}, x, weight, bias);
 }
 
 // `Static` is what the compiler knows of the settings, as `conv_settings_of` reads it.

@@ -55,70 +55,86 @@ WEFT_NOINLINE inline bool check_class_loss(const char* op, const Extents& x, con
   return check_loss_reduction(op, options.reduction);
 }
 
-// A loss on class indices, apart from its tensors, and its backward function. It saves the input, the target, the
-// weight and the kernel's statistics.
-template <class T, class D>
-struct ClassLossPlan {
-  using Targets = Any<std::int64_t, D>;
-  using W = Wide<T>;  // of all but the scores and their gradient
-
-  const char* op;
-  Extents extents;
+// A loss on class indices. All but the scores and their gradient are of type Wide<T>.
+template <class T>
+struct ClassLossOp {
+  using W = Wide<T>;
+  static constexpr const char* name = "class_loss";
+  static constexpr int required = 2;
   std::int64_t ignored;
-  W smoothing;
+  double smoothing;
+  Reduction reduction;
   bool logits;
-  bool summed;
 
-  // The tensors as the kernels take them. The classes lie fastest, which is how a convolution leaves them.
-  struct Operands {
-    Any<T, D> scores;  // absent in the backward pass of nll_loss
-    Targets targets;
-    Any<W, D> weights;
-  };
-
-  Extents order() const {
-    return extents.size() > 2 ? channels_last_order(extents.size()) : row_major_order(extents.size());
+  Verdict rule(const Extents& /*x*/, const Extents& target, const Extents& /*weight*/) const {
+    return reduction == Reduction::none ? target : Extents();
   }
 
-  bool arrange(Operands& given, kernels::ClassProblem<T>& problem) const {
-    given = {in_order(op, given.scores, order()), row_major(op, given.targets), row_major(op, given.weights)};
-    problem = {data_of(given.scores),
-               data_of(given.targets),
-               data_of(given.weights),
-               given.targets.numel(),
-               extents[class_axis(extents.size())],
-               ignored,
-               smoothing,
-               logits};
-    return usable_or_absent(op, given.scores, given.targets, given.weights);
+  // The classes lie fastest, which is how a convolution leaves them.
+  static Extents order(const Extents& x) {
+    return x.size() > 2 ? channels_last_order(x.size()) : row_major_order(x.size());
   }
 
-  Any<T, D> with_kernel(const Pass<W, D>& pass, const Any<W, D>& gradient) const {
-    Operands operands{saved_as<T>(pass, 0), saved_as<std::int64_t>(pass, 1), pass.saved(2)};
-    const Any<W, D> rows = row_major(op, gradient);
-    Any<T, D> out = allocate<T>(op, rows, extents, order());
-    kernels::ClassLossBackward<T> kernel{
-        {}, data_of(pass.saved(3)), data_of(rows), rows.rank() == 0 ? 0 : 1, data_of(out)};
-    if (!arrange(operands, kernel.problem) || !launch(out, op, kernel)) return {};
-    return out;
+  // Replaces the tensors by ones that lie as the kernels take them. The scores are absent in nll_loss's backward pass.
+  template <class D>
+  bool arrange(const char* op, const Extents& x, Any<T, D>& scores, Any<std::int64_t, D>& targets, Any<W, D>& weights,
+               kernels::ClassProblem<T>& problem) const {
+    scores = in_order(op, scores, order(x));
+    targets = row_major(op, targets);
+    weights = row_major(op, weights);
+    problem = {data_of(scores),         data_of(targets), data_of(weights),          targets.numel(),
+               x[class_axis(x.size())], ignored,          static_cast<W>(smoothing), logits};
+    return usable_or_absent(op, scores, targets, weights);
   }
 
-  // The loss is linear in the logarithms of the probabilities, so the kernel can give its slopes as constants.
-  WEFT_COLD Any<T, D> with_ops(const Pass<W, D>& pass) const {
-    const int axis = class_axis(extents.size());
-    ClassLossPlan linear = *this;
-    linear.logits = false;
-    const Any<T, D> g = cast<T>(pass.gradient());
-    const Any<T, D> slopes = linear.with_kernel(pass, filled<W>(op, g, {}, 1)) * (summed ? g : unsqueeze(g, axis));
-    return logits ? slopes - softmax(saved_as<T>(pass, 0), axis) * sum(slopes, axis, true) : slopes;
+  template <class D>
+  Any<W, D> forward(Call& call, const Any<T, D>& x, const Any<std::int64_t, D>& target, const Any<W, D>& weight) const {
+    auto scores = x;
+    auto targets = target;
+    auto weights = weight;
+    const auto statistics = allocate<W>(call.op, x, kernels::class_statistics_size(target.numel(), logits));
+    auto y = call.allocate<W>(statistics);
+    kernels::ClassLoss<T> kernel{
+        {}, data_of(statistics), data_of(y), reduction != Reduction::none, reduction == Reduction::mean};
+    if (!arrange(call.op, x.shape(), scores, targets, weights, kernel.problem) || !launch(y, call.op, kernel))
+      return {};
+    return saving(call, y, {logits ? Save(x) : Save(), target, weight, statistics});
   }
 
-  void operator()(Pass<W, D>& pass) const {
-    if (pass.wants(1)) {
-      pass.give(1, Any<T, D>(fail(ErrorCode::autodiff, op, ": the class weights have no gradient: detach them")));
+  template <class D>
+  void backward(Pass<W, D>& pass) const {
+    if (pass.wants(2)) {
+      pass.give(2,
+                Any<T, D>(fail(ErrorCode::autodiff, pass.op(), ": the class weights have no gradient: detach them")));
     } else {
       pass.give(0, pass.recorded() ? with_ops(pass) : with_kernel(pass, pass.gradient()));
     }
+  }
+
+  template <class D>
+  Any<T, D> with_kernel(const Pass<W, D>& pass, const Any<W, D>& gradient) const {
+    const char* op = pass.op();
+    auto scores = saved_as<T>(pass, 0);
+    auto targets = saved_as<std::int64_t>(pass, 1);
+    auto weights = pass.saved(2);
+    const Any<W, D> rows = row_major(op, gradient);
+    Any<T, D> out = allocate<T>(op, rows, pass.shape(0), order(pass.shape(0)));
+    kernels::ClassLossBackward<T> kernel{
+        {}, data_of(pass.saved(3)), data_of(rows), rows.rank() == 0 ? 0 : 1, data_of(out)};
+    return arrange(op, pass.shape(0), scores, targets, weights, kernel.problem) && launch(out, op, kernel)
+               ? out
+               : Any<T, D>();
+  }
+
+  // The loss is linear in the logarithms of the probabilities, so the kernel can give its slopes as constants.
+  template <class D>
+  WEFT_COLD Any<T, D> with_ops(const Pass<W, D>& pass) const {
+    const int axis = class_axis(pass.shape(0).size());
+    const ClassLossOp linear{ignored, smoothing, reduction, false};
+    const Any<T, D> g = cast<T>(pass.gradient());
+    const Any<T, D> slopes = linear.with_kernel(pass, filled<W>(pass.op(), g, {}, 1)) *
+                             (reduction != Reduction::none ? g : unsqueeze(g, axis));
+    return logits ? slopes - softmax(saved_as<T>(pass, 0), axis) * sum(slopes, axis, true) : slopes;
   }
 };
 
@@ -127,19 +143,10 @@ WEFT_NOINLINE Any<Wide<T>, D> class_loss_any(const Any<T, D>& x, const Any<std::
                                              const Any<Wide<T>, D>& weight, const CrossEntropyOptions& options,
                                              bool logits) {
   const char* op = logits ? "cross_entropy" : "nll_loss";
-  if (!usable(op, x, target) || !check_class_loss(op, x.shape(), target.shape(), false, node_of(weight), options)) {
+  if (!usable(op, x, target) || !check_class_loss(op, shape_of(x), shape_of(target), false, node_of(weight), options))
     return {};
-  }
-  const bool summed = options.reduction != Reduction::none;
-  const ClassLossPlan<T, D> plan{op,     x.shape(), options.ignore_index, static_cast<Wide<T>>(options.label_smoothing),
-                                 logits, summed};
-  typename ClassLossPlan<T, D>::Operands operands{x, target, weight};
-  const auto statistics = allocate<Wide<T>>(op, x, kernels::class_statistics_size(target.numel(), logits));
-  auto y = allocate<Wide<T>>(op, statistics, summed ? Extents() : target.shape());
-  kernels::ClassLoss<T> kernel{{}, data_of(statistics), data_of(y), summed, options.reduction == Reduction::mean};
-  if (!plan.arrange(operands, kernel.problem) || !launch(y, op, kernel)) return {};
-  record(op, y, {x, weight}, {logits ? Save(x) : Save(), target, weight, statistics}, plan);
-  return y;
+  return apply(op, ClassLossOp<T>{options.ignore_index, options.label_smoothing, options.reduction, logits}, x, target,
+               weight);
 }
 
 template <class T, class D>
@@ -147,13 +154,13 @@ WEFT_NOINLINE Any<T, D> soft_cross_entropy_any(const Any<T, D>& x, const Any<T, 
                                                const CrossEntropyOptions& options) {
   const char* op = "cross_entropy";
   if (!usable(op, x, target) || !usable_or_absent(op, weight) ||
-      !check_class_loss(op, x.shape(), target.shape(), true, node_of(weight), options)) {
+      !check_class_loss(op, shape_of(x), shape_of(target), true, node_of(weight), options)) {
     return {};
   }
   const int axis = class_axis(x.rank());
   const auto smoothing = static_cast<T>(options.label_smoothing);
   Any<T, D> shares = smoothing == 0 ? target : target * (1 - smoothing) + smoothing / static_cast<T>(x.size(axis));
-  if (weight.valid()) shares = shares * spread(op, weight, ~(1U << axis), x.shape());
+  if (weight.valid()) shares = shares * spread(op, weight, axes_mask({}, x.rank()) - (1U << axis), shape_of(x));
   return reduce_loss(op, -sum(shares * log_softmax(x, axis), axis), options.reduction);
 }
 

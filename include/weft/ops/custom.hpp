@@ -37,16 +37,22 @@ X off_tape(const X& x) {
   return free;
 }
 
+// Its operands are the user's, and then what the user's forward function made of them.
 template <class Backward, class Y, class... Inputs>
-struct CustomBackward {
+struct CustomOp {
+  static constexpr const char* name = "alias";
+  static constexpr bool opaque = true;
   static constexpr bool reads_values = !std::is_invocable_v<const Backward&, const Y&>;
   using Context = Pass<ElementOf<Y>, DeviceOf<Y>>;
 
-  Backward backward;
-  const char* op;
-  Extents extents[sizeof...(Inputs)];
+  Backward function;
 
-  void operator()(Context& pass) const { run(pass, std::index_sequence_for<Inputs...>{}); }
+  Y forward(Call& call, const Inputs&... inputs, const Y& made) const {
+    Y y = detach(made);
+    return reads_values ? saving(call, y, {y, inputs...}) : y;
+  }
+
+  void backward(Context& pass) const { run(pass, std::index_sequence_for<Inputs...>{}); }
 
   template <std::size_t... I>
   void run(Context& pass, std::index_sequence<I...> /*numbers*/) const {
@@ -54,9 +60,9 @@ struct CustomBackward {
     const HostWatch host;
     const auto given = [&] {
       if constexpr (reads_values) {
-        return backward(gradient, restored<Y>(pass, 0), restored<Inputs>(pass, I + 1)...);
+        return function(gradient, restored<Y>(pass, 0), restored<Inputs>(pass, I + 1)...);
       } else {
-        return backward(gradient);
+        return function(gradient);
       }
     }();
     (give<I, Inputs>(pass, given, host.may_have_leaked()), ...);
@@ -65,12 +71,14 @@ struct CustomBackward {
   template <std::size_t I, class Input, class Given>
   void give(Context& pass, const Given& given, bool by_host) const {
     if (!pass.wants(I)) return;
+    [[maybe_unused]] const char* op = pass.op();
     if constexpr (IsTensor<Given>) {
       give<I, Input>(pass, std::array{given}, by_host);
     } else if constexpr (I < std::tuple_size<Given>::value && is_floating<ElementOf<Input>>) {
       const Any<ElementOf<Input>, DeviceOf<Input>> part = get<I>(given);
-      if (part.valid() && part.shape() != extents[I]) {
-        fail(ErrorCode::shape_mismatch, op, ": the gradient for input ", I, " is ", part.shape(), ", not ", extents[I]);
+      if (part.valid() && part.shape() != pass.shape(I)) {
+        fail(ErrorCode::shape_mismatch, op, ": the gradient for input ", I, " is ", part.shape(), ", not ",
+             pass.shape(I));
       } else if (will_record(part) && !by_host && !node_of(part)->origin.from_forward) {
         pass.give(I, part);
       } else {
@@ -104,14 +112,8 @@ auto custom_op(const char* name, const Forward& forward, Backward backward, cons
                  "would be lost: pass it as an input");
     return Y();
   }
-  Y y = detach(made);
-  using Recorded = detail::CustomBackward<Backward, Y, Inputs...>;
-  const Recorded recorded{std::move(backward), name, {inputs.shape()...}};
-  if constexpr (Recorded::reads_values) {
-    detail::record(name, detail::erased(y), {inputs...}, {y, inputs...}, recorded);
-  } else {
-    detail::record(name, detail::erased(y), {inputs...}, {}, recorded);
-  }
+  Y y = detail::apply(name, detail::CustomOp<Backward, Y, Inputs...>{std::move(backward)}, inputs..., made);
+  if (y.valid()) detail::node_of(y)->origin.from_forward = (detail::node_of(inputs)->origin.from_forward || ...);
   return y;
 }
 

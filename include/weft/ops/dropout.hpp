@@ -17,17 +17,17 @@ WEFT_NOINLINE Any<T, D> dropout_any(const char* op, const Any<T, D>& x, double p
   static_assert(is_floating<T>, "dropout: the elements must be floating-point");
   if (!usable(op, x) || !check_probability(op, "p", p)) return {};
   if (!training || p == 0) return x;
-  const Extents extents = joined(part(x.shape(), 0, axes), repeated(x.rank() - axes, 1));
+  const Extents extents = joined(part(shape_of(x), 0, axes), repeated(x.rank() - axes, 1));
   const auto kept = static_cast<T>(1 - p);
   const Any<T, D> mask = draw<T>(op, x.device(), extents, kernels::Distribution::bernoulli, kept, p < 1 ? 1 / kept : 0);
-  note_number(node_of(mask), kept);
+
   return x * mask;
 }
 
 template <int Spatial, class X>
 X channel_dropout(const char* op, const X& x, double p, bool training) {
   if (x.valid() && x.rank() != Spatial + 1 && x.rank() != Spatial + 2) {
-    return fail(ErrorCode::shape_mismatch, op, ": ", x.shape(), " must be [N, C, ...] or [C, ...] with ", Spatial,
+    return fail(ErrorCode::shape_mismatch, op, ": ", shape_of(x), " must be [N, C, ...] or [C, ...] with ", Spatial,
                 " more axes");
   }
   const int axes = Spatial == 2 ? 2 : x.rank() - Spatial;

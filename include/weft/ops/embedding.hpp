@@ -20,24 +20,25 @@ constexpr Verdict embedding_rule(const Extents& index, const Extents& weight) {
   return joined(index, weight[1]);
 }
 
-template <class T, class D>
-WEFT_NOINLINE Any<T, D> embedding_any(const Places<D>& index, const Any<T, D>& weight,
-                                      const EmbeddingOptions& options) {
-  const char* op = "embedding";
-  if (!usable(op, index, weight)) return {};
-  const Verdict verdict = embedding_rule(index.shape(), weight.shape());
-  if (verdict.problem != nullptr) return refuse(op, verdict, "indices ", index.shape(), ", weight ", weight.shape());
-  Route route{op, 0, -1, Gate::embedding, Cap::embedding_rows};
-  if (options.padding_idx) {
-    const Index row = *options.padding_idx;
+struct EmbeddingOp {
+  static constexpr const char* name = "embedding";
+  static constexpr const char* operands[] = {"indices", "weight"};
+  static constexpr auto rule = embedding_rule;
+  bool pads;
+  Index padding_idx;
+
+  template <class T, class D>
+  WEFT_NOINLINE Any<T, D> forward(Call& call, const Places<D>& index, const Any<T, D>& weight) const {
     const Index count = weight.shape()[0];
-    if (row < -count || row >= count) {
-      return fail(ErrorCode::out_of_range, op, ": padding_idx ", row, " is out of range for ", count, " rows");
+    if (pads && (padding_idx < -count || padding_idx >= count)) {
+      return fail(ErrorCode::out_of_range, name, ": padding_idx ", padding_idx, " is out of range for ", count,
+                  " rows");
     }
-    route.skipped = row < 0 ? row + count : row;
+    const Index skipped = !pads ? -1 : padding_idx < 0 ? padding_idx + count : padding_idx;
+    return with_shape(name, take_slices(name, {0, true, skipped, Gate::embedding, Cap::embedding_rows}, weight, index),
+                      call.extents);
   }
-  return with_shape(op, take_slices(route, weight, index), verdict.extents);
-}
+};
 
 }}  // namespace weft::detail::WEFT_CONFIG
 
@@ -48,8 +49,9 @@ template <detail::IsTensor I, detail::IsTensor W>
 auto embedding(const I& indices, const W& weight, const EmbeddingOptions& options = {}) {
   using Rule = detail::ShapeRule<detail::embedding_rule, detail::ShapeOf<I>, detail::ShapeOf<W>>;
   static_assert(detail::same_extent<Rule::got, Rule::want>, "embedding: the weight must be [count, dim]");
+  const detail::EmbeddingOp op{options.padding_idx.has_value(), options.padding_idx.value_or(0)};
   return detail::shaped<typename Rule::Result>(
-      detail::embedding_any(detail::places_of<W>(indices), detail::erased(weight), options));
+      detail::apply("embedding", op, detail::places_of<W>(indices), detail::erased(weight)));
 }
 
 }}  // namespace weft::WEFT_CONFIG

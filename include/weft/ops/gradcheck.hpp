@@ -38,7 +38,7 @@ class GradientCheck {
     if (inputs_.size() == 0 || options_.order < 1 || !(options_.eps > 0)) {
       return failure(ErrorCode::invalid_argument, "gradcheck: it needs an input, an order from 1, and a positive eps");
     }
-    stream_ = read_stream(device_of<D>(*node_of(inputs_[0])));
+    stream_ = read_stream(*node_of(inputs_[0])->device);
     for (int order = 1; order <= options_.order; ++order) {
       Tape tape;
       tape.watch(inputs_);
@@ -59,7 +59,7 @@ class GradientCheck {
     const Values weights = allocate<double>("gradcheck", x, x.shape());
     if (!weights.valid()) return {};
     const auto bytes = static_cast<std::size_t>(x.numel()) * sizeof(double);
-    write_from_host(device_of<D>(*node_of(x)), data_of(weights), bytes, [&](double* values) {
+    write_from_host(*node_of(x)->device, data_of(weights), bytes, [&](double* values) {
       for (Index i = 0; i < x.numel(); ++i) {
         std::uint32_t words[4][1] = {{static_cast<std::uint32_t>(i)}, {salt}, {}, {}};
         philox(0, words);
@@ -72,7 +72,7 @@ class GradientCheck {
   // The function's derivative of this order, as one number. Every call sees the same random numbers.
   Values folded(int order) const {
     if (order == 0) {
-      write_stream(device_of<D>(*node_of(inputs_[0])), stream_);
+      write_stream(*node_of(inputs_[0])->device, stream_);
       return weighted_sum(function_(state_), 0);
     }
     Gradients gradients;

@@ -27,9 +27,9 @@ template <class T, class D>
 WEFT_NOINLINE Any<T, D> gather_any(const Any<T, D>& x, Index axis, const Places<D>& index) {
   const char* op = "gather";
   if (!usable(op, x, index)) return {};
-  const Verdict verdict = gather_rule(x.shape(), axis, index.shape());
-  if (verdict.problem != nullptr) return refuse(op, verdict, x.shape(), " along ", axis, " at ", index.shape());
-  return take_elements({op, indexed_axis(x.shape(), axis)}, x, index);
+  const Verdict verdict = gather_rule(shape_of(x), axis, shape_of(index));
+  if (verdict.problem != nullptr) return refuse(op, verdict, shape_of(x), " along ", axis, " at ", shape_of(index));
+  return take_elements(op, indexed_axis(shape_of(x), axis), x, index);
 }
 
 constexpr Verdict scatter_rule(const Extents& x, const Extents& axis, const Extents& index, const Extents& source) {
@@ -42,19 +42,17 @@ template <class T, class D>
 WEFT_NOINLINE Any<T, D> scatter_any(const char* op, const Any<T, D>& x, Index axis, const Places<D>& index,
                                     const Any<T, D>& source, bool adds) {
   if (!usable(op, x, index, source)) return {};
-  const Verdict verdict = scatter_rule(x.shape(), axis, index.shape(), source.shape());
+  const Verdict verdict = scatter_rule(shape_of(x), axis, shape_of(index), shape_of(source));
   if (verdict.problem != nullptr) {
-    return refuse(op, verdict, x.shape(), " along ", axis, " at ", index.shape(), " from ", source.shape());
+    return refuse(op, verdict, shape_of(x), " along ", axis, " at ", shape_of(index), " from ", shape_of(source));
   }
-  const Extents extents = at_least_one_axis(index.shape());
+  const Extents extents = at_least_one_axis(shape_of(index));
   const Any<T, D> table = with_an_axis(op, x);
   Any<T, D> block = with_an_axis(op, source);
   for (int at = 0; at < extents.size(); ++at) {
-    if (block.shape()[at] != extents[at]) block = window_of(op, block, {at, 0, extents[at]});
+    if (shape_of(block)[at] != extents[at]) block = sliced(op, block, {at, 0, extents[at]});
   }
-  if (!table.valid()) return {};
-  const Route route{op, indexed_axis(x.shape(), axis)};
-  return with_shape(op, scatter_along(route, table, layout_of(table), index, block, adds), x.shape());
+  return with_shape(op, scatter_along(op, {{indexed_axis(shape_of(x), axis)}, adds}, index, block, table), shape_of(x));
 }
 
 constexpr Verdict index_select_rule(const Extents& x, const Extents& axis, const Extents& index) {
@@ -70,9 +68,10 @@ template <class T, class D>
 WEFT_NOINLINE Any<T, D> index_select_any(const Any<T, D>& x, Index axis, const Places<D>& index) {
   const char* op = "index_select";
   if (!usable(op, x, index)) return {};
-  const Verdict verdict = index_select_rule(x.shape(), axis, index.shape());
-  if (verdict.problem != nullptr) return refuse(op, verdict, x.shape(), " along ", axis, " at ", index.shape());
-  return with_shape(op, take_slices({op, indexed_axis(x.shape(), axis)}, with_an_axis(op, x), index), verdict.extents);
+  const Verdict verdict = index_select_rule(shape_of(x), axis, shape_of(index));
+  if (verdict.problem != nullptr) return refuse(op, verdict, shape_of(x), " along ", axis, " at ", shape_of(index));
+  return with_shape(op, take_slices(op, {indexed_axis(shape_of(x), axis), true}, with_an_axis(op, x), index),
+                    verdict.extents);
 }
 
 constexpr Verdict index_add_rule(const Extents& x, const Extents& axis, const Extents& index, const Extents& source) {
@@ -85,37 +84,46 @@ template <class T, class D>
 WEFT_NOINLINE Any<T, D> index_add_any(const Any<T, D>& x, Index axis, const Places<D>& index, const Any<T, D>& source) {
   const char* op = "index_add";
   if (!usable(op, x, index, source)) return {};
-  const Verdict verdict = index_add_rule(x.shape(), axis, index.shape(), source.shape());
+  const Verdict verdict = index_add_rule(shape_of(x), axis, shape_of(index), shape_of(source));
   if (verdict.problem != nullptr) {
-    return refuse(op, verdict, x.shape(), " along ", axis, " at ", index.shape(), " from ", source.shape());
+    return refuse(op, verdict, shape_of(x), " along ", axis, " at ", shape_of(index), " from ", shape_of(source));
   }
-  const Route route{op, indexed_axis(x.shape(), axis)};
-  const Any<T, D> table = with_an_axis(op, x);
-  if (!table.valid()) return {};
-  const Places<D> places = laid_along(op, index, route.axis, table.rank());
-  return with_shape(op, scatter_along(route, table, layout_of(table), places, with_an_axis(op, source), true),
-                    x.shape());
+  const Route route{indexed_axis(shape_of(x), axis), true};
+  const Places<D> places = laid_along(op, index, route.axis, larger(x.rank(), 1));
+  return with_shape(op, scatter_along(op, {route, true}, places, with_an_axis(op, source), with_an_axis(op, x)),
+                    shape_of(x));
 }
 
 // One value under `extents`, with no memory for the repeats.
 template <class T, IsTensor X>
 Any<T, DeviceOf<X>> one_value(const char* op, const X& beside, const Extents& extents, T value) {
-  return raw_view(op, filled<T>(op, beside, {}, value), {extents, repeated(extents.size(), 0)});
+  if (!usable(op, beside)) return {};
+  return spread(op, full_any<T>(op, beside.device(), {}, value), leading_axes({}, extents), extents);
 }
 
 constexpr Verdict append_axis_rule(const Extents& x, const Extents& extent) { return joined(x, extent); }
 
-template <class D>
-WEFT_NOINLINE Places<D> one_hot_any(const Places<D>& index, Index classes) {
-  const char* op = "one_hot";
-  if (!usable(op, index)) return {};
-  if (classes <= 0) return fail(ErrorCode::invalid_argument, op, ": there are ", classes, " classes, and must be some");
-  Places<D> y = filled<std::int64_t>(op, index, joined(index.shape(), classes), 0);
-  if (!y.valid()) return {};
-  const Extents column = joined(index.shape(), 1);
-  const Places<D> ones = one_value<std::int64_t>(op, index, column, 1);
-  return raw_scatter({op, index.rank()}, y, reshaped(op, index, column), ones, false) ? y : Places<D>();
-}
+struct OneHotOp {
+  static constexpr const char* name = "one_hot";
+  Index classes;
+
+  Verdict rule(const Extents& index) const {
+    return classes > 0 ? joined(index, classes)
+                       : Verdict("there must be some", classes, 1, ErrorCode::invalid_argument);
+  }
+  Failure refuse(const Call& call, const Verdict& verdict) const {
+    return call.refuse(verdict, " with ", classes, " classes");
+  }
+
+  template <class D>
+  Places<D> forward(Call& call, const Places<D>& index) const {
+    Places<D> y = filled<std::int64_t>(name, index, call.extents, 0);
+    if (!y.valid()) return {};
+    const Extents column = joined(index.shape(), 1);
+    const Places<D> ones = one_value<std::int64_t>(name, index, column, 1);
+    return raw_scatter(name, {index.rank()}, y, reshaped(name, index, column), ones, false) ? y : Places<D>();
+  }
+};
 
 }}  // namespace weft::detail::WEFT_CONFIG
 
@@ -176,7 +184,7 @@ X scatter(const X& x, Index axis, const I& index, Value value) {
   static_assert(detail::is_floating<T> || !detail::is_floating<Value>,
                 "scatter: a floating-point value needs a floating-point tensor");
   if (!detail::holds_scalar<T>("scatter", value)) return {};
-  return scatter(x, axis, index, detail::one_value("scatter", x, index.shape(), detail::convert<T>(value)));
+  return scatter(x, axis, index, detail::one_value("scatter", x, detail::shape_of(index), detail::convert<T>(value)));
 }
 
 template <Index Axis, detail::IsTensor X, detail::IsTensor I, detail::Number Value>
@@ -207,8 +215,8 @@ template <Index Classes = dyn, detail::IsTensor I>
 auto one_hot(const I& index, Index num_classes = Classes) {
   using Rule = detail::ShapeRule<detail::append_axis_rule, detail::ShapeOf<I>, detail::Integers<Classes>>;
   static_assert(detail::same_extent<Rule::got, Rule::want>, "one_hot: a tensor has at most 8 axes");
-  return detail::checked<typename Rule::Result>("one_hot",
-                                                detail::one_hot_any(detail::places_of<I>(index), num_classes));
+  return detail::checked<typename Rule::Result>(
+      "one_hot", detail::apply("one_hot", detail::OneHotOp{num_classes}, detail::places_of<I>(index)));
 }
 
 }}  // namespace weft::WEFT_CONFIG

@@ -55,50 +55,24 @@ constexpr int spatial_axes_of(Interpolation mode) {
   return mode == Interpolation::linear ? 1 : mode == Interpolation::trilinear ? 3 : 0;
 }
 
-// The result's extents. None after an error.
-WEFT_NOINLINE inline Extents interpolated_extents(const char* op, const Extents& x, const InterpolateOptions& options) {
+// False after an error.
+WEFT_NOINLINE inline bool check_interpolation(const char* op, const Extents& x, const InterpolateOptions& options) {
   const auto reject = [&](const auto&... pieces) {
-    fail(ErrorCode::invalid_argument, op, ": ", x, ": ", pieces...);
-    return Extents();
+    return fail(ErrorCode::invalid_argument, op, ": ", x, ": ", pieces...);
   };
-  Verdict verdict = image_batch_rule(x);
-  Extents size = options.size;
-  if (verdict.problem == nullptr) {
-    const int spatial = x.size() - 2;
-    const int needed = spatial_axes_of(options.mode);
-    const int factors = options.scale_factor.size();
-    if (needed != 0 && needed != spatial) return reject("the mode is for ", needed, " spatial axes");
-    if (needed == 0 && options.align_corners) return reject("align_corners is for the linear and cubic modes");
-    if (size.empty() == (factors == 0)) return reject("give either size or scale_factor");
-    if (factors > 1 && factors != spatial) return reject(factors, " scale factors for ", spatial, " spatial axes");
-    for (int axis = 0; axis < spatial && factors > 0; ++axis) {
-      const double factor = options.scale_factor[axis];
-      if (!(factor > 0)) return reject("scale_factor is ", factor, ", and must be positive");
-      size.push_back(convert<Index>(static_cast<double>(x[2 + axis]) * factor));
-    }
-    verdict = resize_rule(x, spatial, size, 1);
+  if (const Verdict verdict = image_batch_rule(x); verdict.problem != nullptr) return refuse(op, verdict, x);
+  const int spatial = x.size() - 2;
+  const int needed = spatial_axes_of(options.mode);
+  const int factors = options.scale_factor.size();
+  if (needed != 0 && needed != spatial) return reject("the mode is for ", needed, " spatial axes");
+  if (needed == 0 && options.align_corners) return reject("align_corners is for the linear and cubic modes");
+  if (options.size.empty() == (factors == 0)) return reject("give either size or scale_factor");
+  if (factors > 1 && factors != spatial) return reject(factors, " scale factors for ", spatial, " spatial axes");
+  for (int axis = 0; axis < factors; ++axis) {
+    const double factor = options.scale_factor[axis];
+    if (!(factor > 0)) return reject("scale_factor is ", factor, ", and must be positive");
   }
-  if (verdict.problem != nullptr) refuse(op, verdict, x, " to ", size);
-  return verdict.extents;
-}
-
-template <class T>
-kernels::Resampling<T> plan_resampling(const Extents& input, const Extents& output, const InterpolateOptions& options) {
-  using kernels::Sampling;
-  Sampling sampling = options.mode == Interpolation::bicubic ? Sampling::cubic : Sampling::linear;
-  if (options.mode == Interpolation::nearest) sampling = Sampling::nearest;
-  if (options.mode == Interpolation::nearest_exact) sampling = Sampling::nearest_exact;
-  const auto axis = [&](int at) -> kernels::SampledAxis<T> {
-    if (at < 2) return {1, 1, 1, Sampling::nearest, false};
-    T scale = static_cast<T>(input[at]) / static_cast<T>(output[at]);
-    if (options.align_corners) {
-      scale = output[at] > 1 ? static_cast<T>(input[at] - 1) / static_cast<T>(output[at] - 1) : 0;
-    } else if (options.size.empty() && !options.recompute_scale_factor) {
-      scale = static_cast<T>(1 / options.scale_factor[at - 2]);
-    }
-    return {input[at], output[at], scale, sampling, options.align_corners};
-  };
-  return {input[0], input[1], axis(input.size() - 3), axis(input.size() - 2), axis(input.size() - 1)};
+  return true;
 }
 
 // The distance between pixels if `x` is some channels of a dense channels-last image, as the gradient for one part
@@ -111,23 +85,63 @@ inline Index pixel_pitch(const Layout& x) {
 }
 
 // The gradient of this map is its transpose, so it has derivatives of any order.
-template <class T, class D>
-WEFT_NOINLINE Any<T, D> resampled(const char* op, const Any<T, D>& x, const Extents& extents,
-                                  const kernels::Resampling<T>& map, bool transposed) {
-  if (!usable(op, x)) return {};
-  const Extents order = channels_last_order(x.rank());
-  const Index pitch = pixel_pitch(layout_of(x));
-  const Any<T, D> source = pitch > 0 ? x : in_order(op, x, order);
-  Any<T, D> y = allocate<T>(op, source, extents, order);
-  if (!launch(y, op,
-              kernels::Interpolate<T>{data_of(source), data_of(y), larger(pitch, map.channels), map, transposed})) {
-    return {};
+struct InterpolateOp {
+  static constexpr const char* name = "interpolate";
+  Extents size;  // where it is empty, the factors give it
+  double factors[3];
+  Interpolation mode;
+  bool align_corners, recomputes;
+  Extents input{};  // where it is not empty, the map is transposed, and this is its result
+
+  Extents sizes(const Extents& x) const {
+    Extents scaled;
+    for (int axis = 2; axis < x.size(); ++axis)
+      scaled.push_back(convert<Index>(static_cast<double>(x[axis]) * factors[axis - 2]));
+    return size.empty() ? scaled : size;
   }
-  record(op, y, {x}, {}, [op, own = x.shape(), map, transposed](auto& pass) {
-    pass.give(0, resampled(op, pass.gradient(), own, map, !transposed));
-  });
-  return y;
-}
+
+  Verdict rule(const Extents& x) const { return input.empty() ? resize_rule(x, x.size() - 2, sizes(x), 1) : input; }
+  Failure refuse(const Call& call, const Verdict& verdict) const {
+    return call.refuse(verdict, " to ", sizes(call.shape(0)));
+  }
+
+  template <class T>
+  kernels::Resampling<T> plan(const Extents& from, const Extents& to) const {
+    using kernels::Sampling;
+    Sampling sampling = mode == Interpolation::bicubic ? Sampling::cubic : Sampling::linear;
+    if (mode == Interpolation::nearest) sampling = Sampling::nearest;
+    if (mode == Interpolation::nearest_exact) sampling = Sampling::nearest_exact;
+    const auto axis = [&](int at) -> kernels::SampledAxis<T> {
+      if (at < 2) return {1, 1, 1, Sampling::nearest, false};
+      T scale = static_cast<T>(from[at]) / static_cast<T>(to[at]);
+      if (align_corners) {
+        scale = to[at] > 1 ? static_cast<T>(from[at] - 1) / static_cast<T>(to[at] - 1) : 0;
+      } else if (size.empty() && !recomputes) {
+        scale = static_cast<T>(1 / factors[at - 2]);
+      }
+      return {from[at], to[at], scale, sampling, align_corners};
+    };
+    return {from[0], from[1], axis(from.size() - 3), axis(from.size() - 2), axis(from.size() - 1)};
+  }
+
+  template <class T, class D>
+  WEFT_NOINLINE Any<T, D> forward(Call& call, const Any<T, D>& x) const {
+    const Extents order = channels_last_order(x.rank());
+    const Index pitch = pixel_pitch(layout_of(x));
+    const Any<T, D> source = pitch > 0 ? x : in_order(call.op, x, order);
+    Any<T, D> y = call.allocate<T>(source, order);
+    const auto map = input.empty() ? plan<T>(x.shape(), call.extents) : plan<T>(input, x.shape());
+    return call.launch(
+        y, kernels::Interpolate<T>{data_of(source), data_of(y), larger(pitch, map.channels), map, !input.empty()});
+  }
+
+  template <class T, class D>
+  void backward(Pass<T, D>& pass) const {
+    InterpolateOp transposed = *this;
+    transposed.input = input.empty() ? pass.shape(0) : Extents();
+    pass.give(0, apply(pass.op(), transposed, pass.gradient()));
+  }
+};
 
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> interpolate_any(const Any<T, D>& x, InterpolateOptions options, Index factor) {
@@ -139,11 +153,14 @@ WEFT_NOINLINE Any<T, D> interpolate_any(const Any<T, D>& x, InterpolateOptions o
       return fail(ErrorCode::invalid_argument, op, ": scale_factor is already ", factor);
     options.scale_factor = factor;
   }
-  const Extents extents = interpolated_extents(op, x.shape(), options);
-  if (extents.empty()) return {};
-  if (options.mode == Interpolation::area)
-    return avg_pool_any(make_pool_plan(op, x.shape(), extents, x.rank() - 2, nullptr), x);
-  return resampled(op, x, extents, plan_resampling<T>(x.shape(), extents, options), false);
+  if (!check_interpolation(op, shape_of(x), options)) return {};
+  const ScaleFactor& by = options.scale_factor;
+  const InterpolateOp resize{
+      options.size, {by[0], by[1], by[2]}, options.mode, options.align_corners, options.recompute_scale_factor};
+  if (options.mode != Interpolation::area) return apply(op, resize, x);
+  const Verdict verdict = resize.rule(shape_of(x));
+  if (verdict.problem != nullptr) return refuse(op, verdict, shape_of(x), " to ", resize.sizes(shape_of(x)));
+  return pool_any<PoolKind::avg>(op, adaptive_pool_of(x.rank() - 2, part(verdict.extents, 2)), x);
 }
 
 }}  // namespace weft::detail::WEFT_CONFIG

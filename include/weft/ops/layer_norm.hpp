@@ -29,33 +29,61 @@ constexpr Verdict row_norm_rule(const Extents& x, const Extents& weight, const E
   return x;
 }
 
+struct RowNormOp {
+  static constexpr const char* name = "row_norm";
+  static constexpr const char* operands[] = {"input", "weight", "bias"};
+  static constexpr int required = 1;
+  Extents last;
+  double eps;
+  bool centered;
+
+  Verdict rule(const Extents& x, const Extents& weight, const Extents& bias) const {
+    const bool fits = !last.empty() && x.size() >= last.size() && part(x, x.size() - last.size()) == last &&
+                      (weight == left_out || weight == last) && (bias == left_out || bias == last);
+    return fits ? x : Verdict("that must end the input, and be the shape of the others", 0, 1);
+  }
+  Failure refuse(const Call& call, const Verdict& verdict) const {
+    return call.refuse(verdict, ", normalized shape ", last);
+  }
+
+  kernels::NormRows rows(const Extents& x) const {
+    return {product(x, 0, x.size() - last.size()), product(last), centered};
+  }
+
+  template <class T, class D>
+  Any<T, D> forward(Call& call, const Any<T, D>& x, const Any<T, D>& weight, const Any<T, D>& bias) const {
+    const kernels::NormRows shape = rows(call.extents);
+    const Any<T, D> scales = row_major(call.op, weight);
+    const Any<T, D> shifts = row_major(call.op, bias);
+    const auto statistics = allocate<Wide<T>>(call.op, x, {2, shape.rows});
+    Any<T, D> y = call.allocate<T>(statistics);
+    const kernels::RowNorm<T> kernel{data_of(x),          data_of(scales), data_of(shifts),          data_of(y),
+                                     data_of(statistics), shape,           static_cast<Wide<T>>(eps)};
+    if (!usable_or_absent(call.op, scales, shifts) || !launch(y, call.op, kernel)) return {};
+    return saving(call, y, {x, for_input(0, weight), statistics});
+  }
+
+  template <class T, class D>
+  void backward(Pass<T, D>& pass) const {
+    const kernels::NormRows shape = rows(pass.shape(0));
+    const NormPlan plan{row_major_order(pass.shape(0).size()),
+                        {shape.rows, shape.width},
+                        0b10,
+                        {1, shape.width},
+                        last,
+                        eps,
+                        centered,
+                        true};
+    differentiate_norm<kernels::RowNormBackward<T>>(pass, plan, shape);
+  }
+};
+
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> row_norm_any(const char* op, const Any<T, D>& x, const Extents& last, const Any<T, D>& weight,
                                      const Any<T, D>& bias, double eps, bool centered) {
   static_assert(is_floating<T>, "a norm's elements must be floating-point: use cast<float>(x)");
-  if (!usable(op, x) || !usable_or_absent(op, weight, bias) || !check_eps(op, eps)) return {};
-  const int leading = x.rank() - last.size();
-  if (last.empty() || leading < 0 || part(x.shape(), leading) != last || (weight.valid() && weight.shape() != last) ||
-      (bias.valid() && bias.shape() != last)) {
-    return fail(ErrorCode::shape_mismatch, op, ": input ", x.shape(), ", weight ", shape_or_none(weight), ", bias ",
-                shape_or_none(bias), ": the normalized shape ", last, " must end the input, and be that of the others");
-  }
-  const kernels::NormRows shape{product(x.shape(), 0, leading), product(last), centered};
-  const NormPlan plan{
-      op, row_major_order(x.rank()), {shape.rows, shape.width}, 0b10, {1, shape.width}, last, eps, centered, true};
-  const Any<T, D> source = norm_input(plan, x);
-  const Any<T, D> scales = row_major(op, weight);
-  const Any<T, D> shifts = row_major(op, bias);
-  const auto statistics = allocate<Wide<T>>(op, source, {2, shape.rows});
-  Any<T, D> y = allocate<T>(op, statistics, x.shape());
-  if (!usable_or_absent(op, scales, shifts) ||
-      !launch(y, op,
-              kernels::RowNorm<T>{data_of(source), data_of(scales), data_of(shifts), data_of(y), data_of(statistics),
-                                  shape, static_cast<Wide<T>>(eps)})) {
-    return {};
-  }
-  record_norm<kernels::RowNormBackward<T>>(plan, shape, y, source, weight, bias, statistics);
-  return y;
+  if (!check_eps(op, eps)) return {};
+  return apply(op, RowNormOp{last, eps, centered}, norm_input(op, x, row_major_order(x.rank())), weight, bias);
 }
 
 template <class X, class W, class B>

@@ -26,9 +26,9 @@ WEFT_NOINLINE inline Extents order_like(const Layout& x) {
 }
 
 struct Route {
-  const char* op;
   int axis;
-  Index skipped = -1;  // an index that reads 0 and writes nothing
+  bool slices = false;  // the index lies along the axis alone, and each entry stands for a whole slice
+  Index skipped = -1;   // an index that reads 0 and writes nothing
   Gate gate = Gate::indexing;
   Cap cap = Cap::indexing_rows;
 };
@@ -53,82 +53,102 @@ WEFT_NOINLINE inline kernels::Lookup plan_lookup(const Route& route, const Layou
 
 // Writes or adds `block` into `table`, which is new. Nothing records.
 template <class T, class D>
-bool raw_scatter(const Route& route, const Any<T, D>& table, const Places<D>& index, const Any<T, D>& block,
-                 bool adds) {
-  if (!table.valid() || !usable(route.op, index, block)) return false;
+bool raw_scatter(const char* op, const Route& route, const Any<T, D>& table, const Places<D>& index,
+                 const Any<T, D>& block, bool adds) {
+  if (!table.valid() || !usable(op, index, block)) return false;
   const kernels::Lookup lookup = plan_lookup(route, layout_of(block), layout_of(table), *node_of(index));
-  return launch(table, route.op, kernels::Scatter<T>{data_of(block), data_of(table), lookup, adds});
+  return launch(table, op, kernels::Scatter<T>{data_of(block), data_of(table), lookup, adds});
 }
 
-template <class T, class D>
-Any<T, D> gather_along(const Route& route, const Any<T, D>& table, const Places<D>& index, const Extents& extents,
-                       bool skips = true);
+// As in PyTorch, a tensor of rank 0 is indexed as one of a single element.
+constexpr Extents at_least_one_axis(const Extents& extents) { return extents.empty() ? Extents(1) : extents; }
 
-// A copy of `table` with `block` written or added at `index`. An absent table is zeros that lie as `whole` does.
+// Reads a table at an index.
+struct GatherOp {
+  static constexpr const char* name = "gather";
+  Route route;
+  bool skips = true;  // otherwise only the gradient skips an index
+
+  Verdict rule(const Extents& table, const Extents& index) const {
+    return route.slices ? replaced(table, route.axis, product(index)) : at_least_one_axis(index);
+  }
+
+  template <class T, class D>
+  Any<T, D> forward(Call& call, const Any<T, D>& table, const Places<D>& index) const {
+    Any<T, D> y = call.allocate<T>(table, order_like(layout_of(table)));
+    if (!y.valid()) return {};
+    kernels::Lookup lookup = plan_lookup(route, layout_of(y), layout_of(table), *node_of(index));
+    if (!skips) lookup.skipped = -1;
+    if (!launch(y, call.op, kernels::Gather<T>{data_of(y), data_of(table), lookup})) return {};
+    return saving(call, y, {index});
+  }
+
+  template <class T, class D>
+  void backward(Pass<T, D>& pass) const {
+    give_scattered(pass, route, saved_as<std::int64_t>(pass, 0));
+  }
+};
+
+// A copy of a table with a block written or added at an index. An absent table is zeros that lie as `zeros` does.
+struct ScatterOp {
+  static constexpr const char* name = "scatter";
+  static constexpr int required = 2;
+  Route route;
+  bool adds;
+  Layout zeros{};
+
+  template <class T, class D>
+  Any<T, D> forward(Call& call, const Places<D>& index, const Any<T, D>& block, const Any<T, D>& table) const {
+    const Layout& whole = table.valid() ? layout_of(table) : zeros;
+    Any<T, D> y = allocate<T>(call.op, table.valid() ? table : block, whole.extents, order_like(whole));
+    if (!(table.valid() ? copy_elements(call.op, y, table) : fill_elements(call.op, y, 0))) return {};
+    if (!raw_scatter(call.op, route, y, index, block, adds)) return {};
+    return saving(call, y, {index});
+  }
+
+  template <class T, class D>
+  void backward(Pass<T, D>& pass) const {
+    const char* op = pass.op();
+    const auto places = saved_as<std::int64_t>(pass, 0);
+    const auto g = pass.gradient();
+    if (pass.wants(1)) pass.give(1, apply(op, GatherOp{route}, g, places));
+    if (pass.wants(2)) pass.give(2, adds ? g : scatter_along(op, *this, places, filled<T>(op, g, pass.shape(1), 0), g));
+  }
+};
+
 template <class T, class D>
-WEFT_NOINLINE Any<T, D> scatter_along(const Route& route, const Any<T, D>& table, const Layout& whole,
-                                      const Places<D>& index, const Any<T, D>& block, bool adds) {
-  const char* op = route.op;
-  if (!usable(op, index, block) || !usable_or_absent(op, table)) return {};
+WEFT_NOINLINE Any<T, D> scatter_along(const char* op, const ScatterOp& how, const Places<D>& index,
+                                      const Any<T, D>& block, const Any<T, D>& table) {
   if constexpr (is_half<T> && !computes_halves<D>) {
-    using X = Any<T, D>;
-    return cast<T>(scatter_along(route, operand<X>(table), whole, index, operand<X>(block), adds));
+    return cast<T>(scatter_along(op, how, index, operand<Any<T, D>>(block), operand<Any<T, D>>(table)));
   } else {
-    Any<T, D> y = allocate<T>(op, table.valid() ? table : block, whole.extents, order_like(whole));
-    if (!(table.valid() ? copy_elements(op, y, table) : fill_elements(op, y, 0))) return {};
-    if (!raw_scatter(route, y, index, block, adds)) return {};
-    record(op, y, {table, block}, {index}, [route, adds, extents = block.shape()](auto& pass) {
-      const auto places = saved_as<std::int64_t>(pass, 0);
-      const auto g = pass.gradient();
-      if (pass.wants(1)) pass.give(1, gather_along(route, g, places, extents));
-      if (!pass.wants(0)) return;
-      if (adds) return pass.give(0, g);
-      pass.give(0, scatter_along(route, g, layout_of(g), places, filled<T>(route.op, g, extents, 0), false));
-    });
-    return y;
+    return apply(op, how, index, block, table);
   }
 }
 
-// The backward pass of a read at `places` from a table that lies as `whole` does.
+// The backward pass of a read from operand 0 at `places`.
 template <class T, class D>
-void give_scattered(const Pass<T, D>& pass, const Route& route, const Layout& whole, const Places<D>& places) {
+void give_scattered(const Pass<T, D>& pass, const Route& route, const Places<D>& places) {
   // Adding into the gradient so far keeps many small reads of one large table cheap.
   Any<T, D> total = pass.recorded() || !is_computed<T, D> ? absent<T, D>() : pass.take_given(0);
   if (handle_of(total).is_absent()) {
-    pass.give(0, scatter_along(route, total, whole, places, pass.gradient(), true));
+    pass.give(0, scatter_along(pass.op(), {route, true, pass.layout(0)}, places, pass.gradient(), total));
   } else {
-    pass.give(0, raw_scatter(route, total, places, pass.gradient(), true) ? std::move(total) : Any<T, D>());
+    pass.give(0, raw_scatter(pass.op(), route, total, places, pass.gradient(), true) ? std::move(total) : Any<T, D>());
   }
-}
-
-// A block with `extents`, to which `index` broadcasts. Without `skips`, only the gradient skips an index.
-template <class T, class D>
-WEFT_NOINLINE Any<T, D> gather_along(const Route& route, const Any<T, D>& table, const Places<D>& index,
-                                     const Extents& extents, bool skips) {
-  if (!usable(route.op, table, index)) return {};
-  Any<T, D> y = allocate<T>(route.op, table, extents, order_like(layout_of(table)));
-  if (!y.valid()) return {};
-  kernels::Lookup lookup = plan_lookup(route, layout_of(y), layout_of(table), *node_of(index));
-  if (!skips) lookup.skipped = -1;
-  if (!launch(y, route.op, kernels::Gather<T>{data_of(y), data_of(table), lookup})) return {};
-  record(route.op, y, {table}, {index}, [route, whole = layout_of(table)](auto& pass) {
-    give_scattered(pass, route, whole, saved_as<std::int64_t>(pass, 0));
-  });
-  return y;
 }
 
 // All of `list`, row-major, along `axis` of a tensor of `rank` axes.
 template <class D>
 Places<D> laid_along(const char* op, const Places<D>& list, int axis, int rank) {
-  return reshaped(op, list, replaced(repeated(rank, 1), axis, list.numel()));
+  return reshaped(op, list, replaced(repeated(rank, 1), axis, product(shape_of(list))));
 }
 
 // The slices of `x` at the places in `list`.
 template <class T, class D>
-Any<T, D> take_slices(const Route& route, const Any<T, D>& x, const Places<D>& list) {
-  if (!usable(route.op, x, list)) return {};
-  const Extents extents = replaced(x.shape(), route.axis, list.numel());
-  return gather_along(route, x, laid_along(route.op, list, route.axis, x.rank()), extents, false);
+WEFT_NOINLINE Any<T, D> take_slices(const char* op, const Route& route, const Any<T, D>& x, const Places<D>& list) {
+  if (!usable(op, x)) return {};
+  return apply(op, GatherOp{route, false}, x, laid_along(op, list, route.axis, x.rank()));
 }
 
 // Fills `to` with the elements of `from` that start at `offset` and lie `strides` apart, which may be negative.
@@ -136,59 +156,70 @@ template <class T, class D>
 WEFT_NOINLINE bool copy_by_strides(const char* op, const Any<T, D>& to, const Any<T, D>& from, Index offset,
                                    const Extents& strides) {
   if (!to.valid() || to.numel() == 0) return to.valid();
-  const kernels::Walk<2> walk = plan_copy(layout_of(to), {to.shape(), strides});
+  const kernels::Walk<2> walk = plan_copy(layout_of(to), {shape_of(to), strides});
   return launch(to, op, kernels::Copy<T, T>{data_of(to), data_of(from) + offset, {}, walk});
 }
 
-// `count` slices of `x` from `first` on, where `border` says what lies outside the axis. Those before the axis, in it
-// and after it are each evenly spaced, so only the gradient needs a list of their places.
-template <class T, class D>
-WEFT_NOINLINE Any<T, D> take_folded(const char* op, const Any<T, D>& x, int axis, Index first, Index count,
-                                    kernels::Border border) {
-  if (!usable(op, x)) return {};
-  const kernels::FoldedPlaces<std::int64_t> places{nullptr, count, first, x.shape()[axis], border};
-  Any<T, D> y = allocate<T>(op, x, replaced(x.shape(), axis, count), order_like(layout_of(x)));
-  const Index stride = x.strides()[axis];
-  Index begin = 0;
-  for (const Index bound : {-first, places.extent - first, count}) {
-    const Index end = smaller(bound, count);
-    if (end <= begin) continue;
-    const Index step = end - begin > 1 ? places.at(begin + 1) - places.at(begin) : 0;
-    if (!copy_by_strides(op, raw_window(op, y, {axis, begin, end - begin}), x, places.at(begin) * stride,
-                         replaced(x.strides(), axis, step * stride)))
-      return {};
-    begin = end;
-  }
-  record(op, y, {x}, {}, [op, axis, first, count, border, whole = layout_of(x)](auto& pass) {
-    const Places<D> list = allocate<std::int64_t>(op, pass.gradient(), count);
-    const kernels::FoldedPlaces<std::int64_t> kernel{data_of(list), count, first, whole.extents[axis], border};
-    if (!launch(list, op, kernel)) return pass.give(0, Any<T, D>());
-    give_scattered(pass, {op, axis}, whole, laid_along(op, list, axis, whole.rank()));
-  });
-  return y;
-}
+// Moves an axis `before` places on and makes it longer by `growth`, where `border` says what lies outside it. The
+// slices before the axis, in it and after it are each evenly spaced, so only the gradient needs a list of their places.
+struct FoldOp {
+  static constexpr const char* name = "fold";
+  Index axis, before, growth;
+  kernels::Border border;
 
-// As in PyTorch, a tensor of rank 0 is indexed as one of a single element.
-constexpr Extents at_least_one_axis(const Extents& extents) { return extents.empty() ? Extents(1) : extents; }
+  Verdict rule(const Extents& x) const { return replaced(x, static_cast<int>(axis), x[axis] + growth); }
+
+  kernels::FoldedPlaces<std::int64_t> places(const Extents& x, std::int64_t* list = nullptr) const {
+    const bool rolls = border == kernels::Border::circular && growth == 0 && x[axis] > 0;
+    return {list, x[axis] + growth, -(rolls ? before % x[axis] : x[axis] > 0 ? before : 0), x[axis], border};
+  }
+
+  template <class T, class D>
+  Any<T, D> forward(Call& call, const Any<T, D>& x) const {
+    const auto from = places(shape_of(x));
+    const int at = static_cast<int>(axis);
+    Any<T, D> y = call.allocate<T>(x, order_like(layout_of(x)));
+    const Index stride = x.strides()[at];
+    Index begin = 0;
+    for (const Index bound : {-from.first, from.extent - from.first, from.count}) {
+      const Index end = smaller(bound, from.count);
+      if (end <= begin) continue;
+      const Index step = end - begin > 1 ? from.at(begin + 1) - from.at(begin) : 0;
+      if (!copy_by_strides(call.op, raw_window(call.op, y, {at, begin, end - begin}), x, from.at(begin) * stride,
+                           replaced(x.strides(), at, step * stride)))
+        return {};
+      begin = end;
+    }
+    return y;
+  }
+
+  template <class T, class D>
+  void backward(Pass<T, D>& pass) const {
+    const Extents& x = pass.shape(0);
+    const int at = static_cast<int>(axis);
+    const Places<D> list = allocate<std::int64_t>(pass.op(), pass.gradient(), x[at] + growth);
+    if (!launch(list, pass.op(), places(x, data_of(list)))) return pass.give(0, Any<T, D>());
+    give_scattered(pass, {at, true}, laid_along(pass.op(), list, at, x.size()));
+  }
+};
 
 constexpr int indexed_axis(const Extents& x, Index axis) { return wrap_axis(axis, larger(x.size(), 1)); }
 
 // `x` under `extents`, with no new variable where it has them already.
 template <class T, class D>
 Any<T, D> with_shape(const char* op, const Any<T, D>& x, const Extents& extents) {
-  return !x.valid() || x.shape() == extents ? x : reshaped(op, x, extents);
+  return !x.valid() || shape_of(x) == extents ? x : reshaped(op, x, extents);
 }
 
 template <class T, class D>
 Any<T, D> with_an_axis(const char* op, const Any<T, D>& x) {
-  return with_shape(op, x, at_least_one_axis(x.shape()));
+  return with_shape(op, x, at_least_one_axis(shape_of(x)));
 }
 
 // One element of `x` for each of `index`, which fits it.
 template <class T, class D>
-Any<T, D> take_elements(const Route& route, const Any<T, D>& x, const Places<D>& index) {
-  const Any<T, D> y = gather_along(route, with_an_axis(route.op, x), index, at_least_one_axis(index.shape()));
-  return with_shape(route.op, y, index.shape());
+WEFT_NOINLINE Any<T, D> take_elements(const char* op, int axis, const Any<T, D>& x, const Places<D>& index) {
+  return with_shape(op, apply(op, GatherOp{{axis}}, with_an_axis(op, x), index), shape_of(index));
 }
 
 }}  // namespace weft::detail::WEFT_CONFIG

@@ -43,7 +43,8 @@ template <class T, class D>
 WEFT_NOINLINE Any<T, D> reduce_loss(const char* op, Any<T, D> terms, Reduction reduction) {
   if (!check_loss_reduction(op, reduction) || !terms.valid()) return {};
   if (reduction == Reduction::none) return terms;
-  return sum_over(op, terms, axes_mask({}, terms.rank()), {}, reduction == Reduction::mean ? terms.numel() : 1);
+  const unsigned all = axes_mask({}, terms.rank());
+  return sum_over(op, terms, {all, 0, reduction == Reduction::mean ? all : 0});
 }
 
 WEFT_NOINLINE inline bool check_target(const char* op, const Node* x, const Node* target) {
@@ -95,30 +96,35 @@ WEFT_NOINLINE Any<T, D> kl_div_any(const Any<T, D>& x, const Any<T, D>& target, 
   const Any<T, D> terms =
       options.log_target ? exp(target) * (target - x) : loss_terms<kernels::KlDivergence>(x, target);
   if (options.reduction != Reduction::batchmean) return reduce_loss(op, terms, options.reduction);
-  return sum_over(op, terms, axes_mask({}, x.rank()), {}, x.rank() == 0 ? 1 : x.shape()[0]);
+  return sum_over(op, terms, {axes_mask({}, x.rank()), 0, x.rank() == 0 ? 0U : 1U});
 }
 
 // An absent weight passes.
 template <class T, class D>
 bool check_term_weight(const char* op, const Any<T, D>& weight, const Any<T, D>& x) {
   if (!weight.valid()) return usable_or_absent(op, weight);
-  const Verdict verdict = broadcast_to_rule(weight.shape(), x.shape());
-  return verdict.problem == nullptr || refuse(op, verdict, "the weight ", weight.shape(), " for ", x.shape());
+  const Verdict verdict = broadcast_to_rule(shape_of(weight), shape_of(x));
+  return verdict.problem == nullptr || refuse(op, verdict, "the weight ", shape_of(weight), " for ", shape_of(x));
 }
 
-template <class T, class D>
-bool check_probabilities(const char* op, const Any<T, D>& x) {
-  const Any<T, D> dense = in_order(op, x, memory_order(layout_of(x)));
-  return launch(dense, op, kernels::CheckProbabilities<T>{data_of(dense), dense.numel()});
-}
+// Gives its operand back if all of that is from 0 to 1.
+struct ProbabilitiesOp {
+  static constexpr const char* name = "check";
+
+  template <class T, class D>
+  Any<T, D> forward(Call& call, const Any<T, D>& x) const {
+    const Any<T, D> dense = in_order(call.op, x, memory_order(layout_of(x)));
+    return launch(dense, call.op, kernels::CheckProbabilities<T>{data_of(dense), dense.numel()}) ? x : Any<T, D>();
+  }
+};
 
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> binary_cross_entropy_any(const Any<T, D>& x, const Any<T, D>& target, const Any<T, D>& weight,
                                                  const LossOptions& options) {
   const char* op = "binary_cross_entropy";
   if (!check_target(op, node_of(x), node_of(target)) || !check_term_weight(op, weight, x) ||
-      !check_probabilities("binary_cross_entropy: the input must be from 0 to 1", x) ||
-      !check_probabilities("binary_cross_entropy: the target must be from 0 to 1", target)) {
+      !apply("binary_cross_entropy: the input must be from 0 to 1", ProbabilitiesOp{}, x).valid() ||
+      !apply("binary_cross_entropy: the target must be from 0 to 1", ProbabilitiesOp{}, target).valid()) {
     return {};
   }
   const Any<T, D> terms = loss_terms<kernels::BinaryCrossEntropy>(x, target);

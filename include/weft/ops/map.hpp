@@ -6,175 +6,174 @@
 namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // A tensor or a scalar, for the length of one call.
-template <class T>
+template <class T, class D>
 struct MapOperand {
-  Node* node = nullptr;
+  Variable tensor{};
   Wide<T> scalar{};
-  bool is_tensor = false;
+  bool is_spare = false;  // nothing else will read it, so the result may take its elements
 
-  MapOperand(Wide<T> value) : scalar(value) {}
+  MapOperand(Wide<T> value = {}) : scalar(value) {}
   template <IsTensor X>
-  MapOperand(const X& x) : node(node_of(x)), is_tensor(true) {}
+  MapOperand(const X& x, bool spare = false) : tensor{node_of(x), nullptr, dtype_of<ElementOf<X>>}, is_spare(spare) {}
+
+  const Extents& shape() const { return (tensor.node != nullptr ? tensor.node->layout : no_layout).extents; }
+
+  template <bool Differentiable>
+  Variable variable() const {
+    if constexpr (Differentiable) return {tensor.node, &gradient_rules<T, D>(), tensor.type};
+    return tensor;
+  }
 };
 
-// False after an error.
-template <class T>
-bool gather_operands(const char* op, std::initializer_list<MapOperand<T>> operands, MapInputs<T>& inputs) {
-  int i = 0;
-  for (const MapOperand<T>& each : operands) {
-    if (each.is_tensor && each.node == nullptr) return fail_on_invalid(op);
-    inputs.nodes[i] = each.node;
-    inputs.scalars[i++] = each.scalar;
-  }
-  return true;
+template <class T, class D>
+MapInputs<T> inputs_of(const MapOperand<T, D>& a, const MapOperand<T, D>& b = {}, const MapOperand<T, D>& c = {}) {
+  return {{a.tensor.node, b.tensor.node, c.tensor.node}, {a.scalar, b.scalar, c.scalar}};
 }
 
-// What a functor's gradient needs to know about the call. Its saved values are the operands, then the result.
-// Only `Symbolic` depends on the functor, so the rest is compiled once for all.
+constexpr Verdict broadcast_three_rule(const Extents& a, const Extents& b, const Extents& c) {
+  if (c.empty() && (b.empty() || a == b)) return a;
+  const Verdict first = broadcast_rule(a, b);
+  return first.problem != nullptr ? first : broadcast_rule(first.extents, c);
+}
+
+// A functor with its type erased, so that the op is compiled once for all.
 template <class T, class D>
-class MapBackward {
- public:
-  static constexpr int most = kernels::most_map_inputs - 2;
+struct MapFunctor {
+  int arity;
+  const kernels::Reads* reads;
+  Handle (*launch)(const char* op, const MapInputs<T>& inputs, Handle out, int gradient_for);
+  Any<T, D> (*symbolic)(int operand, const Any<T, D>& gradient, const Any<T, D>* values);  // null with no gradient
+  bool is_predicate;  // its result is bool, whatever it is called
+  Handle (*copy_condition)(const char* op, const Node& from, const Extents& order);  // where its first operand is bool
 
-  struct Functor {
-    const char* name;
-    int arity;
-    const kernels::Reads* reads;
-    Handle (*launch)(const char* op, const MapInputs<T>& inputs, Handle out, int gradient_for);
-    Any<T, D> (*symbolic)(int operand, const Any<T, D>& gradient, const Any<T, D>* values);
-  };
+  // Whether the gradient for `operand` reads a value. The values are the operands, then the result.
+  bool needs(int operand, int value) const {
+    return (reads[operand] & (value == arity ? kernels::reads_result : kernels::reads_first << value)) != 0;
+  }
+};
 
-  const Functor* functor;
-  Extents extents[most];
-  Wide<T> scalars[most];
-  unsigned tensors;  // a bit for each operand that is not a scalar
+// A tracer knows the functor by the name under which the op is applied.
+template <class T, class D>
+struct MapOp {
+  using Operand = MapOperand<T, D>;
+  static constexpr const char* name = "map";
+  Scalar scalars[3];
+  const MapFunctor<T, D>* functor;
+  std::size_t tensors;  // a bit for each operand that is not a scalar
 
-  static constexpr kernels::Reads bit_of(int value, int arity) {
-    return value == arity ? kernels::reads_result : kernels::reads_first << value;
+  static Verdict rule(const Operand& a, const Operand& b, const Operand& c) {
+    return broadcast_three_rule(a.shape(), b.shape(), c.shape());
   }
 
-  WEFT_NOINLINE void operator()(Pass<T, D>& pass) const {
+  Any<T, D> forward(Call& call, const Operand& a, const Operand& b, const Operand& c) const {
+    const MapInputs<T> inputs = inputs_of(a, b, c);
+    if (functor->is_predicate) call.result_type = DType::boolean;
+    Handle out = a.is_spare
+                     ? view_node(call.op, *a.tensor.node, a.tensor.node->layout, 0)
+                     : allocate_broadcast(call.op, inputs.nodes, call.extents, functor->is_predicate ? 1 : sizeof(T));
+    Any<T, D> y = from_handle<T, D>(functor->launch(call.op, inputs, std::move(out), -1));
+    call.is_recorded = functor->symbolic == nullptr;
+    if (call.is_recorded || thread_tapes.innermost == nullptr) return y;
+    Save saves[4];
+    for (int i = 0; i <= functor->arity; ++i) {
+      saves[i] = {i < functor->arity ? inputs.nodes[i] : node_of(y), copied_node<T, T, D>, 0};
+      for (int j = 0; j < functor->arity; ++j) saves[i].for_inputs |= functor->needs(j, i) ? 1U << j : 0;
+    }
+    if (functor->copy_condition != nullptr) saves[0].copy = functor->copy_condition;
+    record_op(call, Results(y), {saves, static_cast<std::size_t>(functor->arity + 1)});
+    return y;
+  }
+
+  void backward(Pass<T, D>& pass) const {
     int last = functor->arity - 1;
     while (!pass.wants(last)) --last;
     for (int i = 0; i <= last; ++i) {
       if (!pass.wants(i)) continue;
       Any<T, D> gradient = i == last ? pass.take_gradient() : pass.gradient();
       if (functor->reads[i] == kernels::no_gradient) {
-        gradient = fail(ErrorCode::autodiff, functor->name, ": operand ", i, " has no gradient: detach it");
+        gradient = fail(ErrorCode::autodiff, pass.op(), ": operand ", i, " has no gradient: detach it");
       } else if (functor->reads[i] != kernels::passes_through) {
-        gradient = pass.recorded() ? with_ops(pass, i, gradient) : with_kernel(pass, i, std::move(gradient));
+        const bool by_ops = pass.recorded() || (functor->reads[i] & kernels::by_ops) != 0;
+        gradient = by_ops ? with_ops(pass, i, gradient) : with_kernel(pass, i, std::move(gradient));
       }
-      pass.give(i, sum_to(functor->name, std::move(gradient), extents[i]));
+      pass.give(i, sum_to(pass.op(), std::move(gradient), pass.shape(i)));
     }
   }
 
   Any<T, D> with_kernel(const Pass<T, D>& pass, int operand, Any<T, D> gradient) const {
-    const int arity = functor->arity;
     const Layout& layout = layout_of(gradient);
     bool in_place = handle_of(gradient).is_spare();
     MapInputs<T> inputs;
-    for (int i = 0; i <= arity; ++i) {
-      if ((functor->reads[operand] & bit_of(i, arity)) == 0) continue;
+    for (int i = 0; i <= functor->arity; ++i) {
+      if (!functor->needs(operand, i)) continue;
       const Node* node = inputs.nodes[i] = pass.saved_handle(i).get();
-      if (i < arity) inputs.scalars[i] = scalars[i];
+      if (i < functor->arity) inputs.scalars[i] = scalars[i].template as<Wide<T>>();
       // A gradient that lies unlike the forward values should go back to their order.
       if (node != nullptr && node->layout.extents == layout.extents)
         in_place = in_place && same_places(node->layout, layout);
     }
-    inputs.nodes[arity + 1] = node_of(gradient);
-    return from_handle<T, D>(
-        functor->launch(functor->name, inputs, in_place ? handle_of(gradient) : Handle(), operand));
+    inputs.nodes[functor->arity + 1] = node_of(gradient);
+    Handle out =
+        in_place ? handle_of(gradient) : allocate_broadcast(pass.op(), inputs.nodes, layout.extents, sizeof(T));
+    return from_handle<T, D>(functor->launch(pass.op(), inputs, std::move(out), operand));
   }
 
   WEFT_COLD Any<T, D> with_ops(const Pass<T, D>& pass, int operand, const Any<T, D>& gradient) const {
-    Any<T, D> values[most + 1];
+    Any<T, D> values[4];
     for (int i = 0; i <= functor->arity; ++i) {
-      const bool is_scalar = i < functor->arity && (tensors >> i & 1U) == 0;
-      values[i] = is_scalar ? filled<T>(functor->name, gradient, {}, scalars[i]) : pass.saved(i);
+      const bool is_scalar = i < functor->arity && (tensors >> i & 1U) == 0 && functor->needs(operand, i);
+      values[i] = is_scalar ? filled<T>(pass.op(), gradient, {}, scalars[i].template as<Wide<T>>()) : pass.saved(i);
     }
     return functor->symbolic(operand, gradient, values);
   }
-
-  // With `overwrite`, nothing else will read the first operand, so the result may take its elements.
-  WEFT_NOINLINE static Handle apply(const Functor& functor, std::initializer_list<MapOperand<T>> operands,
-                                    bool overwrite) {
-    MapInputs<T> inputs;
-    if (!gather_operands(functor.name, operands, inputs)) return {};
-    Handle y = overwrite ? view_node(functor.name, *inputs.nodes[0], inputs.nodes[0]->layout, 0) : Handle();
-    if (overwrite && !y) return {};
-    y = functor.launch(functor.name, inputs, std::move(y), -1);
-    if (!y) return y;
-    if (!is_listened_to()) {
-      for (int i = 0; !freestanding && i < functor.arity; ++i) {
-        if (inputs.nodes[i] != nullptr) note_derived(*y, *inputs.nodes[i]);
-      }
-      return y;
-    }
-    MapBackward backward{&functor, {}, {}, 0};
-    Variable variables[most];
-    Save saves[most + 1];
-    for (int i = 0; i <= functor.arity; ++i) {
-      saves[i].node = i < functor.arity ? inputs.nodes[i] : y.get();
-      saves[i].copy = copied_node<T, T, D>;
-      saves[i].for_inputs = 0;
-      for (int j = 0; j < functor.arity; ++j)
-        saves[i].for_inputs |= (functor.reads[j] & bit_of(i, functor.arity)) != 0 ? 1U << j : 0;
-      if (i == functor.arity) break;
-      variables[i] = {inputs.nodes[i], &gradient_rules<T, D>()};
-      note_number(y.get(), inputs.scalars[i]);
-      backward.scalars[i] = inputs.scalars[i];
-      if (inputs.nodes[i] == nullptr) continue;
-      backward.extents[i] = inputs.nodes[i]->layout.extents;
-      backward.tensors |= 1U << i;
-    }
-    const Variable only = y.get();
-    const auto count = static_cast<std::size_t>(functor.arity);
-    record_many<T, D>(functor.name, {&only, 1}, {variables, count}, {saves, count + 1}, backward);
-    return y;
-  }
 };
+
+template <class T, class D>
+WEFT_NOINLINE Any<T, D> map_with(const char* op, const MapFunctor<T, D>& functor,
+                                 std::initializer_list<MapOperand<T, D>> given) {
+  MapOp<T, D> map{{}, &functor, 0};
+  MapOperand<T, D> operands[3];
+  for (std::size_t i = 0; i < given.size(); ++i) {
+    map.scalars[i] = Scalar::of((operands[i] = given.begin()[i]).scalar);
+    map.tensors |= operands[i].tensor.node != nullptr ? 1U << i : 0;
+  }
+  return apply(op, map, operands[0], operands[1], operands[2]);
+}
+
+template <class F, class T, class D>
+Any<kernels::MapResult<F, T>, D> map_any(std::initializer_list<MapOperand<T, D>> operands);
 
 // F's gradient for one operand, with tensors in place of vectors. `values` are the operands, then the result.
 template <class F, class T, class D, int Operand = 0>
 WEFT_COLD Any<T, D> symbolic_gradient(int operand, const Any<T, D>& g, const Any<T, D>* values) {
   constexpr int arity = kernels::arity<F>;
-  if constexpr ((F::reads[Operand] & (kernels::passes_through | kernels::no_gradient)) == 0) {
+  if constexpr (kernels::has_condition<F>) {
+    const auto condition = from_handle<bool, D>(handle_of(values[0]));
+    return operand == 1 ? map_any<F, T, D>({condition, g, {}}) : map_any<F, T, D>({condition, {}, g});
+  } else if constexpr (kernels::has_formula<F, Operand>) {
     if (operand == Operand) {
       if constexpr (arity == 1) return F::template gradient<Operand>(g, values[1], values[0]);
       if constexpr (arity == 2) return F::template gradient<Operand>(g, values[2], values[0], values[1]);
       if constexpr (arity == 3) return F::template gradient<Operand>(g, values[3], values[0], values[1], values[2]);
     }
   }
-  if constexpr (Operand + 1 < arity) return symbolic_gradient<F, T, D, Operand + 1>(operand, g, values);
+  if constexpr (Operand + 1 < arity && !kernels::has_condition<F>)
+    return symbolic_gradient<F, T, D, Operand + 1>(operand, g, values);
   return {};
-}
-
-template <class T>
-WEFT_COLD void trace_map(const char* op, Node* y, const MapInputs<T>& inputs) {
-  const Variable result = y;
-  for (int i = 0; i < kernels::most_map_inputs; ++i) {
-    const Variable input = inputs.nodes[i];
-    trace_op(op, {&result, 1}, {&input, 1});
-    note_number(y, inputs.scalars[i]);
-  }
 }
 
 // Applies F to tensors of a type T that the device computes in, and to scalars.
 template <class F, class T, class D>
-WEFT_NOINLINE Any<kernels::MapResult<F, T>, D> map_any(std::initializer_list<MapOperand<T>> operands,
-                                                       [[maybe_unused]] bool overwrite = false) {
+WEFT_NOINLINE Any<kernels::MapResult<F, T>, D> map_any(std::initializer_list<MapOperand<T, D>> operands) {
   using Out = kernels::MapResult<F, T>;
-  if constexpr (is_floating<Out>) {
-    static constexpr typename MapBackward<T, D>::Functor functor{F::name, kernels::arity<F>, F::reads,
-                                                                 launch_map<F, T, D>, symbolic_gradient<F, T, D>};
-    return from_handle<Out, D>(MapBackward<T, D>::apply(functor, operands, overwrite));
-  } else {
-    MapInputs<T> inputs;
-    if (!gather_operands(F::name, operands, inputs)) return {};
-    Handle y = launch_map<F, T, D>(F::name, inputs);
-    if (thread_tapes.tracer != nullptr) trace_map(F::name, y.get(), inputs);
-    return from_handle<Out, D>(std::move(y));
-  }
+  static constexpr MapFunctor<T, D> functor = [] {
+    MapFunctor<T, D> made{
+        kernels::arity<F>, F::reads, launch_map<F, T, D>, nullptr, std::is_base_of_v<kernels::Predicate, F>, nullptr};
+    if constexpr (is_floating<Out>) made.symbolic = symbolic_gradient<F, T, D>;
+    if constexpr (kernels::has_condition<F>) made.copy_condition = copied_node<bool, bool, D>;
+    return made;
+  }();
+  return from_handle<Out, D>(handle_of(map_with(F::name, functor, operands)));
 }
 
 // Tensors and numbers, of which at least one is a tensor.
@@ -194,11 +193,6 @@ using FirstTensor = typename FirstTensorOf<X...>::Type;
 
 template <class X>
 using OperandShape = ShapeOr<std::conditional_t<IsTensor<X>, X, None>, Shape<>>;
-
-constexpr Verdict broadcast_three_rule(const Extents& a, const Extents& b, const Extents& c) {
-  const Verdict first = broadcast_rule(a, b);
-  return first.problem != nullptr ? first : broadcast_rule(first.extents, c);
-}
 
 template <class A, class B = int, class C = int>
 struct BroadcastRule : ShapeRule<broadcast_three_rule, OperandShape<A>, OperandShape<B>, OperandShape<C>> {};
@@ -242,7 +236,7 @@ concept CanOverwrite = IsTensor<X> && is_computed<ElementOf<X>, DeviceOf<X>> && 
 
 template <class F, class S, class T, class D>
 Tensor<S, T, D> overwrite(Tensor<S, T, D> x) {
-  return shaped<S>(map_any<F, T, D>({x}, x.valid() && handle_of(x).is_spare()));
+  return shaped<S>(map_any<F, T, D>({{x, x.valid() && handle_of(x).is_spare()}}));
 }
 
 }}  // namespace weft::detail::WEFT_CONFIG

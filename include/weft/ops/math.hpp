@@ -126,7 +126,7 @@ Tensor<S, T, D> masked_fill(const Tensor<S, T, D>& x, const Mask& mask, Value va
   using Rule = detail::ShapeRule<detail::broadcast_to_rule, detail::ShapeOf<Mask>, S>;
   static_assert(detail::same_extent<Rule::got, Rule::want>, "masked_fill: the mask does not broadcast to the tensor");
   if (!detail::usable("masked_fill", x, mask)) return {};
-  const detail::Verdict verdict = detail::broadcast_to_rule(mask.shape(), x.shape());
+  const detail::Verdict verdict = detail::broadcast_to_rule(detail::shape_of(mask), detail::shape_of(x));
   if (verdict.problem != nullptr)
     return detail::refuse("masked_fill", verdict, "the mask ", mask.shape(), " on ", x.shape());
   return detail::shaped<S>(where(detail::erased(mask), value, detail::erased(x)));

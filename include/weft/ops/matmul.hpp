@@ -6,68 +6,82 @@
 
 namespace weft::detail { inline namespace WEFT_CONFIG {
 
-// Which operands of a product are read with their last two axes swapped.
-struct Flips {
-  bool a = false;
-  bool b = false;
-};
+struct ProductOp;
+
+template <class T, class D>
+Any<T, D> matrix_product(const char* op, const Any<T, D>& a, const Any<T, D>& b, ProductOp flips,
+                         const Any<T, D>& bias = absent<T, D>());
 
 // a x b + bias, for matrices that fit and whose leading axes broadcast. Its gradients are products again.
-template <class T, class D>
-WEFT_NOINLINE Any<T, D> multiply(const char* op, const Any<T, D>& a, const Any<T, D>& b, Flips flips,
-                                 const Any<T, D>& bias = absent<T, D>()) {
-  const Any<T, D> row = row_major(op, bias);
-  if (!usable(op, a, b) || !usable_or_absent(op, row)) return {};
-  kernels::Matmul<T> kernel{};
-  const auto read = [](const Layout& x, bool flip, Index& rows, Index& row_step, Index& columns, Index& column_step) {
-    const int across = x.rank() - (flip ? 2 : 1);
-    const int down = x.rank() - (flip ? 1 : 2);
-    rows = x.extents[down];
-    row_step = x.strides[down];
-    columns = x.extents[across];
-    column_step = x.strides[across];
-  };
-  read(layout_of(a), flips.a, kernel.m, kernel.a_row, kernel.k, kernel.a_column);
-  read(layout_of(b), flips.b, kernel.k, kernel.b_row, kernel.n, kernel.b_column);
-  if (a.rank() > 2 || b.rank() > 2) {
-    const Layout a_batch{part(a.shape(), 0, a.rank() - 2), a.strides()};
-    const Layout b_batch{part(b.shape(), 0, b.rank() - 2), b.strides()};
-    kernel.batch = broadcast_rule(a_batch.extents, b_batch.extents).extents;
-    kernel.a_batch = broadcast_strides(a_batch, kernel.batch);
-    kernel.b_batch = broadcast_strides(b_batch, kernel.batch);
-  }
-  Any<T, D> c = allocate<T>(op, a, joined(kernel.batch, {kernel.m, kernel.n}));
-  kernel.a = data_of(a);
-  kernel.b = data_of(b);
-  kernel.bias = data_of(row);
-  kernel.c = data_of(c);
-  if (!launch(c, op, kernel)) return {};
+struct ProductOp {
+  static constexpr const char* name = "product";
+  static constexpr int required = 2;
+  bool flip_a = false, flip_b = false;  // which of the two are read with their last two axes swapped
 
-  const auto backward = [op, flips, a_extents = a.shape(), b_extents = b.shape()](auto& pass) {
+  Verdict rule(const Extents& a, const Extents& b, const Extents& /*bias*/) const {
+    const Extents matrix{a[a.size() - (flip_a ? 1 : 2)], b[b.size() - (flip_b ? 2 : 1)]};
+
+    return joined(broadcast_rule(part(a, 0, a.size() - 2), part(b, 0, b.size() - 2)).extents, matrix);
+  }
+
+  template <class T, class D>
+  Any<T, D> forward(Call& call, const Any<T, D>& a, const Any<T, D>& b, const Any<T, D>& bias) const {
+    const Any<T, D> row = row_major(call.op, bias);
+    Any<T, D> c = call.allocate<T>(a);
+    kernels::Matmul<T> kernel{};
+    kernel.batch = part(call.extents, 0, call.extents.size() - 2);
+    const auto read = [&](const Layout& x, bool flip, Index& rows, Index& row_step, Index& columns,
+                          Index& column_step) {
+      const int across = x.rank() - (flip ? 2 : 1);
+      const int down = x.rank() - (flip ? 1 : 2);
+      rows = x.extents[down];
+      row_step = x.strides[down];
+      columns = x.extents[across];
+      column_step = x.strides[across];
+      return broadcast_strides({part(x.extents, 0, x.rank() - 2), x.strides}, kernel.batch);
+    };
+    kernel.a_batch = read(layout_of(a), flip_a, kernel.m, kernel.a_row, kernel.k, kernel.a_column);
+    kernel.b_batch = read(layout_of(b), flip_b, kernel.k, kernel.b_row, kernel.n, kernel.b_column);
+    kernel.a = data_of(a);
+    kernel.b = data_of(b);
+    kernel.bias = data_of(row);
+    kernel.c = data_of(c);
+    if (!usable_or_absent(call.op, row) || !launch(c, call.op, kernel)) return {};
+    return saving(call, c, {for_input(1, a), for_input(0, b)});
+  }
+
+  template <class T, class D>
+  void backward(Pass<T, D>& pass) const {
+    const char* op = pass.op();
     const auto g = pass.gradient();
     if (pass.wants(0)) {
-      const auto other = pass.saved(1);
-      auto whole = flips.a ? multiply(op, other, g, {flips.b, true}) : multiply(op, g, other, {false, !flips.b});
-      pass.give(0, sum_to(op, std::move(whole), a_extents));
+      const auto b = pass.saved(1);
+      auto whole = flip_a ? matrix_product(op, b, g, {flip_b, true}) : matrix_product(op, g, b, {false, !flip_b});
+      pass.give(0, sum_to(op, std::move(whole), pass.shape(0)));
     }
     if (pass.wants(1)) {
-      const auto other = pass.saved(0);
-      auto whole = flips.b ? multiply(op, g, other, {true, flips.a}) : multiply(op, other, g, {!flips.a, false});
-      pass.give(1, sum_to(op, std::move(whole), b_extents));
+      const auto a = pass.saved(0);
+      auto whole = flip_b ? matrix_product(op, g, a, {true, flip_a}) : matrix_product(op, a, g, {!flip_a, false});
+      pass.give(1, sum_to(op, std::move(whole), pass.shape(1)));
     }
-    if (pass.wants(2)) pass.give(2, sum_to(op, g, g.shape().back()));
-  };
-  record(op, c, {a, b, bias}, {for_input(1, a), for_input(0, b)}, backward);
-  return c;
+    if (pass.wants(2)) pass.give(2, sum_to(op, g, pass.shape(2)));
+  }
+};
+
+template <class T, class D>
+WEFT_NOINLINE Any<T, D> matrix_product(const char* op, const Any<T, D>& a, const Any<T, D>& b, ProductOp flips,
+                                       const Any<T, D>& bias) {
+  return apply(op, flips, a, b, bias);
 }
 
-// All the rows of `x`, of any rank from 1, times one matrix, as a single product. The result has `extents`.
+// All the rows of `x`, of any rank from 1, times one matrix, as a single product.
 template <class T, class D>
-Any<T, D> multiply_rows(const char* op, const Any<T, D>& x, const Any<T, D>& matrix, bool flip, const Any<T, D>& bias,
-                        const Extents& extents) {
-  const Any<T, D> rows = x.rank() == 2 ? x : reshaped(op, x, {product(x.shape(), 0, x.rank() - 1), x.shape().back()});
-  Any<T, D> y = multiply(op, rows, matrix, {false, flip}, bias);
-  return y.shape() == extents || !y.valid() ? y : reshaped(op, y, extents);
+Any<T, D> rows_product(const Call& call, const Any<T, D>& x, const Any<T, D>& matrix, bool flip,
+                       const Any<T, D>& bias) {
+  const Extents& extents = shape_of(x);
+  const Any<T, D> rows = x.rank() == 2 ? x : reshaped(call.op, x, {product(extents, 0, x.rank() - 1), extents.back()});
+  Any<T, D> y = matrix_product(call.op, rows, matrix, {false, flip}, bias);
+  return shape_of(y) == call.extents || !y.valid() ? y : reshaped(call.op, y, call.extents);
 }
 
 constexpr Verdict matmul_rule(const Extents& a, const Extents& b) {
@@ -80,19 +94,27 @@ constexpr Verdict matmul_rule(const Extents& a, const Extents& b) {
   return verdict;
 }
 
+struct MatmulOp {
+  static constexpr const char* name = "matmul";
+  static constexpr auto rule = matmul_rule;
+
+  static Failure refuse(const Call& call, const Verdict& verdict) {
+    return detail::refuse(name, verdict, call.shape(0), " x ", call.shape(1));
+  }
+
+  template <class T, class D>
+  Any<T, D> forward(Call& call, const Any<T, D>& a, const Any<T, D>& b) const {
+    if (b.rank() <= 2)
+      return rows_product(call, a, b.rank() == 2 ? b : reshaped(name, b, {b.numel(), 1}), false, absent<T, D>());
+    if (a.rank() > 1) return matrix_product(name, a, b, {});
+    return reshaped(name, matrix_product(name, reshaped(name, a, {1, a.numel()}), b, {}), call.extents);
+  }
+};
+
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> matmul_any(const Any<T, D>& a, const Any<T, D>& b) {
   static_assert(!std::is_same_v<T, bool>, "matmul: the elements must be numbers: use cast<float>(x)");
-  const char* op = "matmul";
-  if (!usable(op, a, b)) return {};
-  const Verdict verdict = matmul_rule(a.shape(), b.shape());
-  if (verdict.problem != nullptr) return refuse(op, verdict, a.shape(), " x ", b.shape());
-  if (b.rank() <= 2) {
-    const Any<T, D> matrix = b.rank() == 2 ? b : reshaped(op, b, {b.numel(), 1});
-    return multiply_rows(op, a, matrix, false, absent<T, D>(), verdict.extents);
-  }
-  if (a.rank() > 1) return multiply(op, a, b, {});
-  return reshaped(op, multiply(op, reshaped(op, a, {1, a.numel()}), b, {}), verdict.extents);
+  return apply("matmul", MatmulOp{}, a, b);
 }
 
 constexpr Verdict linear_rule(const Extents& x, const Extents& weight, const Extents& bias) {
@@ -104,19 +126,24 @@ constexpr Verdict linear_rule(const Extents& x, const Extents& weight, const Ext
   return replaced(x, x.size() - 1, weight[0]);
 }
 
+struct LinearOp {
+  static constexpr const char* name = "linear";
+  static constexpr const char* operands[] = {"input", "weight", "bias"};
+  static constexpr int required = 2;
+  static constexpr auto rule = linear_rule;
+
+  template <class T, class D>
+  Any<T, D> forward(Call& call, const Any<T, D>& x, const Any<T, D>& weight, const Any<T, D>& bias) const {
+    return rows_product(call, x, weight, true, bias);
+  }
+};
+
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> linear_any(const Any<T, D>& x, const Any<T, D>& weight, const Any<T, D>& bias) {
-  const char* op = "linear";
-  if (!usable(op, x, weight) || !usable_or_absent(op, bias)) return {};
-  const Verdict verdict = linear_rule(x.shape(), weight.shape(), bias.valid() ? bias.shape() : Extents(dyn));
-  if (verdict.problem != nullptr) {
-    return refuse(op, verdict, "input ", x.shape(), ", weight ", weight.shape(), ", bias ",
-                  bias.valid() ? Piece(bias.shape()) : Piece("none"));
-  }
-  return multiply_rows(op, x, weight, true, bias, verdict.extents);
+  return apply("linear", LinearOp{}, x, weight, bias);
 }
 
-WEFT_PRECOMPILE(multiply)
+WEFT_PRECOMPILE(matrix_product)
 WEFT_PRECOMPILE(matmul_any)
 WEFT_PRECOMPILE(linear_any)
 

@@ -6,20 +6,27 @@
 
 namespace weft::detail { inline namespace WEFT_CONFIG {
 
-template <class T, class D>
-WEFT_NOINLINE Any<T, D> triangle_any(const char* op, const Any<T, D>& x, Index offset, bool lower) {
-  if (!usable(op, x)) return {};
-  if (x.rank() < 2) return fail(ErrorCode::shape_mismatch, op, ": ", x.shape(), " needs at least two axes");
-  if (x.numel() == 0) return clone(x);
-  const Index rows = x.size(-2);
-  const Index columns = x.size(-1);
-  const auto count_from = [&](Index first, Index count) {
-    return progression<std::int64_t, std::int64_t>(op, x.device(), count, first, 1);
-  };
-  const auto edge = reshaped(op, count_from(larger(smaller(offset, columns), -rows), rows), {rows, 1});
-  const auto column = count_from(0, columns);
-  return where(lower ? le(column, edge) : le(edge, column), x, false);
-}
+struct TriangleOp {
+  static constexpr const char* name = "triangle";
+  Index offset, lower;
+
+  static Verdict rule(const Extents& x) {
+    return x.size() >= 2 ? x : Verdict("it needs at least two axes", x.size(), 2);
+  }
+
+  template <class T, class D>
+  WEFT_NOINLINE Any<T, D> forward(Call& call, const Any<T, D>& x) const {
+    if (x.numel() == 0) return clone(x);
+    const Index rows = x.size(-2);
+    const Index columns = x.size(-1);
+    const auto count_from = [&](Index first, Index count) {
+      return progression<std::int64_t, std::int64_t>(call.op, x.device(), count, first, 1);
+    };
+    const auto edge = reshaped(call.op, count_from(larger(smaller(offset, columns), -rows), rows), {rows, 1});
+    const auto column = count_from(0, columns);
+    return where(lower != 0 ? le(column, edge) : le(edge, column), x, false);
+  }
+};
 
 // `arguments` are the offset and the two axes.
 constexpr Verdict diagonal_rule(const Extents& x, const Extents& arguments) {
@@ -40,45 +47,45 @@ Any<T, D> raw_diagonal(const Any<T, D>& x, const Extents& arguments) {
   const Index offset = arguments[0];
   const int down = wrap_axis(arguments[1], x.rank());
   const int across = wrap_axis(arguments[2], x.rank());
-  const Extents extents = diagonal_rule(x.shape(), arguments).extents;
+  const Extents extents = diagonal_rule(shape_of(x), arguments).extents;
   const Extents others = without(without(x.strides(), larger(down, across)), smaller(down, across));
   const Index start = extents.back() == 0 ? 0 : offset < 0 ? -offset * x.strides()[down] : offset * x.strides()[across];
   return raw_view("diagonal", x, {extents, joined(others, x.strides()[down] + x.strides()[across])}, start);
 }
 
-template <class T, class D>
-Any<T, D> diagonal_any(const Any<T, D>& x, const Extents& arguments);
+// A view of a diagonal or, where there are `extents`, such zeros with the operand on their diagonal.
+struct DiagonalOp {
+  static constexpr const char* name = "diagonal";
+  Extents arguments;
+  Extents extents{};
 
-// Zeros with `extents`, and `line` on the diagonal.
-template <class T, class D>
-WEFT_NOINLINE Any<T, D> embed_diagonal(const Any<T, D>& line, const Extents& arguments, const Extents& extents) {
-  Any<T, D> y = filled<T>("diagonal", line, extents, 0);
-  if (!copy_elements("diagonal", raw_diagonal(y, arguments), line)) return {};
-  record("diagonal", y, {line}, {},
-         [arguments](auto& pass) { pass.give(0, diagonal_any(pass.gradient(), arguments)); });
-  return y;
-}
+  Verdict rule(const Extents& x) const { return extents.empty() ? diagonal_rule(x, arguments) : extents; }
+  Failure refuse(const Call& call, const Verdict& verdict) const {
+    return call.refuse(verdict, " over the axes ", part(arguments, 1));
+  }
 
-template <class T, class D>
-WEFT_NOINLINE Any<T, D> diagonal_any(const Any<T, D>& x, const Extents& arguments) {
-  if (!usable("diagonal", x)) return {};
-  const Verdict verdict = diagonal_rule(x.shape(), arguments);
-  if (verdict.problem != nullptr) return refuse("diagonal", verdict, x.shape(), " over the axes ", part(arguments, 1));
-  Any<T, D> y = raw_diagonal(x, arguments);
-  record("diagonal", y, {x}, {},
-         [arguments, own = x.shape()](auto& pass) { pass.give(0, embed_diagonal(pass.gradient(), arguments, own)); });
-  return y;
-}
+  template <class T, class D>
+  WEFT_NOINLINE Any<T, D> forward(Call& /*call*/, const Any<T, D>& x) const {
+    if (extents.empty()) return raw_diagonal(x, arguments);
+    Any<T, D> y = filled<T>(name, x, extents, 0);
+    return copy_elements(name, raw_diagonal(y, arguments), x) ? y : Any<T, D>();
+  }
+
+  template <class T, class D>
+  void backward(Pass<T, D>& pass) const {
+    pass.give(0, apply(name, DiagonalOp{arguments, extents.empty() ? pass.shape(0) : Extents()}, pass.gradient()));
+  }
+};
 
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> diag_any(const Any<T, D>& x, Index offset) {
   if (!usable("diag", x)) return {};
-  if (x.rank() == 2) return clone(diagonal_any(x, {offset, 0, 1}));
-  if (x.rank() != 1) return fail(ErrorCode::shape_mismatch, "diag: ", x.shape(), " must have one or two axes");
-  const Index room = highest<Index> - x.numel();
+  if (x.rank() == 2) return clone(apply("diag", DiagonalOp{{offset, 0, 1}}, x));
+  if (x.rank() != 1) return fail(ErrorCode::shape_mismatch, "diag: ", shape_of(x), " must have one or two axes");
+  const Index room = highest<Index> - shape_of(x)[0];
   if (offset > room || offset < -room)
     return fail(ErrorCode::invalid_argument, "diag: the offset ", offset, " is too large");
-  return embed_diagonal(x, {offset, 0, 1}, repeated(2, x.numel() + larger(offset, -offset)));
+  return apply("diag", DiagonalOp{{offset, 0, 1}, repeated(2, shape_of(x)[0] + larger(offset, -offset))}, x);
 }
 
 // As `matmul_rule`, for two sides of `rank` axes, which is one integer.
@@ -96,9 +103,9 @@ auto strict_matmul(const char* op, const A& a, const B& b) {
   static_assert(same_extent<Rule::got, Rule::want>, "mm takes [m, k] and [k, n], and bmm [b, m, k] and [b, k, n]");
   using Result = Tensor<typename Rule::Result, ElementOf<A>, DeviceOf<A>>;
   if (!usable(op, a, b)) return Result();
-  const Verdict verdict = strict_matmul_rule(a.shape(), b.shape(), Rank);
-  if (verdict.problem != nullptr) return Result(refuse(op, verdict, a.shape(), " x ", b.shape()));
-  return result<typename Rule::Result, A>(multiply(op, operand<A>(a), operand<A>(b), {}));
+  const Verdict verdict = strict_matmul_rule(shape_of(a), shape_of(b), Rank);
+  if (verdict.problem != nullptr) return Result(refuse(op, verdict, shape_of(a), " x ", shape_of(b)));
+  return result<typename Rule::Result, A>(matrix_product(op, operand<A>(a), operand<A>(b), {}));
 }
 
 constexpr Verdict outer_rule(const Extents& a, const Extents& b) {
@@ -109,12 +116,12 @@ constexpr Verdict outer_rule(const Extents& a, const Extents& b) {
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> outer_any(const Any<T, D>& a, const Any<T, D>& b) {
   if (!usable("outer", a, b)) return {};
-  const Verdict verdict = outer_rule(a.shape(), b.shape());
-  if (verdict.problem != nullptr) return refuse("outer", verdict, a.shape(), " and ", b.shape());
+  const Verdict verdict = outer_rule(shape_of(a), shape_of(b));
+  if (verdict.problem != nullptr) return refuse("outer", verdict, shape_of(a), " and ", shape_of(b));
   if constexpr (std::is_same_v<T, bool>) {
-    return reshaped("outer", a, {a.numel(), 1}) & b;
+    return reshaped("outer", a, {shape_of(a)[0], 1}) & b;
   } else {
-    return reshaped("outer", a, {a.numel(), 1}) * b;
+    return reshaped("outer", a, {shape_of(a)[0], 1}) * b;
   }
 }
 
@@ -127,9 +134,9 @@ constexpr Verdict dot_rule(const Extents& a, const Extents& b) {
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> dot_any(const Any<T, D>& a, const Any<T, D>& b) {
   if (!usable("dot", a, b)) return {};
-  const Verdict verdict = dot_rule(a.shape(), b.shape());
-  if (verdict.problem != nullptr) return refuse("dot", verdict, a.shape(), " and ", b.shape());
-  return cast<T>(sum_any(a * b, {}, false));
+  const Verdict verdict = dot_rule(shape_of(a), shape_of(b));
+  if (verdict.problem != nullptr) return refuse("dot", verdict, shape_of(a), " and ", shape_of(b));
+  return cast<T>(sum_any<false>(a * b, {}, false));
 }
 
 }}  // namespace weft::detail::WEFT_CONFIG
@@ -140,14 +147,14 @@ namespace weft { inline namespace WEFT_CONFIG {
 template <class S, class T, class D>
 Tensor<S, T, D> tril(const Tensor<S, T, D>& x, Index offset = 0) {
   static_assert(S::rank == dyn || S::rank >= 2, "tril: the input needs at least two axes");
-  return detail::shaped<S>(detail::triangle_any("tril", detail::erased(x), offset, true));
+  return detail::shaped<S>(detail::apply("tril", detail::TriangleOp{offset, 1}, detail::erased(x)));
 }
 
 /// The same with zeros below it.
 template <class S, class T, class D>
 Tensor<S, T, D> triu(const Tensor<S, T, D>& x, Index offset = 0) {
   static_assert(S::rank == dyn || S::rank >= 2, "triu: the input needs at least two axes");
-  return detail::shaped<S>(detail::triangle_any("triu", detail::erased(x), offset, false));
+  return detail::shaped<S>(detail::apply("triu", detail::TriangleOp{offset, 0}, detail::erased(x)));
 }
 
 /// A view in which two axes give way to their diagonal, which goes last: [m, n, c] to [c, min(m, n)].
@@ -155,12 +162,13 @@ template <Index Offset = 0, Index First = 0, Index Second = 1, class S, class T,
 auto diagonal(const Tensor<S, T, D>& x) {
   using Rule = detail::ShapeRule<detail::diagonal_rule, S, detail::Integers<Offset, First, Second>>;
   static_assert(detail::same_extent<Rule::got, Rule::want>, "diagonal: it needs two axes that differ");
-  return detail::shaped<typename Rule::Result>(detail::diagonal_any(detail::erased(x), {Offset, First, Second}));
+  return detail::shaped<typename Rule::Result>(
+      detail::apply("diagonal", detail::DiagonalOp{{Offset, First, Second}}, detail::erased(x)));
 }
 
 template <class S, class T, class D>
 Tensor<AnyShape, T, D> diagonal(const Tensor<S, T, D>& x, Index offset, Index first = 0, Index second = 1) {
-  return detail::diagonal_any(detail::erased(x), {offset, first, second});
+  return detail::apply("diagonal", detail::DiagonalOp{{offset, first, second}}, detail::erased(x));
 }
 
 /// [n] gives a square matrix with it on a diagonal, and [m, n] gives a copy of that diagonal.

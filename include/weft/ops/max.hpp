@@ -11,9 +11,9 @@ ValuesAndIndices<S, ElementOf<X>, DeviceOf<X>> extreme_along(const X& x, Index a
   const char* op = Largest ? "max" : "min";
   const auto places = position_of_extreme<Largest>(operand<X>(x), axis, true, op);
   if (!places.valid()) return {};
-  const int at = indexed_axis(x.shape(), axis);
-  const Extents extents = reduced_extents(x.shape(), 1U << at, keep);
-  return {shaped<S>(with_shape(op, take_elements({op, at}, erased(x), places), extents)),
+  const int at = indexed_axis(shape_of(x), axis);
+  const Extents extents = reduced_extents(shape_of(x), 1U << at, keep);
+  return {shaped<S>(with_shape(op, take_elements(op, at, erased(x), places), extents)),
           shaped<S>(with_shape(op, places, extents))};
 }
 

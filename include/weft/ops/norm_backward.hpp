@@ -9,7 +9,6 @@ namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // A norm as ops see it: the input reshaped to `view` has its statistics over the axes in `mask`.
 struct NormPlan {
-  const char* op;
   Extents order;  // in which the kernels read and write
   Extents view;
   unsigned mask;
@@ -26,18 +25,15 @@ inline bool check_eps(const char* op, double eps) {
 
 // The input in the kernels' order. A copy is recorded, so that it can be saved and need not be made again.
 template <class T, class D>
-Any<T, D> norm_input(const NormPlan& plan, const Any<T, D>& x) {
-  return is_dense(layout_of(x), plan.order) ? x : copy_any<T>(plan.op, x, plan.order);
+Any<T, D> norm_input(const char* op, const Any<T, D>& x, const Extents& order) {
+  return !x.valid() || is_dense(layout_of(x), order) ? x : copy_any<T>(op, x, &order);
 }
 
 // The saved values are the input, the weight and the statistics.
 template <class T, class D>
 WEFT_COLD void differentiate_norm_with_ops(const Pass<T, D>& pass, const NormPlan& plan) {
-  const char* op = plan.op;
-  const auto average = [&](const Any<T, D>& values) {
-    return sum_over(op, values, plan.mask, reduced_extents(plan.view, plan.mask, true),
-                    reduced_count(plan.view, plan.mask));
-  };
+  const char* op = pass.op();
+  const auto average = [&](const Any<T, D>& values) { return sum_over(op, values, {plan.mask, plan.mask, plan.mask}); };
   const auto statistic = [&](Index row) {
     const Layout layout{plan.weight_view, dense_strides(plan.weight_view, row_major_order(plan.view.size()))};
     return cast<T>(raw_view(op, saved_as<Wide<T>>(pass, 2), layout, row * layout.count()));
@@ -65,13 +61,14 @@ WEFT_COLD void differentiate_norm_with_ops(const Pass<T, D>& pass, const NormPla
 template <class Kernel, class T, class D>
 void differentiate_norm(const Pass<T, D>& pass, const NormPlan& plan, const decltype(Kernel::shape)& shape) {
   if (pass.recorded()) return differentiate_norm_with_ops(pass, plan);
-  const char* op = plan.op;
+  const char* op = pass.op();
   const Any<T, D> g = in_order(op, pass.take_gradient(), plan.order);
   const Any<T, D> x = in_order(op, pass.saved(0), plan.order);
   const Any<T, D> weight = row_major(op, pass.saved(1));
   Any<T, D> results[3] = {absent<T, D>(), absent<T, D>(), absent<T, D>()};
   // The kernels read each element of the gradient for the last time just before they write its place.
-  if (pass.wants(0)) results[0] = g.valid() && handle_of(g).is_spare() ? g : allocate<T>(op, g, g.shape(), plan.order);
+  if (pass.wants(0))
+    results[0] = g.valid() && handle_of(g).is_spare() ? g : allocate<T>(op, g, shape_of(g), plan.order);
   if (pass.wants(1)) results[1] = allocate<T>(op, g, plan.weight);
   if (pass.wants(2)) results[2] = allocate<T>(op, g, plan.weight);
   const bool done = usable_or_absent(op, x, weight, results[0], results[1], results[2]) &&
@@ -79,22 +76,6 @@ void differentiate_norm(const Pass<T, D>& pass, const NormPlan& plan, const decl
                            Kernel{data_of(g), data_of(x), data_of(weight), data_of(saved_as<Wide<T>>(pass, 2)),
                                   data_of(results[0]), data_of(results[1]), data_of(results[2]), shape});
   for (int input = 0; input < 3; ++input) pass.give(input, done ? std::move(results[input]) : Any<T, D>());
-}
-
-// `Kernel` is the backward one, and `x` comes from `norm_input`.
-template <class Kernel, class T, class D>
-void record_norm(const NormPlan& plan, const decltype(Kernel::shape)& shape, const Any<T, D>& y, const Any<T, D>& x,
-                 const Any<T, D>& weight, const Any<T, D>& bias, const Any<Wide<T>, D>& statistics) {
-  constexpr unsigned weight_or_bias = 0b110;
-  record(plan.op, y, {x, weight, bias},
-         {Save(x, plan.measured ? ~0U : weight_or_bias), for_input(0, weight), statistics},
-         [plan, shape](auto& pass) { differentiate_norm<Kernel>(pass, plan, shape); });
-}
-
-// The extents of an optional tensor, for a message.
-template <class T, class D>
-Piece shape_or_none(const Any<T, D>& x) {
-  return x.valid() ? Piece(x.shape()) : Piece("none");
 }
 
 }}  // namespace weft::detail::WEFT_CONFIG

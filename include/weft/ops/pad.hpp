@@ -57,39 +57,51 @@ constexpr Verdict pad_rule(const Extents& x, const Extents& amounts, PadMode mod
   return result;
 }
 
-// `extents` are the result's. The gradient is the same op with the amounts negated.
-template <class T, class D>
-WEFT_NOINLINE Any<T, D> pad_constant(const char* op, const Any<T, D>& x, const Extents& amounts, const Extents& extents,
-                                     T value) {
-  if (!usable(op, x)) return {};
-  Any<T, D> y = filled<T>(op, x, extents, value, order_like(layout_of(x)));
-  Any<T, D> from = x;
-  Any<T, D> to = y;
-  Extents negated;
-  for (const Index amount : amounts) negated.push_back(-amount);
-  for (int pair = 0; pair < amounts.size() / 2; ++pair) {
-    const Margins margins = margins_of(amounts, pair, x.rank());
-    from = raw_window(op, from, uncropped(margins, x.shape()[margins.axis]));
-    to = raw_window(op, to, uncropped(margins_of(negated, pair, x.rank()), extents[margins.axis]));
+// Pads with one value. Its gradient is the same op with the amounts negated.
+struct PadOp {
+  static constexpr const char* name = "pad";
+  Scalar value;
+  Extents amounts;
+
+  Verdict rule(const Extents& x) const { return pad_rule(x, amounts, PadMode::constant); }
+
+  PadOp inverse() const {
+    PadOp negated{};
+    for (const Index amount : amounts) negated.amounts.push_back(-amount);
+    return negated;
   }
-  if (!copy_elements(op, to, from)) return {};
-  record(op, y, {x}, {}, [op, negated, own = x.shape()](auto& pass) {
-    pass.give(0, pad_constant(op, pass.gradient(), negated, own, T{}));
-  });
-  return y;
-}
+
+  template <class T, class D>
+  Any<T, D> forward(Call& call, const Any<T, D>& x) const {
+    Any<T, D> y = filled<T>(call.op, x, call.extents, value.as<T>(), order_like(layout_of(x)));
+    Any<T, D> from = x;
+    Any<T, D> to = y;
+    for (int pair = 0; pair < amounts.size() / 2; ++pair) {
+      const Margins margins = margins_of(amounts, pair, x.rank());
+      from = raw_window(call.op, from, uncropped(margins, x.shape()[margins.axis]));
+      to = raw_window(call.op, to,
+                      uncropped({margins.axis, -margins.before, -margins.after}, call.extents[margins.axis]));
+    }
+    return copy_elements(call.op, to, from) ? y : Any<T, D>();
+  }
+
+  template <class T, class D>
+  void backward(Pass<T, D>& pass) const {
+    pass.give(0, apply(pass.op(), inverse(), pass.gradient()));
+  }
+};
 
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> pad_any(const char* op, const Any<T, D>& x, const Extents& amounts, const PadOptions& options) {
   if (!usable(op, x)) return {};
-  const Verdict verdict = pad_rule(x.shape(), amounts, options.mode);
-  if (verdict.problem != nullptr) return refuse(op, verdict, x.shape(), " by ", amounts);
+  const Verdict verdict = pad_rule(shape_of(x), amounts, options.mode);
+  if (verdict.problem != nullptr) return refuse(op, verdict, shape_of(x), " by ", amounts);
   if (options.mode == PadMode::constant) {
     const T value = convert<T>(options.value);
     if (!is_floating<T> && convert<double>(value) != options.value) {
       return fail(ErrorCode::invalid_argument, op, ": ", options.value, " does not fit the tensor's ", dtype_name<T>());
     }
-    return pad_constant(op, x, amounts, verdict.extents, value);
+    return apply(op, PadOp{Scalar::of(value), amounts}, x);
   }
   if (options.value != 0) return fail(ErrorCode::invalid_argument, op, ": only the constant mode takes a value");
   const kernels::Border border = options.mode == PadMode::reflect     ? kernels::Border::reflect
@@ -97,13 +109,14 @@ WEFT_NOINLINE Any<T, D> pad_any(const char* op, const Any<T, D>& x, const Extent
                                                                       : kernels::Border::circular;
   Any<T, D> y = x;
   for (int pair = 0; pair < amounts.size() / 2; ++pair) {
-    const Margins margins = margins_of(amounts, pair, x.rank());
-    if (margins.before == 0 && margins.after == 0) continue;
-    // As in PyTorch, only the circular mode crops before it pads.
-    const Window kept = uncropped(margins, x.shape()[margins.axis]);
-    const bool crops = options.mode == PadMode::circular && kept.count != x.shape()[margins.axis];
-    y = take_folded(op, crops ? window_of(op, y, kept) : y, margins.axis, -margins.before - (crops ? kept.start : 0),
-                    verdict.extents[margins.axis], border);
+    auto [axis, before, after] = margins_of(amounts, pair, x.rank());
+    if (before == 0 && after == 0) continue;
+    if (options.mode == PadMode::circular && smaller(before, after) < 0) {  // as in PyTorch, only this mode crops first
+      y = sliced(op, y, {axis, larger<Index>(-before, 0), after < 0 ? after : highest<Index>});
+      before = larger<Index>(before, 0);
+      after = larger<Index>(after, 0);
+    }
+    y = apply(op, FoldOp{axis, before, before + after, border}, y);
   }
   return node_of(y) == node_of(x) ? clone(x) : y;
 }

@@ -13,16 +13,29 @@ constexpr Verdict permute_rule(const Extents& x, const Extents& axes) {
   return result;
 }
 
+struct PermuteOp {
+  static constexpr const char* name = "permute";
+  Extents axes;
+
+  Verdict rule(const Extents& x) const { return permute_rule(x, axes); }
+  Failure refuse(const Call& call, const Verdict& verdict) const { return call.refuse(verdict, " by the axes ", axes); }
+
+  template <class T, class D>
+  Any<T, D> forward(Call& call, const Any<T, D>& x) const {
+    return raw_view(call.op, x, {call.extents, permute_rule(layout_of(x).strides, axes).extents});
+  }
+
+  template <class T, class D>
+  void backward(Pass<T, D>& pass) const {
+    PermuteOp inverse = *this;
+    for (int i = 0; i < axes.size(); ++i) inverse.axes[wrap_axis(axes[i], axes.size())] = i;
+    pass.give(0, apply(pass.op(), inverse, pass.gradient()));
+  }
+};
+
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> permute_any(const char* op, const Any<T, D>& x, const Extents& axes) {
-  if (!usable(op, x)) return {};
-  const Verdict verdict = permute_rule(x.shape(), axes);
-  if (verdict.problem != nullptr) return refuse(op, verdict, x.shape(), " by the axes ", axes);
-  Any<T, D> y = raw_view(op, x, {verdict.extents, permute_rule(x.strides(), axes).extents});
-  Extents inverse = axes;
-  for (int i = 0; i < axes.size(); ++i) inverse[wrap_axis(axes[i], axes.size())] = i;
-  record(op, y, {x}, {}, [op, inverse](auto& pass) { pass.give(0, permute_any(op, pass.gradient(), inverse)); });
-  return y;
+  return apply(op, PermuteOp{axes}, x);
 }
 
 // Swaps two entries, of extents or of an order.
@@ -37,7 +50,7 @@ template <class T, class D>
 Any<T, D> transpose_any(const Any<T, D>& x, const Extents& axes) {
   if (!usable("transpose", x)) return {};
   const Verdict order = transpose_rule(row_major_order(x.rank()), axes);
-  if (order.problem != nullptr) return refuse("transpose", order, x.shape(), " by the axes ", axes);
+  if (order.problem != nullptr) return refuse("transpose", order, shape_of(x), " by the axes ", axes);
   return permute_any("transpose", x, order.extents);
 }
 
@@ -55,10 +68,10 @@ constexpr Verdict expand_rule(const Extents& x, const Extents& wanted) {
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> expand_any(const Any<T, D>& x, const Extents& wanted) {
   if (!usable("expand", x)) return {};
-  const Verdict verdict = expand_rule(x.shape(), wanted);
-  if (verdict.problem != nullptr) return refuse("expand", verdict, x.shape(), " to ", wanted);
+  const Verdict verdict = expand_rule(shape_of(x), wanted);
+  if (verdict.problem != nullptr) return refuse("expand", verdict, shape_of(x), " to ", wanted);
   if (!check_extents("expand", verdict.extents, sizeof(T))) return {};
-  return spread("expand", x, broadcast_mask(x.shape(), verdict.extents), verdict.extents);
+  return spread("expand", x, leading_axes(shape_of(x), verdict.extents), verdict.extents);
 }
 
 }}  // namespace weft::detail::WEFT_CONFIG

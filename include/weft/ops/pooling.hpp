@@ -1,6 +1,8 @@
 // Max and average pooling over 1 to 3 spatial axes: plain, adaptive and global. Results are channels-last.
 #pragma once
 
+#include <optional>
+
 #include "weft/ops/pooling_plan.hpp"
 #include "weft/ops/primitives.hpp"
 
@@ -27,46 +29,72 @@ struct AvgPoolOptions {
 
 namespace weft::detail { inline namespace WEFT_CONFIG {
 
-// The gradient of this map is its transpose, so it has derivatives of any order.
-template <kernels::PoolBy By, bool Transposed, class T, class D>
-WEFT_NOINLINE Any<T, D> linear_pool(const PoolPlan& plan, const Any<T, D>& x, const Any<std::uint8_t, D>& taps) {
-  const Any<T, D> source = in_order(plan.op, x, plan.order);
-  Any<T, D> y = allocate<T>(plan.op, source, Transposed ? plan.input : plan.output, plan.order);
-  if (!launch(y, plan.op,
-              kernels::LinearPool<T, By, Transposed>{data_of(source), data_of(y), data_of(taps), plan.pooling})) {
-    return {};
-  }
-  record(plan.op, y, {x}, {taps}, [plan](auto& pass) {
-    pass.give(0, linear_pool<By, !Transposed>(plan, pass.gradient(), saved_as<std::uint8_t>(pass, 0)));
-  });
-  return y;
-}
+// Each window's average, or its element at a tap. The gradient of this map is its transpose, so it has derivatives of
+// any order.
+template <kernels::PoolBy By, bool Transposed>
+struct LinearPoolOp {
+  static constexpr const char* name = kernels::LinearPool<float, By, Transposed>::name;
+  static constexpr int required = 1;
+  Pool pool;
+  Extents input{};  // of the pooling, where that is this op's result
 
-template <class T, class D>
-Any<T, D> avg_pool_any(const PoolPlan& plan, const Any<T, D>& x) {
-  static_assert(is_floating<T>, "avg_pool: the elements must be floating-point: use cast<float>(x)");
-  return plan ? linear_pool<kernels::PoolBy::average, false>(plan, x, absent<std::uint8_t, D>()) : Any<T, D>();
-}
+  Verdict rule(const Extents& x, const Extents& /*taps*/) const { return Transposed ? input : pool.rule(x); }
+  Failure refuse(const Call& call, const Verdict& verdict) const { return pool.refuse(call, verdict); }
 
-template <class T, class D>
-WEFT_NOINLINE Any<T, D> max_pool_any(const PoolPlan& plan, const Any<T, D>& x) {
-  static_assert(is_floating<T>, "max_pool: the elements must be floating-point: use cast<float>(x)");
-  if (!plan) return {};
-  if (plan.pooling.most_taps() > highest<std::int32_t>) {
-    return fail(ErrorCode::unsupported, plan.op, ": ", x.shape(), ": a window has 2^31 elements or more");
+  template <class T, class D>
+  WEFT_NOINLINE Any<T, D> forward(Call& call, const Any<T, D>& x, const Any<std::uint8_t, D>& taps) const {
+    const Any<T, D> source = in_order(call.op, x, pool.order(x.rank()));
+    Any<T, D> y = call.allocate<T>(source, pool.order(x.rank()));
+    const kernels::Pooling pooling = Transposed ? pool.plan(input, x.shape()) : pool.plan(x.shape(), call.extents);
+    const kernels::LinearPool<T, By, Transposed> kernel{data_of(source), data_of(y), data_of(taps), pooling};
+    return launch(y, call.op, kernel) ? saving(call, y, {taps}) : Any<T, D>();
   }
-  const Any<T, D> source = in_order(plan.op, x, plan.order);
-  Any<T, D> y = allocate<T>(plan.op, source, plan.output, plan.order);
-  const auto taps = will_record(x) ? allocate<std::uint8_t>(plan.op, y, {y.numel(), plan.pooling.tap_bytes()})
-                                   : absent<std::uint8_t, D>();
-  if (!usable_or_absent(plan.op, taps) ||
-      !launch(y, plan.op, kernels::MaxPool<T>{data_of(source), data_of(y), data_of(taps), plan.pooling})) {
-    return {};
+
+  template <class T, class D>
+  void backward(Pass<T, D>& pass) const {
+    pass.give(0, apply(pass.op(), LinearPoolOp<By, !Transposed>{pool, pass.shape(0)}, pass.gradient(),
+                       saved_as<std::uint8_t>(pass, 0)));
   }
-  record(plan.op, y, {x}, {taps}, [plan](auto& pass) {
-    pass.give(0, linear_pool<kernels::PoolBy::tap, true>(plan, pass.gradient(), saved_as<std::uint8_t>(pass, 0)));
-  });
-  return y;
+};
+
+struct MaxPoolOp {
+  static constexpr const char* name = "max_pool";
+  Pool pool;
+
+  Verdict rule(const Extents& x) const { return pool.rule(x); }
+  Failure refuse(const Call& call, const Verdict& verdict) const { return pool.refuse(call, verdict); }
+
+  template <class T, class D>
+  Any<T, D> forward(Call& call, const Any<T, D>& x) const {
+    const char* op = call.op;
+    const kernels::Pooling pooling = pool.plan(x.shape(), call.extents);
+    if (pooling.most_taps() > highest<std::int32_t>) {
+      return fail(ErrorCode::unsupported, op, ": ", x.shape(), ": a window has 2^31 elements or more");
+    }
+    const Any<T, D> source = in_order(op, x, pool.order(x.rank()));
+    Any<T, D> y = call.allocate<T>(source, pool.order(x.rank()));
+    const auto taps =
+        will_record(x) ? allocate<std::uint8_t>(op, y, {y.numel(), pooling.tap_bytes()}) : absent<std::uint8_t, D>();
+    const kernels::MaxPool<T> kernel{data_of(source), data_of(y), data_of(taps), pooling};
+    return usable_or_absent(op, taps) && launch(y, op, kernel) ? saving(call, y, {taps}) : Any<T, D>();
+  }
+
+  template <class T, class D>
+  void backward(Pass<T, D>& pass) const {
+    LinearPoolOp<kernels::PoolBy::tap, false>{pool}.backward(pass);
+  }
+};
+
+enum class PoolKind { max, avg };
+
+template <PoolKind Kind, class T, class D>
+WEFT_NOINLINE Any<T, D> pool_any(const char* op, const Pool& pool, const Any<T, D>& x) {
+  static_assert(is_floating<T>, "pooling: the elements must be floating-point: use cast<float>(x)");
+  if constexpr (Kind == PoolKind::max) {
+    return apply(op, MaxPoolOp{pool}, x);
+  } else {
+    return apply(op, LinearPoolOp<kernels::PoolBy::average, false>{pool}, x, absent<std::uint8_t, D>());
+  }
 }
 
 inline PoolWindows windows_of(const Extents& kernel, const MaxPoolOptions& options) {
@@ -74,36 +102,33 @@ inline PoolWindows windows_of(const Extents& kernel, const MaxPoolOptions& optio
 }
 
 inline PoolWindows windows_of(const Extents& kernel, const AvgPoolOptions& options) {
+  const std::optional<Index>& divisor = options.divisor_override;
   return {kernel,
           options.stride,
           options.padding,
           1,
           options.ceil_mode,
           options.count_include_pad,
-          options.divisor_override};
+          divisor.has_value(),
+          divisor.value_or(0)};
 }
 
-enum class PoolKind { max, avg };
-
-// Runs a plan for `x`, whose result must have the shape S.
+// The result must have the shape S.
 template <PoolKind Kind, class S, class X>
-auto run_pool(const PoolPlan& plan, const X& x) {
-  if constexpr (Kind == PoolKind::max) {
-    return result<S, X>(erased(checked<S>(plan.op, max_pool_any(plan, operand<Native<X>>(x)))));
-  } else {
-    return result<S, X>(erased(checked<S>(plan.op, avg_pool_any(plan, operand<Native<X>>(x)))));
-  }
+auto run_pool(const char* op, const Pool& pool, const X& x) {
+  return result<S, X>(erased(checked<S>(op, pool_any<Kind>(op, pool, operand<Native<X>>(x)))));
 }
 
 // A `Kernel` of dyn leaves the sizes to `windows`.
 template <PoolKind Kind, int Spatial, Index Kernel, Index Stride, Index Padding, class X>
-auto pool(const char* op, const X& x, const PoolWindows& windows) {
+auto pool(const char* op, const X& x, PoolWindows windows) {
   using Rule = ShapeRule<static_pool_rule, ShapeOf<X>, Integers<Spatial, Kernel, Stride, Padding>>;
   static_assert(
       same_extent<Rule::got, Rule::want>,
       "pooling: the input must be [N, C, ...] or [C, ...], the kernel must fit it, and the padding half the kernel");
-  const Extents fixed = Kernel == dyn ? Extents() : Extents{Stride, Padding};
-  return run_pool<Kind, typename Rule::Result>(plan_pool(op, node_of(x), Spatial, windows, fixed), x);
+  if (Kernel != dyn && !fix_windows(op, windows, Stride, Padding))
+    return Tensor<typename Rule::Result, ElementOf<X>, DeviceOf<X>>();
+  return run_pool<Kind, typename Rule::Result>(op, {Spatial, false, windows}, x);
 }
 
 // Without `Sizes`, they are those of `size`.
@@ -113,15 +138,19 @@ auto adaptive_pool(const char* op, const X& x, const Extents& size) {
   static_assert(
       same_extent<Rule::got, Rule::want>,
       "adaptive pooling: the input must be [N, C, ...] or [C, ...], with one size or one for each spatial axis");
-  return run_pool<Kind, typename Rule::Result>(plan_adaptive_pool(op, node_of(x), Spatial, size), x);
+  return run_pool<Kind, typename Rule::Result>(op, adaptive_pool_of(Spatial, size), x);
 }
 
 template <PoolKind Kind, class X>
-auto global_pool(const char* op, const X& x) {
+auto global_pool(const char* op, const X& x)
+    -> Tensor<typename ShapeRule<global_pool_rule, ShapeOf<X>>::Result, ElementOf<X>, DeviceOf<X>> {
   using Rule = ShapeRule<global_pool_rule, ShapeOf<X>>;
   static_assert(same_extent<Rule::got, Rule::want>, "global pooling: the input must be [N, C] and 1 to 3 spatial axes");
-  const auto y = run_pool<Kind, AnyShape>(plan_global_pool(op, node_of(x)), x);
-  return shaped<typename Rule::Result>(reshaped(op, y, part(y.shape(), 0, 2)));
+  if (!usable(op, x)) return {};
+  if (const Verdict verdict = global_pool_rule(shape_of(x)); verdict.problem != nullptr)
+    return refuse(op, verdict, shape_of(x));
+  const auto y = run_pool<Kind, AnyShape>(op, adaptive_pool_of(x.rank() - 2, 1), x);
+  return shaped<typename Rule::Result>(reshaped(op, y, part(shape_of(y), 0, 2)));
 }
 
 }}  // namespace weft::detail::WEFT_CONFIG

@@ -1,11 +1,9 @@
-// The shape rules of pooling, and the checked description of a call that its kernels take.
+// The shape rules of pooling, and the options that its ops share.
 #pragma once
-
-#include <optional>
 
 #include "weft/core/shape.hpp"
 #include "weft/kernels/pooling.hpp"
-#include "weft/tensor/node.hpp"
+#include "weft/tensor/apply.hpp"
 
 namespace weft::detail { inline namespace WEFT_CONFIG {
 
@@ -30,7 +28,8 @@ struct PoolWindows {
   Extents dilation = 1;
   bool ceil_mode = false;
   bool counts_padding = true;
-  std::optional<Index> divisor = {};
+  bool has_divisor = false;
+  Index divisor = 0;
 
   constexpr const Extents& steps() const { return stride.empty() ? kernel : stride; }
 
@@ -44,7 +43,7 @@ constexpr Verdict pool_rule(const Extents& x, int spatial, const PoolWindows& wi
   constexpr Index most = Index{1} << (4 * sizeof(Index) - 1);  // so that the product of two options fits
   Verdict verdict = image_rule(x, spatial);
   if (verdict.problem != nullptr) return verdict;
-  if (windows.divisor == 0) return {"divisor_override must not be 0", 0, 1, bad};
+  if (windows.has_divisor && windows.divisor == 0) return {"divisor_override must not be 0", 0, 1, bad};
   for (const Extents& list : {windows.kernel, windows.steps(), windows.padding, windows.dilation}) {
     if (!fits_axes(list, spatial))
       return {"an option needs one value, or one for each spatial axis", list.size(), spatial, bad};
@@ -111,69 +110,52 @@ constexpr Verdict global_pool_rule(const Extents& x) {
   return verdict.problem != nullptr ? verdict : part(x, 0, 2);
 }
 
-// It is false after an error.
-struct PoolPlan {
-  const char* op = nullptr;
-  Extents input;
-  Extents output;
-  Extents order;  // channels-last
-  kernels::Pooling pooling{};
+struct Pool {
+  int spatial;
+  bool adaptive;  // the windows' `kernel` is then the result's size
+  PoolWindows windows;
 
-  explicit operator bool() const { return op != nullptr; }
+  WEFT_NOINLINE Verdict rule(const Extents& x) const {
+    return adaptive ? resize_rule(x, spatial, windows.kernel, 0) : pool_rule(x, spatial, windows);
+  }
+
+  WEFT_COLD Failure refuse(const Call& call, const Verdict& verdict) const {
+    if (adaptive) return call.refuse(verdict, " to ", windows.kernel);
+    return detail::refuse(call.op, verdict, "input ", call.shape(0), ", kernel ", windows.kernel, ", stride ",
+                          windows.steps(), ", padding ", windows.padding, ", dilation ", windows.dilation);
+  }
+
+  // Channels-last.
+  Extents order(int rank) const {
+    return joined(without(row_major_order(rank), rank - spatial - 1), rank - spatial - 1);
+  }
+
+  WEFT_NOINLINE kernels::Pooling plan(const Extents& input, const Extents& output) const {
+    const int channel = input.size() - spatial - 1;
+    const auto axis = [&](int from_end) -> kernels::PoolAxis {
+      if (from_end > spatial) return {1, 1, 1, 1, 0, 1};
+      const Index from = input[input.size() - from_end];
+      const Index to = output[input.size() - from_end];
+      if (!adaptive) return windows.axis(spatial - from_end, from, to);
+      if (to > 0 && from % to == 0) return {from, to, from / to, from / to, 0, 1};
+      return {from, to, kernels::PoolAxis::adaptive, 1, 0, 1};
+    };
+    return {product(input, 0, channel), input[channel], axis(3), axis(2), axis(1),
+            windows.counts_padding,     windows.divisor};
+  }
 };
 
-// Without `windows` the pooling is adaptive.
-WEFT_NOINLINE inline PoolPlan make_pool_plan(const char* op, const Extents& input, const Extents& output, int spatial,
-                                             const PoolWindows* windows) {
-  const int channel = input.size() - spatial - 1;
-  const auto axis = [&](int from_end) -> kernels::PoolAxis {
-    if (from_end > spatial) return {1, 1, 1, 1, 0, 1};
-    const Index from = input[input.size() - from_end];
-    const Index to = output[input.size() - from_end];
-    if (windows != nullptr) return windows->axis(spatial - from_end, from, to);
-    if (to > 0 && from % to == 0) return {from, to, from / to, from / to, 0, 1};
-    return {from, to, kernels::PoolAxis::adaptive, 1, 0, 1};
-  };
-  return {op,
-          input,
-          output,
-          joined(without(row_major_order(input.size()), channel), channel),
-          {product(input, 0, channel), input[channel], axis(3), axis(2), axis(1),
-           windows == nullptr || windows->counts_padding, windows == nullptr ? 0 : windows->divisor.value_or(0)}};
-}
+inline Pool adaptive_pool_of(int spatial, const Extents& size) { return {spatial, true, {size, {}, {}}}; }
 
-// `fixed` is empty, or the stride and the padding that were template arguments.
-WEFT_NOINLINE inline PoolPlan plan_pool(const char* op, const Node* x, int spatial, PoolWindows windows,
-                                        const Extents& fixed) {
-  if (x == nullptr) return fail_on_invalid(op);
-  if (!fixed.empty()) {
-    if (!windows.stride.empty() || windows.padding != Extents(0)) {
-      return fail(ErrorCode::invalid_argument, op, ": stride ", windows.stride, ", padding ", windows.padding,
-                  ": with the kernel as a template argument, these are template arguments too");
-    }
-    windows.stride = fixed[0];
-    windows.padding = fixed[1];
+// Takes in a stride and a padding that were template arguments. False after an error.
+WEFT_NOINLINE inline bool fix_windows(const char* op, PoolWindows& windows, Index stride, Index padding) {
+  if (!windows.stride.empty() || windows.padding != Extents(0)) {
+    return fail(ErrorCode::invalid_argument, op, ": stride ", windows.stride, ", padding ", windows.padding,
+                ": with the kernel as a template argument, these are template arguments too");
   }
-  const Verdict verdict = pool_rule(x->layout.extents, spatial, windows);
-  if (verdict.problem != nullptr) {
-    return refuse(op, verdict, "input ", x->layout.extents, ", kernel ", windows.kernel, ", stride ", windows.steps(),
-                  ", padding ", windows.padding, ", dilation ", windows.dilation);
-  }
-  return make_pool_plan(op, x->layout.extents, verdict.extents, spatial, &windows);
-}
-
-WEFT_NOINLINE inline PoolPlan plan_adaptive_pool(const char* op, const Node* x, int spatial, const Extents& size) {
-  if (x == nullptr) return fail_on_invalid(op);
-  const Verdict verdict = resize_rule(x->layout.extents, spatial, size, 0);
-  if (verdict.problem != nullptr) return refuse(op, verdict, x->layout.extents, " to ", size);
-  return make_pool_plan(op, x->layout.extents, verdict.extents, spatial, nullptr);
-}
-
-inline PoolPlan plan_global_pool(const char* op, const Node* x) {
-  if (x == nullptr) return fail_on_invalid(op);
-  const Verdict verdict = global_pool_rule(x->layout.extents);
-  if (verdict.problem != nullptr) return refuse(op, verdict, x->layout.extents);
-  return plan_adaptive_pool(op, x, x->layout.rank() - 2, 1);
+  windows.stride = stride;
+  windows.padding = padding;
+  return true;
 }
 
 }}  // namespace weft::detail::WEFT_CONFIG

@@ -11,14 +11,14 @@ template <class T, class D>
 WEFT_NOINLINE Any<T, D> lengthen(const char* op, const Any<T, D>& x, int axis, Index times, bool each_slice) {
   if (!usable(op, x)) return {};
   if (times < 0) return fail(ErrorCode::invalid_argument, op, ": there are ", times, " repeats, and must be 0 or more");
-  Extents extents = x.shape();
+  Extents extents = shape_of(x);
   if (__builtin_mul_overflow(extents[axis], times, &extents[axis])) extents[axis] = highest<Index>;
   if (!check_extents(op, extents, sizeof(T))) return {};
   const int cut = axis + (each_slice ? 1 : 0);
   // An empty axis stays empty however often it is repeated, so the check above does not bound `times`.
-  const Extents block{product(x.shape(), 0, cut), x.numel() == 0 ? 1 : times, product(x.shape(), cut)};
+  const Extents block{product(shape_of(x), 0, cut), product(shape_of(x)) == 0 ? 1 : times, product(shape_of(x), cut)};
   const Any<T, D> repeats = spread(op, reshaped(op, x, without(block, 1)), 1U << 1, block);
-  return reshaped(op, copy_any<T>(op, repeats, {}), extents);
+  return reshaped(op, copy_any<T>(op, repeats, &in_row_major), extents);
 }
 
 template <class T, class D>
@@ -26,10 +26,10 @@ WEFT_NOINLINE Any<T, D> repeat_any(const Any<T, D>& x, const Extents& repeats) {
   const char* op = "repeat";
   if (!usable(op, x)) return {};
   if (repeats.size() < x.rank() || repeats.overflowed()) {
-    return fail(ErrorCode::shape_mismatch, op, ": ", x.shape(), " by ", repeats,
+    return fail(ErrorCode::shape_mismatch, op, ": ", shape_of(x), " by ", repeats,
                 ": give a count for each axis, 8 at most");
   }
-  Any<T, D> y = with_shape(op, x, joined(repeated(repeats.size() - x.rank(), 1), x.shape()));
+  Any<T, D> y = with_shape(op, x, joined(repeated(repeats.size() - x.rank(), 1), shape_of(x)));
   bool copied = false;
   for (int axis = repeats.size() - 1; axis >= 0; --axis) {
     if (repeats[axis] == 1) continue;
@@ -51,11 +51,11 @@ WEFT_NOINLINE Any<T, D> repeat_interleave_any(const Any<T, D>& x, const Places<D
   const char* op = "repeat_interleave";
   const int at = find_axis(op, node_of(x), axis);
   if (at < 0 || !usable(op, repeats) || !check_not_capturing(op, "give the count as a number")) return {};
-  const Index extent = x.shape()[at];
+  const Index extent = shape_of(x)[at];
   if (repeats.rank() <= 1 && repeats.numel() == 1) return lengthen(op, x, at, Integer(repeats.item()).value, true);
-  if (repeats.shape() != Extents(extent)) {
-    return fail(ErrorCode::shape_mismatch, op, ": the counts ", repeats.shape(), " do not match axis ", axis, " of ",
-                x.shape());
+  if (shape_of(repeats) != Extents(extent)) {
+    return fail(ErrorCode::shape_mismatch, op, ": the counts ", shape_of(repeats), " do not match axis ", axis, " of ",
+                shape_of(x));
   }
   List<std::int64_t> counts;
   if (!counts.make_room(op, node_of(x)->device, extent + 1) ||
@@ -70,12 +70,12 @@ WEFT_NOINLINE Any<T, D> repeat_interleave_any(const Any<T, D>& x, const Places<D
   const Places<D> list = allocate<std::int64_t>(op, x, total);
   if (!list.valid()) return {};
   const std::size_t bytes = static_cast<std::size_t>(total) * sizeof(std::int64_t);
-  write_from_host(device_of<D>(*node_of(list)), data_of(list), bytes, [&](std::int64_t* places) {
+  write_from_host(*node_of(list)->device, data_of(list), bytes, [&](std::int64_t* places) {
     for (Index i = 0; i < extent; ++i) {
       for (std::int64_t left = counts[i]; left > 0; --left) *places++ = i;
     }
   });
-  return take_slices({op, at}, x, list);
+  return take_slices(op, {at, true}, x, list);
 }
 
 template <class T, class D>
@@ -83,7 +83,7 @@ WEFT_NOINLINE Any<T, D> roll_any(const Any<T, D>& x, const Extents& shifts, cons
   const char* op = "roll";
   if (!usable(op, x)) return {};
   if (axes.empty() && shifts.size() == 1)
-    return reshaped(op, roll_any(reshaped(op, x, x.numel()), shifts, 0), x.shape());
+    return reshaped(op, roll_any(reshaped(op, x, product(shape_of(x))), shifts, 0), shape_of(x));
   if (shifts.empty() || shifts.size() != axes.size() || shifts.overflowed() || axes.overflowed()) {
     return fail(ErrorCode::invalid_argument, op, ": the shifts ", shifts, " do not match the axes ", axes);
   }
@@ -91,29 +91,32 @@ WEFT_NOINLINE Any<T, D> roll_any(const Any<T, D>& x, const Extents& shifts, cons
   for (int i = 0; i < axes.size(); ++i) {
     const int at = find_axis(op, node_of(y), axes[i]);
     if (at < 0) return {};
-    const Index extent = x.shape()[at];
-    y = take_folded(op, y, at, extent == 0 ? 0 : -(shifts[i] % extent), extent, kernels::Border::circular);
+    y = apply(op, FoldOp{at, shifts[i], 0, kernels::Border::circular}, y);
   }
   return y;
 }
 
-template <class T, class D>
-WEFT_NOINLINE Any<T, D> flip_any(const Any<T, D>& x, const Extents& axes) {
-  const char* op = "flip";
-  const Reduced flipped = check_reduction(op, node_of(x), axes, true);
-  if (!flipped) return {};
-  Extents strides = x.strides();
-  Index offset = 0;
-  for (int axis = 0; axis < x.rank() && !axes.empty(); ++axis) {
-    if ((flipped.mask >> axis & 1U) == 0) continue;
-    offset += (x.shape()[axis] - 1) * strides[axis];
-    strides[axis] = -strides[axis];
+struct FlipOp : OverAxes {
+  static constexpr const char* name = "flip";
+
+  template <class T, class D>
+  WEFT_NOINLINE Any<T, D> forward(Call& /*call*/, const Any<T, D>& x) const {
+    Extents strides = x.strides();
+    Index offset = 0;
+    for (int axis = 0; axis < x.rank() && !axes.empty(); ++axis) {
+      if ((mask(x.shape()) >> axis & 1U) == 0) continue;
+      offset += (x.shape()[axis] - 1) * strides[axis];
+      strides[axis] = -strides[axis];
+    }
+    Any<T, D> y = allocate<T>(name, x, x.shape(), order_like(layout_of(x)));
+    return copy_by_strides(name, y, x, offset, strides) ? y : Any<T, D>();
   }
-  Any<T, D> y = allocate<T>(op, x, x.shape(), order_like(layout_of(x)));
-  if (!copy_by_strides(op, y, x, offset, strides)) return {};
-  record(op, y, {x}, {}, [axes](auto& pass) { pass.give(0, flip_any(pass.gradient(), axes)); });
-  return y;
-}
+
+  template <class T, class D>
+  void backward(Pass<T, D>& pass) const {
+    pass.give(0, apply(name, *this, pass.gradient()));
+  }
+};
 
 constexpr Verdict pixel_rule(const Extents& x, const Extents& factor_and_direction) {
   const Index factor = factor_and_direction[0];
@@ -144,11 +147,11 @@ constexpr Verdict pixel_rule(const Extents& x, const Extents& factor_and_directi
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> shuffle_pixels(const char* op, const Any<T, D>& x, Index factor, bool spreads) {
   if (!usable(op, x)) return {};
-  const Verdict verdict = pixel_rule(x.shape(), {factor, spreads});
-  if (verdict.problem != nullptr) return refuse(op, verdict, x.shape(), " by ", factor);
+  const Verdict verdict = pixel_rule(shape_of(x), {factor, spreads});
+  if (verdict.problem != nullptr) return refuse(op, verdict, shape_of(x), " by ", factor);
   const int first = x.rank() - 3;
-  const Extents& fine = spreads ? verdict.extents : x.shape();
-  const Index batch = product(x.shape(), 0, first);
+  const Extents& fine = spreads ? verdict.extents : shape_of(x);
+  const Index batch = product(shape_of(x), 0, first);
   const Index channels = fine[first];
   const Index height = fine[first + 1] / factor;
   const Index width = fine[first + 2] / factor;
@@ -157,7 +160,7 @@ WEFT_NOINLINE Any<T, D> shuffle_pixels(const char* op, const Any<T, D>& x, Index
               : permute_any(op, reshaped(op, x, {batch, channels, height, factor, width, factor}), {0, 1, 3, 5, 2, 4});
   const bool channels_last = first == 1 && order_like(layout_of(x)) == channels_last_order(4);
   const Extents order = !channels_last ? Extents() : spreads ? Extents{0, 2, 3, 4, 5, 1} : Extents{0, 4, 5, 1, 2, 3};
-  return reshaped(op, copy_any<T>(op, moved, order), verdict.extents);
+  return reshaped(op, copy_any<T>(op, moved, &order), verdict.extents);
 }
 
 }}  // namespace weft::detail::WEFT_CONFIG
@@ -224,7 +227,7 @@ Tensor<S, T, D> roll(const Tensor<S, T, D>& x, const Extents& shifts) {
 /// A copy with the order along each of the axes reversed. The shape stays.
 template <class S, class T, class D>
 Tensor<S, T, D> flip(const Tensor<S, T, D>& x, const Extents& axes) {
-  return detail::shaped<S>(detail::flip_any(detail::erased(x), axes));
+  return detail::shaped<S>(detail::apply("flip", detail::FlipOp{{axes, 1}}, detail::erased(x)));
 }
 
 template <Index Axis, Index... Others, class S, class T, class D>

@@ -21,7 +21,7 @@ class HollowBlock {
   ~HollowBlock() { end(); }
 
   // Records `op`, whose result is a new variable with the values of `made`, as depending on all that the block used.
-  WEFT_NOINLINE void close(const OpRecord& op, Node& made) {
+  WEFT_NOINLINE void close(const AppliedOp& op, std::span<const Save> saves, Node& made) {
     end();
     for (const Mark& mark : marks_) {
       Recording& tape = *mark.tape;
@@ -31,7 +31,7 @@ class HollowBlock {
       const auto meet = [&](Index slot, bool is_input) {
         const auto key = static_cast<std::uint64_t>(slot);
         if (slot < 0 || met.find(key) >= 0) return;
-        if (!met.make_room(op.name, made.device) || !used.make_room(op.name, made.device)) return;
+        if (!met.make_room(op.op, made.device) || !used.make_room(op.op, made.device)) return;
         met.add(key);
         if (is_input) used.push(slot);
       };
@@ -39,9 +39,9 @@ class HollowBlock {
         for (const Index slot : entry->inputs()) meet(slot, true);
         for (int i = 0; i < entry->result_count; ++i) meet(entry->first_result + i, false);
       }
-      if (!tape.enrol_input(op.name, &made)) return;
-      meet(tape.enrol(op.name, made), true);  // the block may give one of its inputs back
-      tape.append(op, {used.begin(), used.end()});
+      if (!tape.enrol_input(op.op, {&made})) return;
+      meet(tape.enrol(op.op, made), true);  // the block may give one of its inputs back
+      tape.append(op, saves, {used.begin(), used.end()});
     }
   }
 
@@ -61,13 +61,8 @@ class HollowBlock {
 
 // While it lives, each op leaves in its result a hash of the op, its numbers and its inputs. A tensor from outside
 // counts by who it is and by its version, so two runs that compute the same function give the same hash.
-class Tracing {
+class Hashing final : Tracer {
  public:
-  Tracing() : outer_(std::exchange(thread_tapes.tracer, add)) {}
-  Tracing(const Tracing&) = delete;
-  Tracing& operator=(const Tracing&) = delete;
-  ~Tracing() { thread_tapes.tracer = outer_; }
-
   static std::uint32_t of(Node& node) {
     const std::uint64_t name = node.origin.trace != 0 ? node.origin.trace : identify(node);
     return mix(mix(1, name), version_of(node));
@@ -80,22 +75,25 @@ class Tracing {
     return static_cast<std::uint32_t>(hash) | 1U;
   }
 
-  static void add(Node& result, Node* input, std::uint64_t number) {
-    if (input != nullptr) {
-      const auto address = [](const Node& node) { return reinterpret_cast<std::uintptr_t>(node.data); };
-      number = of(*input) + (result.owner == input->owner ? address(result) - address(*input) : 0);
+  // An op that gives an operand back, as a write does, leaves its hash alone.
+  void applied(const AppliedOp& op) override {
+    const std::span<const std::byte> options = op.options();
+    std::uint32_t hash = kernels::checksum(options.data(), {options.size(), 1}, 1);
+    hash = mix(hash, reinterpret_cast<std::uintptr_t>(op.type));
+    for (const Variable& input : op.inputs) hash = mix(hash, input.node != nullptr ? of(*input.node) : 0);
+    for (Node* result : op.results) {
+      if (result != op.inputs[0].node) result->origin.trace = hash = mix(hash, 0);
     }
-    result.origin.trace = mix(result.origin.trace, number);
   }
 
-  decltype(ThreadTapes::tracer) outer_;
+  Tracing tracing_{this};
 };
 
 // The hash knows nothing of values that the host made, so on the CPU the bits of the two runs' results are compared
 // too.
 template <bool Checks, IsTensor Y>
 bool launch_checksum([[maybe_unused]] const Y& y, [[maybe_unused]] const Node& sum) {
-  if constexpr (std::is_same_v<DeviceOf<Y>, Cpu>) {
+  if constexpr (shares_host_memory<DeviceOf<Y>>) {
     const auto* bytes = reinterpret_cast<const std::byte*>(data_of(y));
     return launch(
         y, "recompute",
@@ -108,7 +106,7 @@ bool launch_checksum([[maybe_unused]] const Y& y, [[maybe_unused]] const Node& s
 template <IsTensor X>
 X steady_input(const X& x) {
   return x.valid() && node_of(x)->owner->storage == Storage::exposed
-             ? shaped<ShapeOf<X>>(copy_any<ElementOf<X>>("recompute", erased(x), memory_order(layout_of(x))))
+             ? shaped<ShapeOf<X>>(copy_any<ElementOf<X>>("recompute", erased(x)))
              : x;
 }
 
@@ -192,13 +190,15 @@ WEFT_NOINLINE inline void give_all(Step& step, Gradients gradients) {
 
 // `Block` is a function object, or a pointer to a built module.
 template <class Block, class Y, class... Inputs>
-struct RecomputeBackward {
+struct RecomputeOp {
+  static constexpr const char* name = "recompute";
+  static constexpr bool opaque = true;
   Block block;
   Handle stream;
   Handle checksum;
   std::uint32_t trace = 0;
 
-  void operator()(Pass<ElementOf<Y>, DeviceOf<Y>>& pass) const { run(pass, std::index_sequence_for<Inputs...>{}); }
+  void backward(Pass<ElementOf<Y>, DeviceOf<Y>>& pass) const { run(pass, std::index_sequence_for<Inputs...>{}); }
 
   template <std::size_t... I>
   void run(Pass<ElementOf<Y>, DeviceOf<Y>>& pass, std::index_sequence<I...> /*numbers*/) const {
@@ -209,7 +209,7 @@ struct RecomputeBackward {
     {
       const SecondRun<DeviceOf<Y>> again(*stream);
       if (!again) return;
-      const Tracing tracing;
+      const Hashing hashing;
       if constexpr (std::is_pointer_v<Block>) {
         y = (*block)(restored<Inputs>(pass, I)...);
       } else {
@@ -217,7 +217,7 @@ struct RecomputeBackward {
       }
     }
     if (!usable("recompute", y)) return;
-    if (Tracing::of(*node_of(y)) != trace) {
+    if (Hashing::of(*node_of(y)) != trace) {
       fail(ErrorCode::autodiff, "recompute: what the block reads has changed since its first run: pass that as an ",
            "input, or capture a copy of it by value");
       return;
@@ -236,23 +236,22 @@ Y first_run(const Block& block, const First& first, const Rest&... rest) {
       return block;
     }
   };
-  using Recorded = RecomputeBackward<decltype(held()), Y, First, Rest...>;
+  using Recorded = RecomputeOp<decltype(held()), Y, First, Rest...>;
   if (!usable("recompute", first)) return Y();
   DeviceState* device = node_of(first)->device;
   Recorded recorded{held(), saved_stream<D>(*node_of(first)),
                     allocate_node("recompute", device, {}, {}, sizeof(std::uint32_t))};
   if (!recorded.stream || !recorded.checksum) return Y();
   HollowBlock hollow(device);
-  const Tracing tracing;
+  const Hashing hashing;
   const Y made = block(first, rest...);
   Y y = detach(made);
   if (!y.valid() || !launch_checksum<false>(y, *recorded.checksum)) return Y();
-  recorded.trace = Tracing::of(*node_of(made));
+  recorded.trace = Hashing::of(*node_of(made));
   note_derived(*node_of(y), *node_of(made));
-  const Variable result = y;
+  Node* const result = node_of(y);
   const Save saves[] = {first, rest...};
-  hollow.close({"recompute", {&result, 1}, {}, saves, &backward_type<ElementOf<Y>, D, Recorded>, &recorded},
-               *node_of(made));
+  hollow.close({"recompute", &op_type<Recorded, ElementOf<Y>, D>, &recorded, {}, {&result, 1}}, saves, *node_of(made));
   return y;
 }
 

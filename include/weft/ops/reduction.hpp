@@ -25,154 +25,187 @@ namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // No tape follows the result.
 template <bool Largest, class T, class D>
-WEFT_NOINLINE Any<T, D> raw_extreme(const char* op, const Any<T, D>& x, const Reduced& reduced) {
-  Any<T, D> y = allocate<T>(op, x, reduced.extents);
+WEFT_NOINLINE Any<T, D> raw_extreme(const Call& call, const Any<T, D>& x, unsigned mask) {
+  Any<T, D> y = call.allocate<T>(x);
   if (!y.valid()) return {};
-  if (!launch(y, op, kernels::Extreme<T, Largest>{data_of(x), data_of(y), plan_over(layout_of(x), reduced.mask)}))
-    return {};
-  return y;
+  return call.launch(y, kernels::Extreme<T, Largest>{data_of(x), data_of(y), plan_over(layout_of(x), mask)});
 }
 
-WEFT_NOINLINE inline Reduced check_filled_reduction(const char* op, const Node* x, const Extents& axes, bool keep) {
-  const Reduced reduced = check_reduction(op, x, axes, keep);
-  if (!reduced || reduced_count(x->layout.extents, reduced.mask) > 0) return reduced;
-  return fail(ErrorCode::shape_mismatch, op, ": ", x->layout.extents, " over the axes ", axes,
-              ": there are no elements");
+constexpr Verdict filled_reduction_rule(const Extents& x, const Extents& axes, const Extents& keep) {
+  const Verdict verdict = reduction_rule(x, axes, keep);
+  return verdict.problem != nullptr || reduced_count(x, axes_mask(axes, x.size())) > 0
+             ? verdict
+             : Verdict("there are no elements", 0, 1);
 }
+
+template <bool Largest>
+struct ExtremeOp : OverAxes {
+  static constexpr const char* name = Largest ? "amax" : "amin";
+  Index may_be_empty = 0;
+
+  Verdict rule(const Extents& x) const {
+    return (may_be_empty != 0 ? reduction_rule : filled_reduction_rule)(x, axes, keep);
+  }
+
+  template <class T, class D>
+  Any<T, D> forward(Call& call, const Any<T, D>& x) const {
+    Any<T, D> y = raw_extreme<Largest>(call, x, mask(x.shape()));
+    return saving(call, y, {x, y});
+  }
+
+  template <class T, class D>
+  void backward(Pass<T, D>& pass) const {
+    const auto x = pass.saved(0);
+    const unsigned over = mask(x.shape());
+    const auto winners = cast<T>(x == spread(name, pass.saved(1), over, x.shape()));
+    const auto share = pass.gradient() / sum_any<false>(winners, axes, keep != 0);
+    pass.give(0, winners * spread(name, share, over, x.shape()));
+  }
+};
 
 template <bool Largest, class T, class D>
-WEFT_NOINLINE Any<T, D> extreme_any(const Any<T, D>& x, const Extents& axes, bool keep) {
-  static constexpr const char* op = kernels::Extreme<T, Largest>::name;
-  const Reduced reduced = check_filled_reduction(op, node_of(x), axes, keep);
-  if (!reduced) return {};
-  Any<T, D> y = raw_extreme<Largest>(op, x, reduced);
-  if constexpr (is_floating<T>) {
-    record(op, y, {x}, {x, y}, [mask = reduced.mask](auto& pass) {
-      const auto input = pass.saved(0);
-      const auto winners = cast<T>(input == spread(op, pass.saved(1), mask, input.shape()));
-      const auto share = pass.gradient() / sum_over(op, winners, mask, pass.gradient().shape());
-      pass.give(0, winners * spread(op, share, mask, input.shape()));
-    });
-  }
-  return y;
+WEFT_NOINLINE Any<T, D> extreme_any(const Any<T, D>& x, const Extents& axes, bool keep,
+                                    const char* op = ExtremeOp<Largest>::name) {
+  return apply(op, ExtremeOp<Largest>{{axes, keep}}, x);
 }
+
+template <bool Largest>
+struct PositionOp : OverAxes {
+  static constexpr const char* name = Largest ? "argmax" : "argmin";
+
+  Verdict rule(const Extents& x) const {
+    if (axes.size() > 1) return {"it takes one axis or none", axes.size(), 1, ErrorCode::invalid_argument};
+    return filled_reduction_rule(x, axes, keep);
+  }
+
+  template <class T, class D>
+  Any<std::int64_t, D> forward(Call& call, const Any<T, D>& x) const {
+    const Any<T, D> ordered = axes.empty() ? row_major(call.op, x) : x;
+    const Any<T, D> wanted = raw_extreme<Largest>(call, ordered, mask(x.shape()));
+    Any<std::int64_t, D> y = call.allocate<std::int64_t>(wanted);
+    if (!y.valid()) return {};
+    return call.launch(y, kernels::FirstMatch<T>{data_of(ordered), data_of(wanted), data_of(y),
+                                                 plan_over(layout_of(ordered), mask(x.shape()))});
+  }
+};
 
 template <bool Largest, class T, class D>
 WEFT_NOINLINE Any<std::int64_t, D> position_of_extreme(const Any<T, D>& x, const Extents& axes, bool keep,
-                                                       const char* op = Largest ? "argmax" : "argmin") {
-  if (axes.size() > 1)
-    return fail(ErrorCode::invalid_argument, op, ": it takes one axis or none, and was given ", axes);
-  const Reduced reduced = check_filled_reduction(op, node_of(x), axes, keep);
-  if (!reduced) return {};
-  const Any<T, D> ordered = axes.empty() ? row_major(op, x) : x;
-  const Any<T, D> wanted = raw_extreme<Largest>(op, ordered, reduced);
-  Any<std::int64_t, D> y = allocate<std::int64_t>(op, wanted, reduced.extents);
-  if (!y.valid()) return {};
-  const kernels::FirstMatch<T> kernel{data_of(ordered), data_of(wanted), data_of(y),
-                                      plan_over(layout_of(ordered), reduced.mask)};
-  return launch(y, op, kernel) ? y : Any<std::int64_t, D>();
+                                                       const char* op = PositionOp<Largest>::name) {
+  return apply(op, PositionOp<Largest>{{axes, keep}}, x);
 }
 
 template <bool OneSuffices, class T, class D>
 Any<bool, D> truth_any(const Any<T, D>& x, const Extents& axes, bool keep) {
   const char* op = OneSuffices ? "any" : "all";
-  const Reduced reduced = check_reduction(op, node_of(x), axes, keep);
-  return reduced ? raw_extreme<OneSuffices>(op, cast<bool>(x), reduced) : Any<bool, D>();
+  return usable(op, x) ? apply(op, ExtremeOp<OneSuffices>{{axes, keep}, 1}, cast<bool>(x)) : Any<bool, D>();
 }
 
 // `front`, and then `back`, along an axis.
 template <class T, class D>
 Any<T, D> end_to_end(const Any<T, D>& front, const Any<T, D>& back, int axis) {
   if (!usable("prod", front, back)) return {};
-  const Index seam = front.shape()[axis];
-  const Extents extents = replaced(front.shape(), axis, seam + back.shape()[axis]);
+  const Index seam = shape_of(front)[axis];
+  const Extents extents = replaced(shape_of(front), axis, seam + shape_of(back)[axis]);
   const Layout whole{extents, dense_strides(extents, row_major_order(extents.size()))};
-  return surround("prod", front, {axis, 0, seam}, whole) +
-         surround("prod", back, {axis, seam, back.shape()[axis]}, whole);
+  return apply("prod", SurroundOp{{axis, 0, seam}, whole}, front) +
+         apply("prod", SurroundOp{{axis, seam, extents[axis]}, whole}, back);
 }
 
 // For each element, the product of the others along an axis. It multiplies in pairs and never divides, so it and
 // all its derivatives are right where elements are 0.
 template <class T, class D>
 Any<T, D> product_of_others(const Any<T, D>& x, int axis) {
-  if (!x.valid() || x.shape()[axis] <= 1) return filled<T>("prod", x, x.shape(), 1);
-  const Index half = x.shape()[axis] / 2;
-  const bool odd = x.shape()[axis] % 2 != 0;
-  const Any<T, D> a = window_of("prod", x, {axis, 0, half});
-  const Any<T, D> b = window_of("prod", x, {axis, half, half});
+  if (!x.valid() || shape_of(x)[axis] <= 1) return filled<T>("prod", x, shape_of(x), 1);
+  const Index half = shape_of(x)[axis] / 2;
+  const bool odd = shape_of(x)[axis] % 2 != 0;
+  const Any<T, D> a = sliced("prod", x, {axis, 0, half});
+  const Any<T, D> b = sliced("prod", x, {axis, half, 2 * half});
   const Any<T, D> outside =
-      product_of_others(odd ? end_to_end(a * b, window_of("prod", x, {axis, 2 * half, 1}), axis) : a * b, axis);
-  const Any<T, D> paired = window_of("prod", outside, {axis, 0, half});
+      product_of_others(odd ? end_to_end(a * b, sliced("prod", x, {axis, 2 * half, 2 * half + 1}), axis) : a * b, axis);
+  const Any<T, D> paired = sliced("prod", outside, {axis, 0, half});
   const Any<T, D> even = end_to_end(paired * b, paired * a, axis);
-  return odd ? end_to_end(even, window_of("prod", outside, {axis, half, 1}), axis) : even;
+  return odd ? end_to_end(even, sliced("prod", outside, {axis, half, half + 1}), axis) : even;
 }
 
-// The axes in `mask` stay, with extent 1. No tape follows the result.
-template <class T, class D>
-Any<Summed<T>, D> raw_product(const Any<T, D>& x, unsigned mask) {
-  Any<Summed<T>, D> y = allocate<Summed<T>>("prod", x, reduced_extents(x.shape(), mask, true));
-  if (!y.valid() || !launch(y, "prod", kernels::Prod<T>{data_of(x), data_of(y), plan_over(layout_of(x), mask)}))
-    return {};
-  return y;
-}
+// The axes stay, with extent 1. For floating-point elements there is only one.
+struct ProdOp : OverAxes {
+  static constexpr const char* name = "prod";
 
-template <class T, class D>
-WEFT_NOINLINE Any<T, D> product_along(const Any<T, D>& x, int axis) {
-  Any<T, D> y = raw_product(x, 1U << axis);
-  record("prod", y, {x}, {x},
-         [axis](auto& pass) { pass.give(0, pass.gradient() * product_of_others(pass.saved(0), axis)); });
-  return y;
-}
+  template <class T, class D>
+  Any<Summed<T>, D> forward(Call& call, const Any<T, D>& x) const {
+    Any<Summed<T>, D> y = call.allocate<Summed<T>>(x);
+    if (!launch(y, name, kernels::Prod<T>{data_of(x), data_of(y), plan_over(layout_of(x), mask(x.shape()))})) return {};
+    return saving(call, y, {x});
+  }
+
+  template <class T, class D>
+  void backward(Pass<T, D>& pass) const {
+    pass.give(0, pass.gradient() * product_of_others(pass.saved(0), static_cast<int>(axes[0])));
+  }
+};
 
 template <class T, class D>
 Any<Summed<T>, D> prod_any(const Any<T, D>& x, const Extents& axes, bool keep) {
-  const Reduced reduced = check_reduction("prod", node_of(x), axes, keep);
-  if (!reduced) return {};
+  unsigned mask = 0;
+  if (!find_mask("prod", node_of(x), axes, mask)) return {};
+  Any<Summed<T>, D> y;
   if constexpr (is_floating<T>) {
-    Any<T, D> y = x.rank() == 0 ? copy_any<T>("prod", x, {}) : x;
+    y = x.rank() == 0 ? copy_any<T>("prod", x) : x;
     for (int axis = x.rank() - 1; axis >= 0; --axis) {
-      if ((reduced.mask >> axis & 1U) != 0) y = product_along(y, axis);
+      if ((mask >> axis & 1U) != 0) y = apply("prod", ProdOp{{axis, 1}}, y);
     }
-    return spread("prod", y, 0, reduced.extents);
   } else {
-    return spread("prod", raw_product(x, reduced.mask), 0, reduced.extents);
+    y = apply("prod", ProdOp{{axes, 1}}, x);
   }
+  return reshaped("prod", y, reduced_extents(shape_of(x), mask, keep));
 }
 
 // The shift cancels in the result, so the gradient need not pass through it.
+struct LogSumExpOp : OverAxes {
+  static constexpr const char* name = "logsumexp";
+
+  template <class T, class D>
+  Any<T, D> forward(Call& call, const Any<T, D>& x) const {
+    const Any<T, D> peak = raw_extreme<true>(call, x, mask(x.shape()));
+    const Any<T, D> shift = where(isinf(peak), 0, peak);
+    return log(sum_any<false>(exp(x - spread(name, shift, mask(x.shape()), x.shape())), axes, keep != 0)) + shift;
+  }
+};
+
 template <class T, class D>
 Any<T, D> logsumexp_any(const Any<T, D>& x, const Extents& axes, bool keep) {
-  const Reduced reduced = check_reduction("logsumexp", node_of(x), axes, keep);
-  if (!reduced) return {};
-  const Any<T, D> peak = raw_extreme<true>("logsumexp", x, reduced);
-  const Any<T, D> shift = where(isinf(peak), 0, peak);
-  const Any<T, D> weights = exp(x - spread("logsumexp", shift, reduced.mask, x.shape()));
-  return log(sum_over("logsumexp", weights, reduced.mask, reduced.extents)) + shift;
+  return apply("logsumexp", LogSumExpOp{{axes, keep}}, x);
 }
 
 // Two passes, since mean(x * x) - mean(x)^2 cancels.
-template <class T, class D>
-WEFT_NOINLINE Any<T, D> variance_over(const char* op, const Any<T, D>& x, const Extents& axes, bool keep,
-                                      double correction) {
-  static_assert(is_floating<T>, "var or stddev: the elements must be floating-point: use cast<float>(x)");
-  const Reduced reduced = check_reduction(op, node_of(x), axes, keep);
-  if (!reduced) return {};
-  const unsigned mask = reduced.mask;
-  const Index count = reduced_count(x.shape(), mask);
-  const T divisor = larger(static_cast<T>(count) - static_cast<T>(correction), T{0});
-  const Any<T, D> center = sum_over(op, x, mask, reduced.extents, count);
-  Any<T, D> y = allocate<T>(op, center, reduced.extents);
-  if (!launch(y, op,
-              kernels::SquaredDeviation<T>{data_of(x), data_of(center), data_of(y), plan_over(layout_of(x), mask),
-                                           divisor}))
-    return {};
-  record(op, y, {x}, {x, center}, [op, mask, divisor](auto& pass) {
-    const auto input = pass.saved(0);
-    const auto deviation = input - spread(op, pass.saved(1), mask, input.shape());
-    pass.give(0, deviation * spread(op, pass.gradient() * (2 / divisor), mask, input.shape()));
-  });
-  return y;
-}
+struct VarianceOp : OverAxes {
+  static constexpr const char* name = "var";
+  Scalar correction;
+
+  template <class T>
+  T divisor(const Extents& x) const {
+    return larger(static_cast<T>(reduced_count(x, mask(x))) - correction.as<T>(), T{0});
+  }
+
+  template <class T, class D>
+  WEFT_NOINLINE Any<T, D> forward(Call& call, const Any<T, D>& x) const {
+    static_assert(is_floating<T>, "var or stddev: the elements must be floating-point: use cast<float>(x)");
+    const unsigned over = mask(x.shape());
+    const Any<T, D> center = sum_over(call.op, x, {over, keep != 0 ? over : 0, over});
+    Any<T, D> y = call.allocate<T>(center);
+    const kernels::SquaredDeviation<T> kernel{data_of(x), data_of(center), data_of(y), plan_over(layout_of(x), over),
+                                              divisor<T>(x.shape())};
+    return launch(y, call.op, kernel) ? saving(call, y, {x, center}) : Any<T, D>();
+  }
+
+  template <class T, class D>
+  void backward(Pass<T, D>& pass) const {
+    const Extents& x = pass.shape(0);
+    const auto deviation = pass.saved(0) - spread(pass.op(), pass.saved(1), mask(x), x);
+    pass.give(0, deviation * spread(pass.op(), pass.gradient() * (2 / divisor<T>(x)), mask(x), x));
+  }
+};
 
 // x^(1 / degree), with a gradient of 0 in place of infinity at 0.
 template <class T, class D>
@@ -182,13 +215,14 @@ Any<T, D> root_of(const Any<T, D>& x, double degree) {
 }
 
 template <class T, class D>
-Any<T, D> var_any(const Any<T, D>& x, const Extents& axes, bool keep, const VarianceOptions& options) {
-  return variance_over("var", x, axes, keep, options.correction);
+Any<T, D> var_any(const Any<T, D>& x, const Extents& axes, bool keep, const VarianceOptions& options,
+                  const char* op = "var") {
+  return apply(op, VarianceOp{{axes, keep}, Scalar::of(static_cast<T>(options.correction))}, x);
 }
 
 template <class T, class D>
 Any<T, D> stddev_any(const Any<T, D>& x, const Extents& axes, bool keep, const VarianceOptions& options) {
-  return root_of(variance_over("stddev", x, axes, keep, options.correction), 2);
+  return root_of(var_any(x, axes, keep, options, "stddev"), 2);
 }
 
 template <class T, class D>
@@ -196,12 +230,12 @@ WEFT_NOINLINE Any<T, D> vector_norm_any(const Any<T, D>& x, const Extents& axes,
                                         const VectorNormOptions& options, const char* op = "vector_norm") {
   static_assert(is_floating<T>, "vector_norm: the elements must be floating-point: use cast<float>(x)");
   const double ord = options.ord;
-  const bool needs_element = is_infinite(ord) || ord < 0;
-  const Reduced reduced = (needs_element ? check_filled_reduction : check_reduction)(op, node_of(x), axes, keep);
-  if (!reduced) return {};
-  const auto total = [&](const Any<T, D>& terms) { return sum_over(op, terms, reduced.mask, reduced.extents); };
-  if (is_infinite(ord) && ord > 0) return extreme_any<true>(abs(x), axes, keep);
-  if (is_infinite(ord)) return extreme_any<false>(abs(x), axes, keep);
+  unsigned mask = 0;
+  if (!find_mask(op, node_of(x), axes, mask)) return {};
+  if (is_infinite(ord)) return (ord > 0 ? extreme_any<true, T, D> : extreme_any<false, T, D>)(abs(x), axes, keep, op);
+  if (const Verdict verdict = filled_reduction_rule(shape_of(x), axes, keep); ord < 0 && verdict.problem != nullptr)
+    return refuse(op, verdict, shape_of(x), " over the axes ", axes);
+  const auto total = [&](const Any<T, D>& terms) { return sum_over(op, terms, {mask, keep ? mask : 0}); };
   if (ord == 0) return total(abs(sign(x)));
   if (ord == 1) return total(abs(x));
   if (ord < 1) return root_of(total(root_of(abs(x), 1 / ord)), ord);  // `pow` has no finite slope at 0

@@ -21,24 +21,40 @@ WEFT_NOINLINE inline bool find_strides(const Layout& from, Layout& to) {
   return true;
 }
 
-// `extents` must have as many elements as `x`.
+template <class T, class D>
+Any<T, D> reshaped(const char* op, const Any<T, D>& x, const Extents& extents);
+
+// `extents` must have as many elements as the operand.
+struct ReshapeOp {
+  static constexpr const char* name = "reshape";
+  Extents extents;
+
+  template <class T, class D>
+  Any<T, D> forward(Call& call, const Any<T, D>& x) const {
+    if (!check_extents(call.op, extents, sizeof(T))) return {};
+    Layout layout{extents, {}};
+    if (find_strides(layout_of(x), layout)) return raw_view(call.op, x, layout);
+    layout.strides = dense_strides(extents, row_major_order(extents.size()));
+    return raw_view(call.op, row_major(call.op, x), layout);
+  }
+
+  template <class T, class D>
+  void backward(Pass<T, D>& pass) const {
+    pass.give(0, reshaped(pass.op(), pass.gradient(), pass.shape(0)));
+  }
+};
+
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> reshaped(const char* op, const Any<T, D>& x, const Extents& extents) {
-  if (!usable(op, x) || !check_extents(op, extents, sizeof(T))) return {};
-  Layout layout{extents, {}};
-  const bool in_place = find_strides(layout_of(x), layout);
-  if (!in_place) layout.strides = dense_strides(extents, row_major_order(extents.size()));
-  Any<T, D> y = raw_view(op, in_place ? x : row_major(op, x), layout);
-  record(op, y, {x}, {}, [op, own = x.shape()](auto& pass) { pass.give(0, reshaped(op, pass.gradient(), own)); });
-  return y;
+  return apply(op, ReshapeOp{extents}, x);
 }
 
 // Reshapes to what `rule` makes of the extents of `x` and `arguments`.
 template <class T, class D, class Rule, class... Arguments>
 Any<T, D> reshape_by(const char* op, Rule rule, const Any<T, D>& x, const Arguments&... arguments) {
   if (!usable(op, x)) return {};
-  const Verdict verdict = rule(x.shape(), arguments...);
-  if (verdict.problem != nullptr) return refuse(op, verdict, x.shape(), " with ", arguments...);
+  const Verdict verdict = rule(shape_of(x), arguments...);
+  if (verdict.problem != nullptr) return refuse(op, verdict, shape_of(x), " with ", arguments...);
   return reshaped(op, x, verdict.extents);
 }
 

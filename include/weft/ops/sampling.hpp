@@ -36,7 +36,7 @@ WEFT_NOINLINE Any<T, D> bernoulli_any(const Any<T, D>& p) {
   const char* op = "bernoulli";
   const Any<T, D> dense = row_major(op, p);
   if (!usable(op, dense)) return {};
-  Any<T, D> y = draw<T>(op, p.device(), p.shape(), kernels::Distribution::uniform, 0, 1);
+  Any<T, D> y = draw<T>(op, p.device(), shape_of(p), kernels::Distribution::uniform, 0, 1);
   return launch(y, op, kernels::Bernoulli<T>{data_of(dense), data_of(y), y.numel()}) ? y : Any<T, D>();
 }
 
@@ -51,9 +51,9 @@ WEFT_NOINLINE Places<D> multinomial_any(const Any<T, D>& weights, Index samples,
   const char* op = "multinomial";
   const Any<T, D> dense = row_major(op, weights);
   if (!usable(op, dense)) return {};
-  const Verdict verdict = multinomial_rule(weights.shape(), samples);
-  if (verdict.problem != nullptr) return refuse(op, verdict, weights.shape());
-  const Index categories = weights.shape().back();
+  const Verdict verdict = multinomial_rule(shape_of(weights), samples);
+  if (verdict.problem != nullptr) return refuse(op, verdict, shape_of(weights));
+  const Index categories = shape_of(weights).back();
   if (samples <= 0 || categories == 0 || (!replacement && samples > categories)) {
     return fail(ErrorCode::invalid_argument, op, ": ", samples, " samples cannot be drawn from ", categories,
                 " categories", replacement ? "" : " without replacement");

@@ -24,14 +24,14 @@ WEFT_NOINLINE Any<T, D> cosine_similarity_any(const Any<T, D>& a, const Any<T, D
                                               const CosineSimilarityOptions& options) {
   const char* op = "cosine_similarity";
   if (!usable(op, a, b)) return {};
-  const Verdict verdict = similarity_rule(a.shape(), b.shape(), options.dim);
-  if (verdict.problem != nullptr) return refuse(op, verdict, a.shape(), " and ", b.shape(), " along ", options.dim);
+  const Verdict verdict = similarity_rule(shape_of(a), shape_of(b), options.dim);
+  if (verdict.problem != nullptr) return refuse(op, verdict, shape_of(a), " and ", shape_of(b), " along ", options.dim);
   if (!(options.eps >= 0)) {
     return fail(ErrorCode::invalid_argument, op, ": eps is ", options.eps, ", and must be at least 0");
   }
-  const Extents both = broadcast_rule(a.shape(), b.shape()).extents;
+  const Extents both = broadcast_rule(shape_of(a), shape_of(b)).extents;
   const auto unit = [&](const Any<T, D>& x) {
-    return normalize(spread(op, x, broadcast_mask(x.shape(), both), both), {.dim = options.dim, .eps = options.eps});
+    return normalize(spread(op, x, leading_axes(shape_of(x), both), both), {.dim = options.dim, .eps = options.eps});
   };
   return sum(unit(a) * unit(b), options.dim);
 }

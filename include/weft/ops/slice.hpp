@@ -25,30 +25,64 @@ Any<T, D> raw_window(const char* op, const Any<T, D>& x, const Window& window) {
   return raw_view(op, x, layout, offset);
 }
 
-template <class T, class D>
-Any<T, D> window_of(const char* op, const Any<T, D>& x, const Window& window);
+// Python's `start:end:step` along an axis that exists or, with `drop`, the one place `start`, which must exist too.
+struct SliceOp {
+  static constexpr const char* name = "slice";
+  Index axis, start, end, step = 1, drop = 0;
 
-// Zeros that lie as `whole` does, with `part` in the window.
+  Window window(const Extents& x) const {
+    const auto inside = [&](Index place) {
+      return place < 0 ? larger<Index>(place + x[axis], 0) : smaller(place, x[axis]);
+    };
+    const Index length = drop != 0 ? 1 : inside(end) - inside(start);
+    return {static_cast<int>(axis), inside(start), length > 0 ? (length - 1) / step + 1 : 0, step, drop != 0};
+  }
+
+  Verdict rule(const Extents& x) const {
+    const Window part = window(x);
+    return part.drop ? without(x, part.axis) : replaced(x, part.axis, part.count);
+  }
+
+  template <class T, class D>
+  Any<T, D> forward(Call& call, const Any<T, D>& x) const {
+    return raw_window(call.op, x, window(shape_of(x)));
+  }
+
+  template <class T, class D>
+  void backward(Pass<T, D>& pass) const;
+};
+
 template <class T, class D>
-WEFT_NOINLINE Any<T, D> surround(const char* op, const Any<T, D>& part, const Window& window, const Layout& whole) {
-  Any<T, D> y = filled<T>(op, part, whole.extents, 0, memory_order(whole));
-  if (!copy_elements(op, raw_window(op, y, window), part)) return {};
-  record(op, y, {part}, {}, [op, window](auto& pass) { pass.give(0, window_of(op, pass.gradient(), window)); });
-  return y;
+WEFT_NOINLINE Any<T, D> sliced(const char* op, const Any<T, D>& x, const SliceOp& slice) {
+  return apply(op, slice, x);
 }
 
+// Zeros that lie as `whole` does, with the operand in a slice of them.
+struct SurroundOp {
+  static constexpr const char* name = "surround";
+  SliceOp slice;
+  Layout whole;
+
+  template <class T, class D>
+  Any<T, D> forward(Call& call, const Any<T, D>& part) const {
+    Any<T, D> y = filled<T>(call.op, part, whole.extents, 0, memory_order(whole));
+    return copy_elements(call.op, raw_window(call.op, y, slice.window(whole.extents)), part) ? y : Any<T, D>();
+  }
+
+  template <class T, class D>
+  void backward(Pass<T, D>& pass) const {
+    pass.give(0, sliced(pass.op(), pass.gradient(), slice));
+  }
+};
+
+// Adding into the gradient so far keeps a loop over the slices of a tensor linear in its size.
 template <class T, class D>
-WEFT_NOINLINE Any<T, D> window_of(const char* op, const Any<T, D>& x, const Window& window) {
-  if (!usable(op, x)) return {};
-  Any<T, D> y = raw_window(op, x, window);
-  record(op, y, {x}, {}, [op, window, whole = layout_of(x)](auto& pass) {
-    // Adding into the gradient so far keeps a loop over the windows of a tensor linear in its size.
-    Any<T, D> total = pass.recorded() ? absent<T, D>() : pass.take_given(0);
-    if (handle_of(total).is_absent()) return pass.give(0, surround(op, pass.gradient(), window, whole));
-    raw_window(op, total, window) += pass.gradient();
-    pass.give(0, std::move(total));
-  });
-  return y;
+void SliceOp::backward(Pass<T, D>& pass) const {
+  Any<T, D> total = pass.recorded() ? absent<T, D>() : pass.take_given(0);
+  if (handle_of(total).is_absent())
+    return pass.give(0, apply(pass.op(), SurroundOp{*this, pass.layout(0)}, pass.gradient()));
+  raw_window(pass.op(), total, window(pass.shape(0))) += pass.gradient();
+  pass.give(0, std::move(total));
 }
 
 // The axis counted from the front, or -1 after an error.
@@ -66,12 +100,12 @@ template <class T, class D>
 Any<T, D> select_any(const Any<T, D>& x, Index axis, Index index) {
   const int at = find_axis("select", node_of(x), axis);
   if (at < 0) return {};
-  const Index extent = x.shape()[at];
+  const Index extent = shape_of(x)[at];
   if (index < -extent || index >= extent) {
     return fail(ErrorCode::out_of_range, "select: index ", index, " is out of range for axis ", axis, " of ",
-                x.shape());
+                shape_of(x));
   }
-  return window_of("select", x, {at, index < 0 ? index + extent : index, 1, 1, true});
+  return sliced("select", x, {at, index, 0, 1, 1});
 }
 
 template <class T, class D>
@@ -79,25 +113,20 @@ Any<T, D> slice_any(const Any<T, D>& x, Index axis, Index start, Index end, Inde
   const int at = find_axis("slice", node_of(x), axis);
   if (at < 0) return {};
   if (step <= 0) return fail(ErrorCode::invalid_argument, "slice: the step is ", step, ", and must be positive");
-  const Index extent = x.shape()[at];
-  const auto inside = [&](Index place) {
-    return place < 0 ? larger<Index>(place + extent, 0) : smaller(place, extent);
-  };
-  const Index length = inside(end) - inside(start);
-  return window_of("slice", x, {at, inside(start), length > 0 ? (length - 1) / step + 1 : 0, step});
+  return sliced("slice", x, {at, start, end, step});
 }
 
 template <class T, class D>
 Any<T, D> narrow_any(const Any<T, D>& x, Index axis, Index start, Index length) {
   const int at = find_axis("narrow", node_of(x), axis);
   if (at < 0) return {};
-  const Index extent = x.shape()[at];
+  const Index extent = shape_of(x)[at];
   const Index first = start < 0 ? start + extent : start;
   if (first < 0 || length < 0 || length > extent - first) {
     return fail(ErrorCode::out_of_range, "narrow: ", length, " from ", start, " do not fit axis ", axis, " of ",
-                x.shape());
+                shape_of(x));
   }
-  return window_of("narrow", x, {at, first, length});
+  return sliced("narrow", x, {at, start, start < 0 && start + length == 0 ? highest<Index> : start + length});
 }
 
 constexpr Verdict select_rule(const Extents& x, const Extents& axis) {
@@ -128,17 +157,15 @@ class Pieces {
   struct Source {
     const char* op = "unbind, split or chunk";  // a failed one has no pieces, and may still be asked for one
     Any<T, D> whole;
-    Window first;
+    SliceOp first{};
     Index count = 0;
 
     Tensor<S, T, D> operator()(Index number) const {
       if (number < 0 || number >= count) {
         return fail(ErrorCode::out_of_range, op, ": there is no piece ", number, " among ", count);
       }
-      Window window = first;
-      window.start = number * first.count;
-      window.count = smaller(first.count, whole.shape()[first.axis] - window.start);
-      return shaped<S>(window_of(op, whole, window));
+      const Index start = first.drop != 0 ? number : number * first.end;
+      return shaped<S>(sliced(op, whole, {first.axis, start, start + first.end, 1, first.drop}));
     }
   };
 
@@ -157,7 +184,7 @@ class Pieces {
 template <class S, class T, class D>
 Pieces<S, T, D> unbind_any(const Any<T, D>& x, Index axis) {
   const int at = find_axis("unbind", node_of(x), axis);
-  return at < 0 ? Pieces<S, T, D>() : Pieces<S, T, D>({"unbind", x, {at, 0, 1, 1, true}, x.shape()[at]});
+  return at < 0 ? Pieces<S, T, D>() : Pieces<S, T, D>({"unbind", x, {at, 0, 0, 1, 1}, x.size(at)});
 }
 
 // `size` is the number of pieces with `counts_pieces`, and otherwise the extent of each.
@@ -166,17 +193,17 @@ Pieces<S, T, D> split_any(const char* op, const Any<T, D>& x, Index size, Index 
   const int at = find_axis(op, node_of(x), axis);
   if (at < 0) return {};
   if (size <= 0) return fail(ErrorCode::invalid_argument, op, ": the size is ", size, ", and must be positive");
-  const Index extent = x.shape()[at];
+  const Index extent = x.size(at);
   if (extent == 0) return Pieces<S, T, D>({op, x, {at, 0, 0}, counts_pieces ? size : 1});
-  const Index each = counts_pieces ? (extent - 1) / size + 1 : smaller(size, extent);
-  return Pieces<S, T, D>({op, x, {at, 0, each}, divide_up(extent, each)});
+  const Index each = counts_pieces ? (extent - 1) / size + 1 : size;
+  return Pieces<S, T, D>({op, x, {at, 0, each}, (extent - 1) / each + 1});
 }
 
 template <class T, class D>
 Pieces<AnyShape, T, D> equal_parts_any(const Any<T, D>& x, Index axis, Index count) {
   if (!usable("chunk", x)) return {};
-  const Verdict verdict = equal_part_rule(x.shape(), {axis, count});
-  if (verdict.problem != nullptr) return refuse("chunk", verdict, x.shape(), " in ", count, " along axis ", axis);
+  const Verdict verdict = equal_part_rule(shape_of(x), {axis, count});
+  if (verdict.problem != nullptr) return refuse("chunk", verdict, shape_of(x), " in ", count, " along axis ", axis);
   return split_any<AnyShape>("chunk", x, count, axis, true);
 }
 
@@ -262,7 +289,7 @@ std::array<Tensor<AnyShape, T, D>, Count> split(const Tensor<S, T, D>& x, const 
                                                 Index axis = 0) {
   const int at = detail::find_axis("split", detail::node_of(x), axis);
   if (at < 0) return {};
-  Index left = x.shape()[at];
+  Index left = detail::shape_of(x)[at];
   for (const detail::Integer size : sizes) left = size.value < 0 || left < size.value ? -1 : left - size.value;
   if (left != 0) {
     return detail::fail(ErrorCode::shape_mismatch, "split: the sizes ", detail::listed(sizes),
@@ -271,7 +298,7 @@ std::array<Tensor<AnyShape, T, D>, Count> split(const Tensor<S, T, D>& x, const 
   std::array<Tensor<AnyShape, T, D>, Count> pieces;
   Index start = 0;
   for (std::size_t i = 0; i < Count; start += sizes[i++].value) {
-    pieces[i] = detail::window_of("split", detail::erased(x), {at, start, sizes[i].value});
+    pieces[i] = detail::sliced("split", detail::erased(x), {at, start, start + sizes[i].value});
   }
   return pieces;
 }

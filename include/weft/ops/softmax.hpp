@@ -6,66 +6,90 @@
 
 namespace weft::detail { inline namespace WEFT_CONFIG {
 
-// The lines along one axis of a tensor that lies in `order`.
-struct LinePlan {
-  Extents order;
-  kernels::Lines lines{1, 1, 1};
-  unsigned mask = 0;
-  bool ok = false;
+// The options and the rule of an op that works along one axis.
+struct AlongAxis {
+  Index axis;
+
+  Verdict rule(const Extents& x) const {
+    const Verdict verdict = reduction_rule(x, axis, 1);
+    return verdict.problem != nullptr ? verdict : x;
+  }
+  Failure refuse(const Call& call, const Verdict& verdict) const { return call.refuse(verdict, " along axis ", axis); }
+
+  // Of a tensor that lies in `order`. That is the operand's own, so a channels-last or transposed one is not copied.
+  WEFT_NOINLINE kernels::Lines lines(const Extents& x, const Extents& order) const {
+    kernels::Lines lines{1, 1, 1};
+    Index* side = &lines.outer;
+    for (const Index each : order) {
+      const bool along = each == wrap_axis(axis, x.size());
+      (along ? lines.size : *side) *= x[each];
+      if (along) side = &lines.inner;
+    }
+    return lines;
+  }
 };
 
-// The order is x's own, so a channels-last or transposed tensor is not copied.
-WEFT_NOINLINE inline LinePlan plan_lines(const char* op, const Node* x, Index axis) {
-  const Reduced reduced = check_reduction(op, x, axis, true);
-  if (!reduced) return {};
-  LinePlan plan{.order = memory_order(x->layout), .mask = reduced.mask, .ok = true};
-  Index* side = &plan.lines.outer;
-  for (const Index each : plan.order) {
-    const bool along = (plan.mask >> each & 1U) != 0;
-    (along ? plan.lines.size : *side) *= x->layout.extents[each];
-    if (along) side = &plan.lines.inner;
-  }
-  return plan;
-}
+template <bool Logarithm>
+struct SoftmaxOp : AlongAxis {
+  static constexpr const char* name = Logarithm ? "log_softmax" : "softmax";
 
-template <class T, class D>
-WEFT_COLD Any<T, D> softmax_gradient_by_ops(const char* op, const Any<T, D>& g, const Any<T, D>& y, unsigned mask,
-                                            bool logarithm) {
-  const Any<T, D> total = sum_over(op, logarithm ? g : g * y, mask, reduced_extents(y.shape(), mask, true));
-  return logarithm ? g - exp(y) * total : y * (g - total);
-}
+  template <class T, class D>
+  Any<T, D> forward(Call& call, const Any<T, D>& x) const {
+    const Extents order = memory_order(layout_of(x));
+    const Any<T, D> dense = in_order(name, x, order);
+    Any<T, D> y = call.allocate<T>(dense, order);
+    if (!launch(y, name, kernels::Softmax<T>{data_of(dense), data_of(y), lines(call.extents, order), Logarithm}))
+      return {};
+    return saving(call, y, {y});
+  }
+
+  template <class T, class D>
+  void backward(Pass<T, D>& pass) const {
+    const Any<T, D> y = pass.saved(0);
+    if (pass.recorded()) return pass.give(0, with_ops(pass.gradient(), y));
+    const Extents order = memory_order(pass.layout(0));
+    const Any<T, D> g = in_order(name, pass.take_gradient(), order);
+    Any<T, D> out = g.valid() && handle_of(g).is_spare() ? g : allocate<T>(name, g, pass.shape(0), order);
+    const kernels::SoftmaxBackward<T> kernel{data_of(g), data_of(y), data_of(out), lines(pass.shape(0), order),
+                                             Logarithm};
+    pass.give(0, launch(out, name, kernel) ? std::move(out) : Any<T, D>());
+  }
+
+  template <class T, class D>
+  WEFT_COLD Any<T, D> with_ops(const Any<T, D>& g, const Any<T, D>& y) const {
+    const Any<T, D> total = sum_any<false>(Logarithm ? g : g * y, axis, true);
+    return Logarithm ? g - exp(y) * total : y * (g - total);
+  }
+};
 
 template <bool Logarithm, class T, class D>
 WEFT_NOINLINE Any<T, D> softmax_any(const Any<T, D>& x, Index axis) {
   static_assert(is_floating<T>, "softmax: the elements must be floating-point: use cast<float>(x)");
-  static constexpr const char* op = Logarithm ? "log_softmax" : "softmax";
-  const LinePlan plan = plan_lines(op, node_of(x), axis);
-  if (!plan.ok) return {};
-  const Any<T, D> dense = in_order(op, x, plan.order);
-  Any<T, D> y = allocate<T>(op, dense, x.shape(), plan.order);
-  if (!launch(y, op, kernels::Softmax<T>{data_of(dense), data_of(y), plan.lines, Logarithm})) return {};
-  record(op, y, {x}, {y}, [plan](auto& pass) {
-    const Any<T, D> saved = pass.saved(0);
-    if (pass.recorded()) return pass.give(0, softmax_gradient_by_ops(op, pass.gradient(), saved, plan.mask, Logarithm));
-    const Any<T, D> g = in_order(op, pass.take_gradient(), plan.order);
-    Any<T, D> out = g.valid() && handle_of(g).is_spare() ? g : allocate<T>(op, g, saved.shape(), plan.order);
-    const bool done =
-        launch(out, op, kernels::SoftmaxBackward<T>{data_of(g), data_of(saved), data_of(out), plan.lines, Logarithm});
-    pass.give(0, done ? std::move(out) : Any<T, D>());
-  });
-  return y;
+  return apply(SoftmaxOp<Logarithm>::name, SoftmaxOp<Logarithm>{{axis}}, x);
 }
 
+struct CumsumOp : AlongAxis {
+  static constexpr const char* name = "cumsum";
+  Index reversed;
+
+  template <class T, class D>
+  Any<Summed<T>, D> forward(Call& call, const Any<T, D>& x) const {
+    const Extents order = memory_order(layout_of(x));
+    const Any<T, D> dense = in_order(name, x, order);
+    Any<Summed<T>, D> y = call.allocate<Summed<T>>(dense, order);
+    return call.launch(
+        y, kernels::CumulativeSum<T>{data_of(dense), data_of(y), lines(call.extents, order), reversed != 0});
+  }
+
+  template <class T, class D>
+  void backward(Pass<T, D>& pass) const {
+    pass.give(0, apply(name, CumsumOp{{axis}, 1 - reversed}, pass.gradient()));
+  }
+};
+
 template <class T, class D>
-WEFT_NOINLINE Any<Summed<T>, D> running_sum(const Any<T, D>& x, Index axis, bool reversed = false) {
-  const LinePlan plan = plan_lines("cumsum", node_of(x), axis);
-  if (!plan.ok) return {};
-  const Any<T, D> dense = in_order("cumsum", x, plan.order);
-  Any<Summed<T>, D> y = allocate<Summed<T>>("cumsum", dense, x.shape(), plan.order);
-  if (!launch(y, "cumsum", kernels::CumulativeSum<T>{data_of(dense), data_of(y), plan.lines, reversed})) return {};
-  record("cumsum", y, {x}, {},
-         [axis, reversed](auto& pass) { pass.give(0, running_sum(pass.gradient(), axis, !reversed)); });
-  return y;
+WEFT_NOINLINE Any<Summed<T>, D> running_sum(const Any<T, D>& x, Index axis) {
+  return apply("cumsum", CumsumOp{{axis}, 0}, x);
 }
 
 }}  // namespace weft::detail::WEFT_CONFIG

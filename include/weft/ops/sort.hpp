@@ -25,27 +25,44 @@ struct TopkOptions {
 
 namespace weft::detail { inline namespace WEFT_CONFIG {
 
-// The places of the first `*kept` elements in order along an axis, or of all of them if that is null.
+// The places of the elements in order along an axis: of `all`, or else of the first `kept`.
+struct OrderOp {
+  static constexpr const char* name = "order";
+  Index axis, kept;
+  bool all, descending;
+
+  Verdict rule(const Extents& x) const {
+    const int at = indexed_axis(x, axis);
+    if (at < 0) return no_such_axis(axis, x.size());
+    const Index size = at_least_one_axis(x)[at];
+    if (!all && (kept < (x.empty() ? 1 : 0) || kept > size))
+      return {"k is out of range", kept, size, ErrorCode::out_of_range};
+    return all || x.empty() ? x : replaced(x, at, kept);
+  }
+
+  Failure refuse(const Call& call, const Verdict& verdict) const {
+    return call.refuse(verdict, " along ", axis, all ? "" : ", where k is ", all ? Piece("") : Piece(kept));
+  }
+
+  template <class T, class D>
+  Places<D> forward(Call& call, const Any<T, D>& x) const {
+    const int at = indexed_axis(x.shape(), axis);
+    const Layout layout = x.rank() == 0 ? Layout{1, 1} : layout_of(x);
+    Places<D> places = call.allocate<std::int64_t>(x, order_like(layout_of(x)));
+    if (!places.valid()) return {};
+    const Extents strides = at_least_one_axis(places.strides());
+    kernels::Walk<2> lines{replaced(layout.extents, at, 1), {layout.strides, strides}};
+    coalesce(memory_order(layout), lines.extents, lines.strides, 2);
+    const Index size = layout.extents[at];
+    return call.launch(places, kernels::Sort<T>{data_of(x), data_of(places), lines, layout.strides[at], strides[at],
+                                                size, all ? size : kept, descending});
+  }
+};
+
 template <class T, class D>
 WEFT_NOINLINE Places<D> order_along(const char* op, const Any<T, D>& x, Index axis, const Index* kept,
                                     bool descending) {
-  if (!usable(op, x)) return {};
-  const int at = indexed_axis(x.shape(), axis);
-  if (at < 0) return refuse(op, no_such_axis(axis, x.rank()), x.shape(), " along ", axis);
-  const Layout layout = x.rank() == 0 ? Layout{1, 1} : layout_of(x);
-  const Index size = layout.extents[at];
-  const Index count = kept != nullptr ? *kept : size;
-  if (count < (x.rank() == 0 ? 1 : 0) || count > size) {
-    return fail(ErrorCode::out_of_range, op, ": k is ", count, ", and axis ", axis, " of ", x.shape(), " has ", size);
-  }
-  const Places<D> places = allocate<std::int64_t>(op, x, replaced(layout.extents, at, count), order_like(layout));
-  if (!places.valid()) return {};
-  kernels::Walk<2> lines{replaced(layout.extents, at, 1), {layout.strides, places.strides()}};
-  coalesce(memory_order(layout), lines.extents, lines.strides, 2);
-  const kernels::Sort<T> kernel{data_of(x), data_of(places), lines,     layout.strides[at], places.strides()[at],
-                                size,       count,           descending};
-  if (!launch(places, op, kernel)) return {};
-  return x.rank() == 0 ? reshaped(op, places, {}) : places;
+  return apply(op, OrderOp{axis, kept != nullptr ? *kept : 0, kept == nullptr, descending}, x);
 }
 
 template <class S, IsTensor X>
@@ -53,7 +70,7 @@ ValuesAndIndices<S, ElementOf<X>, DeviceOf<X>> sorted(const char* op, const X& x
                                                       bool descending) {
   const auto places = order_along(op, operand<X>(x), axis, kept, descending);
   if (!places.valid()) return {};
-  return {shaped<S>(take_elements({op, indexed_axis(x.shape(), axis)}, erased(x), places)), shaped<S>(places)};
+  return {shaped<S>(take_elements(op, indexed_axis(shape_of(x), axis), erased(x), places)), shaped<S>(places)};
 }
 
 template <class X, Index Axis>

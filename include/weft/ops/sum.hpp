@@ -52,20 +52,25 @@ constexpr Verdict reduction_rule(const Extents& x, const Extents& axes, const Ex
   return reduced_extents(x, axes_mask(axes, x.size()), keep[0] != 0);
 }
 
-// A reduction's axes and its result's extents. It is false after an error.
-struct Reduced {
-  Extents extents;
-  unsigned mask = 0;
-  bool ok = false;
+// The options and the rule of an op that reduces some axes, or all if there are none.
+struct OverAxes {
+  Extents axes;
+  Index keep;
 
-  explicit operator bool() const { return ok; }
+  Verdict rule(const Extents& x) const { return reduction_rule(x, axes, keep); }
+  Failure refuse(const Call& call, const Verdict& verdict) const {
+    return call.refuse(verdict, " over the axes ", axes);
+  }
+  unsigned mask(const Extents& x) const { return axes_mask(axes, x.size()); }
 };
 
-WEFT_NOINLINE inline Reduced check_reduction(const char* op, const Node* x, const Extents& axes, bool keep) {
+// For a function that needs the mask before it applies an op. False after an error.
+WEFT_NOINLINE inline bool find_mask(const char* op, const Node* x, const Extents& axes, unsigned& mask) {
   if (x == nullptr) return fail_on_invalid(op);
-  const Verdict verdict = reduction_rule(x->layout.extents, axes, keep);
+  const Verdict verdict = reduction_rule(x->layout.extents, axes, 0);
   if (verdict.problem != nullptr) return refuse(op, verdict, x->layout.extents, " over the axes ", axes);
-  return {verdict.extents, axes_mask(axes, x->layout.rank()), true};
+  mask = axes_mask(axes, x->layout.rank());
+  return true;
 }
 
 // The plan for a row-major result.
@@ -74,78 +79,98 @@ WEFT_NOINLINE inline kernels::Reduction plan_over(const Layout& x, unsigned mask
                                  dense_strides(reduced_extents(x.extents, mask, true), row_major_order(x.rank())));
 }
 
-// The layout that repeats `x` along the axes of `extents` in `mask`. Extents of 1 aside, the others are x's.
-WEFT_NOINLINE inline Layout spread_layout(const Layout& x, unsigned mask, const Extents& extents) {
-  Layout layout{extents, repeated(extents.size(), 0)};
-  for (int axis = 0, own = 0; axis < extents.size(); ++axis) {
-    if ((mask >> axis & 1U) != 0 || extents[axis] == 1) continue;
-    while (x.extents[own] == 1) ++own;
-    layout.strides[axis] = x.strides[own++];
+template <class T, class D>
+Any<T, D> spread(const char* op, const Any<T, D>& x, unsigned added, const Extents& extents);
+
+// Sums over the axes in `mask`, leaves those in `kept` with extent 1, and divides by the extents of the `averaged`.
+struct SumOp {
+  static constexpr const char* name = "sum";
+  unsigned mask, kept = 0, averaged = 0;
+
+  Verdict rule(const Extents& x) const { return reduced_extents(reduced_extents(x, kept, true), mask & ~kept, false); }
+
+  template <class T, class D>
+  Any<Summed<T>, D> forward(Call& call, const Any<T, D>& x) const {
+    Any<Summed<T>, D> y = call.allocate<Summed<T>>(x);
+    const auto by = static_cast<Wide<Summed<T>>>(reduced_count(shape_of(x), averaged));
+    return call.launch(y, kernels::Sum<T>{data_of(x), data_of(y), plan_over(layout_of(x), mask), by});
   }
-  return layout;
-}
+
+  template <class T, class D>
+  void backward(Pass<T, D>& pass) const {
+    const Index divisor = reduced_count(pass.shape(0), averaged);
+    const auto share = divisor == 1 ? pass.gradient() : pass.gradient() * (1 / static_cast<Wide<T>>(divisor));
+    pass.give(0, spread(pass.op(), share, mask & ~kept, pass.shape(0)));
+  }
+};
 
 template <class T, class D>
-Any<T, D> spread(const char* op, const Any<T, D>& x, unsigned mask, const Extents& extents);
-
-// Sums over the axes in `mask`, and divides. `extents` are the other axes', with 1s anywhere.
-template <class T, class D>
-WEFT_NOINLINE Any<Summed<T>, D> sum_over(const char* op, const Any<T, D>& x, unsigned mask, const Extents& extents,
-                                         Index divisor = 1) {
+WEFT_NOINLINE Any<Summed<T>, D> sum_over(const char* op, const Any<T, D>& x, const SumOp& how) {
   if constexpr (is_half<T> && !computes_halves<D>) {
-    return cast<T>(sum_over(op, cast<float>(x), mask, extents, divisor));
+    return cast<T>(sum_over(op, cast<float>(x), how));
   } else {
-    Any<Summed<T>, D> y = allocate<Summed<T>>(op, x, extents);
-    if (!y.valid()) return {};
-    const auto by = static_cast<Wide<Summed<T>>>(divisor);
-    if (!launch(y, op, kernels::Sum<T>{data_of(x), data_of(y), plan_over(layout_of(x), mask), by})) return {};
-    record(op, y, {x}, {}, [op, mask, divisor, whole = x.shape()](auto& pass) {
-      const auto share = divisor == 1 ? pass.gradient() : pass.gradient() * (1 / static_cast<Wide<Summed<T>>>(divisor));
-      pass.give(0, spread(op, share, mask, whole));
-    });
-    return y;
+    return apply(op, how, x);
   }
 }
 
-// A view with `spread_layout`.
+// A view with `extents`. The operand lacks the axes in `added`, and along the others has their extent or 1.
+struct SpreadOp {
+  static constexpr const char* name = "spread";
+  Extents extents;
+  std::size_t added;
+
+  // The sum that takes `extents` back to those of `x`.
+  WEFT_NOINLINE SumOp inverse(const Extents& x) const {
+    SumOp sum{0};
+    for (int axis = 0, own = 0; axis < extents.size(); ++axis) {
+      const bool is_added = (added >> axis & 1U) != 0;
+      if (is_added || x[own++] == 1) sum.mask |= 1U << axis;
+    }
+    sum.kept = sum.mask & ~static_cast<unsigned>(added);
+    return sum;
+  }
+
+  template <class T, class D>
+  Any<T, D> forward(Call& call, const Any<T, D>& x) const {
+    Layout layout{extents, repeated(extents.size(), 0)};
+    for (int axis = 0, own = 0; axis < extents.size(); ++axis) {
+      if ((added >> axis & 1U) == 0 && shape_of(x)[own++] != 1) layout.strides[axis] = layout_of(x).strides[own - 1];
+    }
+    return raw_view(call.op, x, layout);
+  }
+
+  template <class T, class D>
+  void backward(Pass<T, D>& pass) const {
+    pass.give(0, sum_over(pass.op(), pass.gradient(), inverse(pass.shape(0))));
+  }
+};
+
+// Where `x` has the rank of `extents`, it lacks no axis.
 template <class T, class D>
-WEFT_NOINLINE Any<T, D> spread(const char* op, const Any<T, D>& x, unsigned mask, const Extents& extents) {
-  if (!usable(op, x)) return {};
-  Any<T, D> y = raw_view(op, x, spread_layout(layout_of(x), mask, extents));
-  record(op, y, {x}, {},
-         [op, mask, own = x.shape()](auto& pass) { pass.give(0, sum_over(op, pass.gradient(), mask, own)); });
-  return y;
+WEFT_NOINLINE Any<T, D> spread(const char* op, const Any<T, D>& x, unsigned added, const Extents& extents) {
+  return apply(op, SpreadOp{extents, x.rank() == extents.size() ? 0 : added}, x);
 }
 
-// The axes of `whole` along which `part` is broadcast.
-constexpr unsigned broadcast_mask(const Extents& part, const Extents& whole) {
-  unsigned mask = 0;
-  for (int axis = 0; axis < whole.size(); ++axis) {
-    const int own = axis - (whole.size() - part.size());
-    if (own < 0 || part[own] == 1) mask |= 1U << axis;
-  }
-  return mask;
+// The axes that a broadcast to `whole` puts in front of `part`.
+constexpr unsigned leading_axes(const Extents& part, const Extents& whole) {
+  return (1U << (whole.size() - part.size())) - 1;
 }
 
 // The gradient for an operand with `extents` that was broadcast, from the gradient for its broadcast.
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> sum_to(const char* op, Any<T, D> gradient, const Extents& extents) {
-  if (!gradient.valid() || gradient.shape() == extents) return gradient;
-  return sum_over(op, gradient, broadcast_mask(extents, gradient.shape()), extents);
+  const Extents& whole = shape_of(gradient);
+  if (!gradient.valid() || whole == extents) return gradient;
+  return sum_over(op, gradient, SpreadOp{whole, leading_axes(extents, whole)}.inverse(extents));
 }
 
-template <class T, class D>
+template <bool Mean, class T, class D>
 Any<Summed<T>, D> sum_any(const Any<T, D>& x, const Extents& axes, bool keep) {
-  const Reduced reduced = check_reduction("sum", node_of(x), axes, keep);
-  return reduced ? sum_over("sum", x, reduced.mask, reduced.extents) : Any<Summed<T>, D>();
-}
-
-template <class T, class D>
-Any<T, D> mean_any(const Any<T, D>& x, const Extents& axes, bool keep) {
-  static_assert(is_floating<T>, "mean: the elements must be floating-point: use cast<float>(x)");
-  const Reduced reduced = check_reduction("mean", node_of(x), axes, keep);
-  if (!reduced) return {};
-  return sum_over("mean", x, reduced.mask, reduced.extents, reduced_count(x.shape(), reduced.mask));
+  static_assert(is_floating<T> || !Mean, "mean: the elements must be floating-point: use cast<float>(x)");
+  const char* op = Mean ? "mean" : "sum";
+  unsigned mask = 0;
+  if (!find_mask(op, node_of(x), axes, mask)) return {};
+  return sum_over(op, x, {mask, keep ? mask : 0, Mean ? mask : 0});
 }
 
 template <class S, bool Keep, Index... Axes>
@@ -177,9 +202,9 @@ namespace weft { inline namespace WEFT_CONFIG {
 
 /// `sum(x)` has shape []. `sum<1>(x)` and `sum(x, 1)` take [a, b, c] to [a, c], or with `keepdim` to [a, 1, c].
 /// Integers and bool are summed as int64.
-WEFT_REDUCTION(sum, detail::sum_any, detail::Native<X>)
+WEFT_REDUCTION(sum, detail::sum_any<false>, detail::Native<X>)
 
 /// The mean of floating-point elements. The forms and shapes are those of `sum`.
-WEFT_REDUCTION(mean, detail::mean_any, detail::Native<X>)
+WEFT_REDUCTION(mean, detail::sum_any<true>, detail::Native<X>)
 
 }}  // namespace weft::WEFT_CONFIG

@@ -70,8 +70,7 @@ class ChosenGradients {
       if constexpr (is_real<T>) {
         if (!is_recording() && gradient->value.is_spare()) {
           const Values x = widened(*gradient);
-          MapInputs<T> inputs;
-          if (gather_operands<T>(op_, {x, operands...}, inputs)) launch_map<F, T, D>(op_, inputs, gradient->value);
+          if (usable(op_, x)) launch_map<F, T, D>(op_, inputs_of<T, D>(x, operands...), gradient->value);
           continue;
         }
       }

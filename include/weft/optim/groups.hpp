@@ -93,7 +93,7 @@ struct Group {
     const auto store = [&](W* stored) {
       for (const double number : numbers) *stored++ = static_cast<W>(number);
     };
-    if (!write_from_host(device_of<D>(*node_of(settings)), data_of(settings), numbers.size() * sizeof(W), store)) {
+    if (!write_from_host(*node_of(settings)->device, data_of(settings), numbers.size() * sizeof(W), store)) {
       return false;
     }
     if (!freestanding && changes_kernels(changed)) note_changed(node_of(settings));

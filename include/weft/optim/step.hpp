@@ -46,7 +46,9 @@ struct Member {
   Index group;
   Index place;                                               // in its group
   std::array<Any<Wide<T>, D>, state_count<Rule>()> state{};  // made when first needed, and laid as the parameter is
-#ifndef WEFT_FREESTANDING
+#ifdef WEFT_FREESTANDING
+  static constexpr bool moves_as_bytes = true;
+#else
   std::string key{};
 #endif
 
@@ -81,9 +83,9 @@ class OptimizerStep {
   bool take_conditions([[maybe_unused]] const GradientTable& gradients) {
 #ifndef WEFT_FREESTANDING
     if (gradients.overflowed) skip_ = from_handle<bool, D>(gradients.overflowed);
-    if constexpr (!IsFused<Rule> && !std::is_same_v<D, Cpu>) {
+    if constexpr (!IsFused<Rule> && queues_work<D>) {
       const Node& home = *node_of(groups_[0].settings);
-      Handle flag = make_node(name, home.device, {}, const_cast<std::int32_t*>(fault_flag(device_of<D>(home))));
+      Handle flag = make_node(name, home.device, {}, const_cast<std::int32_t*>(D::WeftState::fault_flag(*home.device)));
       if (flag) note_fixed(*flag);
       const Any<bool, D> faulty = from_handle<std::int32_t, D>(std::move(flag)) != 0;
       skip_ = skip_.valid() ? skip_ | faulty : faulty;
@@ -119,6 +121,8 @@ class OptimizerStep {
  private:
   // One parameter's part in a step. `parameter` is the member's own unless the step needs a copy.
   struct Work {
+    static constexpr bool moves_as_bytes = true;
+
     Member<Rule, T, D>* member;
     Values parameter;
     Values gradient;

@@ -6,7 +6,7 @@
 #include "weft/capture/values.hpp"
 #include "weft/io/json.hpp"
 #include "weft/io/places.hpp"
-#include "weft/nn/module.hpp"
+#include "weft/profile/module_names.hpp"
 #include "weft/profile/samples.hpp"
 
 namespace weft { inline namespace WEFT_RELEASE {
@@ -27,52 +27,13 @@ struct ProfileRow {
 
 namespace weft::detail::profiling { inline namespace WEFT_CONFIG {
 
-// PyTorch's keys for the modules of some models.
-class ModuleNames {
- public:
-  template <IsBuilt Model>
-  void add(const Model& model, const Path* root) {
-    visit_modules(Namer{{"Profiler"}, *this}, root, model);
-  }
-
-  // "blocks.0.qkv (Linear)", or "Linear" for one with no key. Outside any module, it is the op's name in brackets.
-  Text of(const Tally& tally) const {
-    Text name;
-    const Index at = tally.module.address != nullptr ? numbers_.find(tally.module.address) : -1;
-    if (at >= 0) {
-      append(name, {keys_[at], " (", tally.module.type, ")"});
-    } else if (tally.module.address != nullptr) {
-      name = tally.module.type;
-    } else {
-      append(name, {"[", tally.op, "]"});
-    }
-    return name;
-  }
-
- private:
-  struct Namer : Visitor {
-    ModuleNames& names;
-
-    void module(const Path* path, const auto& each) const { names.name(&each.weft_training, path); }
-  };
-
-  WEFT_NOINLINE void name(const void* address, const Path* path) {
-    if (path == nullptr || numbers_.find(address) >= 0) return;
-    numbers_.add(address, keys_.count());
-    keys_.push_back(key_of(path));
-  }
-
-  capturing::AddressIndex numbers_;
-  Row<Text> keys_;
-};
-
 // The slowest first.
 WEFT_COLD inline Row<ProfileRow> sum_up(const Samples& samples, const ModuleNames& names, ProfileBy by) {
   Row<ProfileRow> all;
   for (const Tally& tally : samples.tallies) {
-    all.push_back({by == ProfileBy::module ? names.of(tally)
-                   : by == ProfileBy::op   ? tally.op
-                                           : tally.type->name,
+    all.push_back({tally.titled(by == ProfileBy::module ? names.of(tally.module, tally.op)
+                                : by == ProfileBy::op   ? tally.op
+                                                        : tally.kernel),
                    tally.calls, static_cast<double>(tally.nanoseconds) * 1e-9, tally.operations, tally.bytes});
   }
   sort_row(all, [](const ProfileRow& a, const ProfileRow& b) { return a.name < b.name; });
@@ -125,13 +86,13 @@ WEFT_COLD inline Text table_of(Row<ProfileRow> rows, ProfileBy by) {
 // Chrome's trace events, whose times are in microseconds.
 WEFT_COLD inline void put_trace(files::Output& output, const Samples& samples, const ModuleNames& names) {
   Row<Text> modules;
-  for (const Tally& tally : samples.tallies) modules.push_back(names.of(tally));
+  for (const Tally& tally : samples.tallies) modules.push_back(names.of(tally.module, tally.op));
   output.put(R"({"displayTimeUnit":"ns","traceEvents":[)");
   for (const Event& event : samples.events) {
     const Tally& tally = samples.tallies[event.tally];
     output.put(&event != samples.events.begin() ? ",\n" : "\n");
     output.put(R"({"ph":"X","pid":1,"tid":1,"cat":"kernel","name":)");
-    files::put_string(output, tally.type->name);
+    files::put_string(output, tally.titled(tally.kernel));
     output.put(R"(,"ts":)");
     output.put(fixed_text(static_cast<double>(event.start) / 1000, 3));
     output.put(R"(,"dur":)");
@@ -210,7 +171,7 @@ class Profiler {
 
  private:
   detail::profiling::Samples samples_;
-  detail::profiling::ModuleNames names_;
+  detail::ModuleNames names_;
   detail::capturing::Boxed observing_;
 };
 

@@ -10,7 +10,8 @@ using capturing::Row;
 
 // The launches of one kernel, by one op, in one module.
 struct Tally {
-  const KernelType* type;
+  const char* kernel;
+  bool by_host;
   const char* op;
   ModuleTag module;
   Index earlier;  // the last tally before it with the same module or, outside any, the same op; or -1
@@ -18,6 +19,9 @@ struct Tally {
   std::int64_t nanoseconds = 0;
   double operations = 0;
   double bytes = 0;
+
+  // `name`, and where the launches ran if that was not on their own device.
+  Text titled(Text name) const { return by_host ? name + " (on the CPU)" : name; }
 };
 
 struct Event {
@@ -52,10 +56,6 @@ class Samples final : public ProfileHooks {
   }
 
  private:
-  static void wait_for(DeviceState& device) {
-    if (device.kind.graphs != nullptr) device.kind.graphs->wait(device);
-  }
-
   Index tally_for(const LaunchCall& call) {
     const void* group = call.module.address != nullptr ? call.module.address : call.op;
     if (groups_.find(group) < 0) {
@@ -65,9 +65,11 @@ class Samples final : public ProfileHooks {
     Index& latest = latest_[groups_.find(group)];
     for (Index at = latest; at >= 0; at = tallies[at].earlier) {
       const Tally& tally = tallies[at];
-      if (tally.type == call.type && tally.op == call.op && tally.module.type == call.module.type) return at;
+      if (tally.kernel == call.label() && tally.by_host == call.type->by_host && tally.op == call.op &&
+          tally.module.type == call.module.type)
+        return at;
     }
-    tallies.push_back({call.type, call.op, call.module, latest});
+    tallies.push_back({call.label(), call.type->by_host, call.op, call.module, latest});
     return latest = tallies.count() - 1;
   }
 

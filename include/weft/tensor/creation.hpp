@@ -8,7 +8,8 @@
 #pragma once
 
 #include "weft/device/default_device.hpp"
-#include "weft/tensor/erased.hpp"
+#include "weft/kernels/checksum.hpp"
+#include "weft/tensor/apply.hpp"
 
 namespace weft::detail { inline namespace WEFT_CONFIG {
 
@@ -52,14 +53,37 @@ bool holds_scalar([[maybe_unused]] const char* op, [[maybe_unused]] const X& x) 
   return true;
 }
 
+template <class T>
+struct FullOp {
+  static constexpr const char* name = "full";
+  Scalar value;
+  Extents extents;
+  bool fills = true;
+
+  template <class D>
+  Any<T, D> forward(Call& call, const D& device) const {
+    Any<T, D> x = allocate_on<T>(call.op, device, extents);
+    if (fills && !fill_elements(call.op, x, value.as<T>())) return {};
+    return x;
+  }
+};
+
+template <class T>
+struct FullLikeOp {
+  static constexpr const char* name = "full_like";
+  Scalar value;
+
+  template <class D>
+  Any<T, D> forward(Call& call, const Any<T, D>& x) const {
+    return filled<T>(call.op, x, call.extents, value.as<T>(), memory_order(layout_of(x)));
+  }
+};
+
 template <class T, class D, class Value>
 Any<T, D> full_any(const char* op, const D& device, const Extents& extents, Value value) {
   static_assert(is_floating<T> || !is_floating<Value>, "full: a floating-point value needs a floating-point tensor");
   if (!holds_scalar<T>(op, value)) return {};
-  Any<T, D> x = allocate_on<T>(op, device, extents);
-  if (!fill_elements(op, x, convert<T>(value))) return {};
-  note_number(node_of(x), convert<T>(value));
-  return x;
+  return apply(op, FullOp<T>{Scalar::of(convert<T>(value)), extents}, device);
 }
 
 // Fills in the one extent of `wanted` that may be dyn, so that there are `count` elements.
@@ -88,37 +112,57 @@ constexpr Verdict infer_extents(const Extents& wanted, Index count) {
 template <class S>
 inline constexpr Extents extents_or_flat = std::is_same_v<S, AnyShape> ? Extents(dyn) : extents_of<S>;
 
+// The host's values. A tracer knows them by their checksum.
+template <class T>
+struct ValuesOp {
+  static constexpr const char* name = "values";
+  Extents extents;
+  std::size_t checksum;
+
+  template <class D, class From>
+  Any<T, D> forward(Call& call, const D& device, const From* values) const {
+    const Unheld at_once;  // no kernel has these elements yet
+    Any<T, D> x = allocate_on<T>(call.op, device, extents);
+    if (!x.valid()) return {};
+    const auto count = static_cast<std::size_t>(x.numel());
+    write_from_host(*node_of(x)->device, data_of(x), count * sizeof(T), [&](T* to) {
+      for (std::size_t i = 0; i < count; ++i) to[i] = convert<T>(values[i]);
+    });
+    return x;
+  }
+};
+
 template <class T, class D, class From>
 WEFT_NOINLINE Any<T, D> tensor_any(const D& device, const From* values, std::size_t count, const Extents& wanted) {
   const Verdict verdict = infer_extents(wanted, static_cast<Index>(count));
   if (verdict.problem != nullptr) return refuse("tensor", verdict, count, " values for ", wanted);
-  const Unheld at_once;  // no kernel has these elements yet
-  Any<T, D> x = allocate_on<T>("tensor", device, verdict.extents);
-  if (!x.valid()) return {};
-  write_from_host(device_of<D>(*node_of(x)), data_of(x), count * sizeof(T), [&](T* to) {
-    for (std::size_t i = 0; i < count; ++i) to[i] = convert<T>(values[i]);
-    for (std::size_t i = 0; thread_tapes.tracer != nullptr && i < count; ++i) note_number(node_of(x), to[i]);
-  });
-  return x;
+  const std::size_t checksum = thread_tapes.tracer != nullptr ? kernels::checksum(values, {count, 1}, sizeof(From)) : 0;
+  return apply("tensor", ValuesOp<T>{verdict.extents, checksum}, device, values);
 }
 
 #ifndef WEFT_FREESTANDING
+struct ConstantOp {
+  static constexpr const char* name = "copy";
+
+  template <class T, class D>
+  Any<T, D> forward(Call& call, const Any<T, D>& fixed) const {
+    return from_handle<T, D>(copied_node<T, T, D>(call.op, *node_of(fixed), {}));
+  }
+};
+
 // A captured step keeps a braced list as it keeps any number. A container is likely to hold each call's own data.
 template <class T, class D, class From>
-WEFT_COLD Any<T, D> tensor_in_capture(const D& device, std::initializer_list<From> values, const Extents& wanted) {
+WEFT_COLD Any<T, D> tensor_in_capture(const D& device, const From* values, std::size_t count, const Extents& wanted,
+                                      bool is_braced) {
+  if (!is_braced && !thread_observers.recorder->keeps_containers) return refuse_in_capture("tensor", nullptr);
   Any<T, D> fixed;
   {
     const Uncaptured pause;
-    fixed = tensor_any<T>(device, values.begin(), values.size(), wanted);
+    fixed = tensor_any<T>(device, values, count, wanted);
   }
   if (!fixed.valid()) return {};
   note_fixed(*node_of(fixed));
-  return from_handle<T, D>(copied_node<T, T, D>("tensor", *node_of(fixed), {}));
-}
-
-template <class T, class D, class Values>
-Any<T, D> tensor_in_capture(const D& /*device*/, const Values& /*values*/, const Extents& /*wanted*/) {
-  return refuse_in_capture("tensor", nullptr);
+  return apply("tensor", ConstantOp{}, fixed);
 }
 #endif
 
@@ -133,8 +177,11 @@ template <class A, class B, class DefaultShape, class Values, class D>
 auto tensor_from(const D& device, const Values& values, const Extents& extents) {
   using Wanted = Request<A, B, DefaultShape, ValueOf<const Values>>;
 #ifndef WEFT_FREESTANDING
-  if (is_capturing())
-    return checked<typename Wanted::S>("tensor", tensor_in_capture<typename Wanted::T>(device, values, extents));
+  if (is_capturing()) {
+    constexpr bool is_braced = std::is_same_v<Values, std::initializer_list<ValueOf<const Values>>>;
+    return checked<typename Wanted::S>("tensor", tensor_in_capture<typename Wanted::T>(
+                                                     device, std::data(values), std::size(values), extents, is_braced));
+  }
 #endif
   auto x = tensor_any<typename Wanted::T>(device, std::data(values), std::size(values), extents);
   return checked<typename Wanted::S>("tensor", std::move(x));
@@ -182,7 +229,7 @@ auto tensor_from(const D& device, const Values& values, const Extents& extents) 
 namespace weft { inline namespace WEFT_CONFIG {
 
 /// Elements whose values are not set. The forms are those of `zeros`.
-WEFT_CREATION(empty, float, (detail::allocate_on<T>("empty", device, extents)), (), ())
+WEFT_CREATION(empty, float, (detail::apply("empty", detail::FullOp<T>{{}, extents, false}, device)), (), ())
 
 /// Zeros: `zeros<Shape<4, 3>>(dev)`, `zeros(dev, {n, 3})` or `zeros<double>(dev, x.shape())`.
 WEFT_CREATION(zeros, float, (detail::full_any<T>("zeros", device, extents, 0)), (), ())
@@ -199,10 +246,9 @@ X full_like(const X& x, Value value) {
   using T = detail::ElementOf<X>;
   static_assert(detail::is_floating<T> || !detail::is_floating<Value>,
                 "full_like: a floating-point value needs a floating-point tensor");
-  if (!detail::usable("full_like", x) || !detail::holds_scalar<T>("full_like", value)) return {};
-  const Extents order = detail::memory_order(detail::layout_of(x));
-  return detail::shaped<detail::ShapeOf<X>>(
-      detail::filled<T>("full_like", x, x.shape(), detail::convert<T>(value), order));
+  if (!detail::holds_scalar<T>("full_like", value)) return {};
+  const detail::FullLikeOp<T> op{detail::Scalar::of(detail::convert<T>(value))};
+  return detail::shaped<detail::ShapeOf<X>>(detail::apply("full_like", op, detail::erased(x)));
 }
 
 /// `full_like(x, 0)`.

@@ -5,6 +5,11 @@
 #include "weft/kernels/cpu/all.hpp"
 #include "weft/tensor/listener.hpp"
 
+#ifdef WEFT_HAS_CUDA
+#include "weft/device/cuda_launch.hpp"
+#include "weft/kernels/cuda.hpp"
+#endif
+
 namespace weft::detail { inline namespace WEFT_CONFIG {
 
 template <class D>
@@ -76,7 +81,7 @@ T read_element(const char* op, const Node* node, const Extents* position) {
   T value = convert<T>(is_floating<T> ? not_a_number<float> : 0.0F);
   if (const Index offset = find_element(op, node, position); offset >= 0 && begin_read(op, *node)) {
     const T* element = elements_of<const T>(*node) + offset;
-    read_on_host(device_of<D>(*node), element, sizeof(T), [&](const T* on_host) { value = *on_host; });
+    read_on_host(*node->device, element, sizeof(T), [&](const T* on_host) { value = *on_host; });
   }
   return value;
 }
@@ -95,26 +100,43 @@ inline Node host_node(const Node& like, const void* values) {
   return {layout, 1, like.device, nullptr, const_cast<void*>(values)};
 }
 
-// The host's memory is the CPU's own, so a copy either way is one kernel.
 template <class T>
-bool copy_to_host(CpuState& /*device*/, const char* op, T* values, const Node& node) {
-  return move_node<T, Cpu>(op, host_node(node, values), node);
+std::size_t size_in_bytes(const Node& node) {
+  return static_cast<std::size_t>(node.layout.count()) * sizeof(T);
 }
 
-template <class T>
-bool copy_from_host(CpuState& /*device*/, const char* op, const Node& node, const T* values) {
-  return move_node<T, Cpu>(op, node, host_node(node, values));
+// Where the device's kernels can reach the host's memory, a copy either way is one of them.
+template <class T, class D>
+bool copy_to_host(const char* op, T* values, const Node& node) {
+  if constexpr (shares_host_memory<D>) {
+    return move_node<T, D>(op, host_node(node, values), node);
+  } else {
+    if (is_row_major(node.layout)) return download(op, *node.device, values, node.data, size_in_bytes<T>(node));
+    const Handle dense = copied_node<T, T, D>(op, node, {});
+    return dense && copy_to_host<T, D>(op, values, *dense);
+  }
+}
+
+template <class T, class D>
+bool copy_from_host(const char* op, const Node& node, const T* values) {
+  if constexpr (shares_host_memory<D>) {
+    return move_node<T, D>(op, node, host_node(node, values));
+  } else {
+    if (is_row_major(node.layout)) return upload(op, *node.device, node.data, values, size_in_bytes<T>(node));
+    const Handle dense = allocate_node(op, node.device, node.layout.extents, {}, sizeof(T));
+    return dense && copy_from_host<T, D>(op, *dense, values) && copy_node<T, T, D>(op, node, *dense);
+  }
 }
 
 template <class T, class D>
 WEFT_NOINLINE bool read_elements(const char* op, const Node* node, T* values, std::size_t count) {
-  return check_count(op, node, count) && begin_read(op, *node) && copy_to_host(device_of<D>(*node), op, values, *node);
+  return check_count(op, node, count) && begin_read(op, *node) && copy_to_host<T, D>(op, values, *node);
 }
 
 template <class T, class D>
 WEFT_NOINLINE bool write_elements(const char* op, Node* node, const T* values, std::size_t count) {
   return check_count(op, node, count) && check_not_capturing(op) && begin_write(op, node) &&
-         copy_from_host(device_of<D>(*node), op, *node, values);
+         copy_from_host<T, D>(op, *node, values);
 }
 
 // Hands the elements out for writing, for good. Null after an error.

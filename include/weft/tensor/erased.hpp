@@ -85,13 +85,19 @@ const Layout& layout_of(const X& x) {
   return handle_of(x)->layout;
 }
 
+// As `x.shape()`, for code that does the same at any extents. A tracer is not told that they were read.
+template <IsTensor X>
+const Extents& shape_of(const X& x) {
+  return (x.valid() ? layout_of(x) : no_layout).extents;
+}
+
 // For a kernel's arguments. Null for an absent tensor.
 template <IsTensor X>
 ElementOf<X>* data_of(const X& x) {
   return x.valid() ? elements_of<ElementOf<X>>(*handle_of(x)) : nullptr;
 }
 
-// An op's first line: `if (!usable("matmul", a, b)) return {};`
+// For a function that reads its operands before it applies an op: `if (!usable("matmul", a, b)) return {};`
 template <IsTensor... X>
 bool usable(const char* op, const X&... tensors) {
   return (tensors.valid() && ...) || fail_on_invalid(op);

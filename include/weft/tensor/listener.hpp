@@ -103,21 +103,12 @@ inline void add_dependence(Dependence& dependence, std::uint64_t& time, Node& in
 WEFT_NOINLINE inline void note_derived(Node& result, Node& input) {
   Origin& origin = result.origin;
   origin.from_forward = origin.from_forward || input.origin.from_forward;
-  if (thread_tapes.tracer != nullptr) thread_tapes.tracer(result, &input, 0);
+
 #ifndef WEFT_FREESTANDING
   add_dependence(origin.dependence, origin.time, input);
   origin.thread = &thread_tapes;
   origin.clock = &tape_clock;
 #endif
-}
-
-// Likewise, from a number.
-template <class T>
-void note_number([[maybe_unused]] Node* result, [[maybe_unused]] T number) {
-  if (thread_tapes.tracer == nullptr || result == nullptr) return;
-  std::uint64_t bits = 0;
-  __builtin_memcpy(&bits, &number, sizeof number);
-  thread_tapes.tracer(*result, nullptr, bits);
 }
 
 // The elements of `from` are about to be written into `to`. On a thread that records, that was checked instead.
@@ -176,7 +167,7 @@ inline bool check_writable(const char* op, const Node& node) {
 // Call this before any write in place. False after an error that names `op`.
 WEFT_NOINLINE inline bool begin_write(const char* op, Node* node) {
   if (node == nullptr) return fail_on_invalid(op);
-  if (!check_writable(op, *node) || !check_not_followed(op, *node)) return false;
+  if (!check_writable(op, *node) || !check_not_followed(op, *node) || !may_write(op, *node)) return false;
   node->owner->version.increment();
   return true;
 }

@@ -4,7 +4,7 @@
 #include "weft/core/layout.hpp"
 #include "weft/device/observer.hpp"
 #include "weft/tensor/origin.hpp"
-#include "weft/tensor/thread_tapes.hpp"
+#include "weft/tensor/tracer.hpp"
 
 namespace weft::detail { inline namespace WEFT_CONFIG {
 
@@ -220,6 +220,11 @@ WEFT_NOINLINE inline Handle allocate_node(const char* op, DeviceState* device, c
   const Layout layout{extents, dense_strides(extents, order.empty() ? row_major_order(extents.size()) : order)};
   Handle node = make_node(op, device, layout, nullptr, trailing_bytes);
   if (!node) return {};
+  if (has_no_elements()) {
+    node->data = node.get();  // never read
+    note_made(*node, nullptr);
+    return node;
+  }
   // An empty tensor gets one element, so that a null pointer always means "no tensor".
   const std::size_t bytes = static_cast<std::size_t>(larger<Index>(layout.count(), 1)) * element_size;
   node->data = device->kind.allocate_elements(*device, bytes);

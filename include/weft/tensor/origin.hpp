@@ -63,7 +63,7 @@ struct Unspent {
 struct Origin {
   Ref<Unspent> tape{};  // the outermost one that recorded it
   std::int32_t slot = 0;
-  std::uint32_t trace = 0;    // a hash of the ops that made it in a block of `recompute`, and otherwise 0
+  std::uint32_t trace = 0;    // not 0 if a tracer saw it made; `recompute` keeps a hash of its ops here
   bool from_forward = false;  // the forward function of a `custom_op` made it from an input that a tape follows
 #ifndef WEFT_FREESTANDING
   bool detached = false;   // it or what it is a view of

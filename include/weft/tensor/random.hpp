@@ -12,19 +12,34 @@ template <class T>
 using Drawn = std::conditional_t<is_floating<T>, Wide<T>, std::int64_t>;
 
 // A row-major tensor of one draw.
+template <class T>
+struct DrawOp {
+  static constexpr const char* name = "draw";
+  Scalar first, second;
+  Extents extents;
+  kernels::Distribution distribution;
+
+  template <class D>
+  Any<T, D> forward(Call& call, const D& device) const {
+    using W = Drawn<T>;
+    const char* op = call.op;
+    Any<W, D> x = allocate_on<W>(op, device, extents);
+    if (!x.valid() || !may_draw(op, state_of(device)) || !use_stream(op, *state_of(device))) return {};
+    RandomStream* stream = state_of(device)->random;
+    if (!launch(x, op, kernels::Draw<W>{data_of(x), x.numel(), stream, distribution, first.as<W>(), second.as<W>()}))
+      return {};
+    if constexpr (std::is_same_v<T, W>) {
+      return x;
+    } else {
+      return from_handle<T, D>(copied_node<T, W, D>(op, *node_of(x), {}));
+    }
+  }
+};
+
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> draw(const char* op, const D& device, const Extents& extents,
                              kernels::Distribution distribution, Drawn<T> first, Drawn<T> second) {
-  Any<Drawn<T>, D> x = allocate_on<Drawn<T>>(op, device, extents);
-  if (!x.valid() || !may_draw(op, state_of(device))) return {};
-  if (!use_stream(op, *state_of(device))) return {};
-  RandomStream* stream = state_of(device)->random;
-  if (!launch(x, op, kernels::Draw<Drawn<T>>{data_of(x), x.numel(), stream, distribution, first, second})) return {};
-  if constexpr (std::is_same_v<T, Drawn<T>>) {
-    return x;
-  } else {
-    return from_handle<T, D>(copied_node<T, Drawn<T>, D>(op, *node_of(x), {}));
-  }
+  return apply(op, DrawOp<T>{Scalar::of(first), Scalar::of(second), extents, distribution}, device);
 }
 
 template <class T, class D>

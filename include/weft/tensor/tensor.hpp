@@ -33,6 +33,12 @@ WEFT_NOINLINE inline Handle with_extents(const char* op, Handle node, const Exte
   return node;
 }
 
+#ifndef WEFT_FREESTANDING
+WEFT_COLD inline void tell_of_extent(const Node& node, int axis) {
+  if (thread_tapes.tracer != nullptr) thread_tapes.tracer->extent_read(node, axis);
+}
+#endif
+
 WEFT_COLD inline Index no_extent(const Layout& layout, Index axis) {
   return fail(ErrorCode::out_of_range, "size: ", layout.extents, " has no axis ", axis);
 }
@@ -84,24 +90,24 @@ class Tensor {
   int rank() const { return layout().rank(); }
 
   /// The extents. A temporary gives a copy, so that a loop over `f(x).shape()` does not outlive them.
-  const Extents& shape() const& { return layout().extents; }
-  Extents shape() const&& { return layout().extents; }
+  const Extents& shape() const& { return read_layout().extents; }
+  Extents shape() const&& { return read_layout().extents; }
 
   /// The distance between neighbours along each axis, in elements.
-  const Extents& strides() const& { return layout().strides; }
-  Extents strides() const&& { return layout().strides; }
+  const Extents& strides() const& { return read_layout().strides; }
+  Extents strides() const&& { return read_layout().strides; }
 
   /// The extent of an axis. Negative axes count from the end.
   Index size(Index axis) const {
     const int at = detail::wrap_axis(axis, rank());
-    return at >= 0 ? shape()[at] : detail::no_extent(layout(), axis);
+    return at >= 0 ? read_layout(at).extents[at] : detail::no_extent(layout(), axis);
   }
 
   /// The number of elements.
-  Index numel() const { return valid() ? layout().count() : 0; }
+  Index numel() const { return valid() ? read_layout().count() : 0; }
 
   /// Whether the elements are row-major, with no gaps.
-  bool is_contiguous() const { return detail::is_row_major(layout()); }
+  bool is_contiguous() const { return detail::is_row_major(read_layout()); }
 
   D device() const { return detail::Access::make<D>(valid() ? handle()->device : nullptr); }
 
@@ -190,6 +196,14 @@ class Tensor {
   detail::Handle& handle() { return const_cast<detail::Handle&>(std::as_const(*this).handle()); }
 
   const detail::Layout& layout() const { return valid() ? handle()->layout : detail::no_layout; }
+
+  // What the program does with an extent is hidden from a tracer, which must therefore know that it has read one.
+  const detail::Layout& read_layout([[maybe_unused]] int axis = -1) const {
+#ifndef WEFT_FREESTANDING
+    if (valid() && handle()->origin.trace != 0) detail::tell_of_extent(*handle(), axis);
+#endif
+    return layout();
+  }
 
   // A shaped tensor holds a shapeless one, so that an op can drop the shape at no cost.
   std::conditional_t<is_erased, detail::WatchedHandle, Tensor<AnyShape, T, D>> state_;

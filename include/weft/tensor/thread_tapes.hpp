@@ -10,6 +10,7 @@ namespace weft::detail { inline namespace WEFT_CONFIG {
 struct DeviceState;
 struct Listener;
 struct Node;
+class Tracer;
 
 // What the host has read while a function of a `custom_op` runs.
 struct HostReads {
@@ -26,8 +27,7 @@ struct ThreadTapes {
   const DeviceState* recomputing;  // during a block's second run, the device that repeats its random numbers
   HostReads* host_reads;
 
-  // During either run of a block, it is told of each input of an op or, where that is null, of a number.
-  void (*tracer)(Node& result, Node* input, std::uint64_t number);
+  Tracer* tracer;
 };
 
 WEFT_SHARED inline WEFT_THREAD_LOCAL ThreadTapes thread_tapes{};

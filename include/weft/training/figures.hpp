@@ -76,7 +76,7 @@ class Unread {
   // Whether it is time to `drain`.
   bool add(Result result, Index samples) {
     batches_.emplace_back(std::move(result), samples);
-    return std::is_same_v<D, Cpu> || batches_.size() >= most;
+    return !queues_work<D> || batches_.size() >= most;
   }
 
   // Calls `use(result, samples)` for each batch.

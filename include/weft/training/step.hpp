@@ -31,7 +31,7 @@ struct TrainingStep {
 
   // A read costs nothing in a plain step on the CPU, and an optimizer of another type may not know how to skip a step.
   bool decide(const typename Guard::Sums& sums, Gradients& gradients, bool has_samples) const {
-    if (!files::IsOptimizer<Optimizer> || (std::is_same_v<DeviceOf<typename Guard::Sums>, Cpu> && !options.capture)) {
+    if (!files::IsOptimizer<Optimizer> || (!queues_work<DeviceOf<typename Guard::Sums>> && !options.capture)) {
       return guard.decide_on_host(sums, gradients, has_samples);
     }
     guard.decide_on_device(sums, gradients, has_samples);

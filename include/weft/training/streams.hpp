@@ -79,19 +79,14 @@ class RunStreams final : StreamWatcher {
   static bool same(const RandomStream& a, const RandomStream& b) { return a.seed == b.seed && a.draws == b.draws; }
 
   static RandomStream read(DeviceState& device) {
-    if (device.kind.move_stream == nullptr) return *device.random;
-    RandomStream stream{};
     const Uncaptured now;
-    device.kind.move_stream(device, stream, false);
-    return stream;
+    return read_stream(device);
   }
 
   static void restore(Known& known, Record saved) {
     known.lasts = true;
-    DeviceState& device = *known.device.get();
-    if (device.kind.move_stream == nullptr) return static_cast<void>(*device.random = saved.stream);
     const Uncaptured now;
-    device.kind.move_stream(device, saved.stream, true);
+    write_stream(*known.device.get(), saved.stream);
   }
 
   // The default device is made at its first use, so it does not count.

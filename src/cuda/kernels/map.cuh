@@ -122,8 +122,7 @@ WEFT_DEVICE void pack(const C (&values)[1], DType /*element*/, bool /*upper*/, C
   chunk = {static_cast<std::uint32_t>(bits), static_cast<std::uint32_t>(bits >> 32)};
 }
 
-template <class F, int Operand>
-inline constexpr bool has_formula = (F::reads[Operand] & (kernels::passes_through | kernels::no_gradient)) == 0;
+using kernels::has_formula;
 
 // Computes the value if `Operand` is -1. If not, it computes the gradient that the launch names, from `Operand` down.
 template <class F, int Operand, class C, int Inputs, int Width, std::size_t... I>

@@ -49,7 +49,7 @@ auto choose_map_loop(int gradient_for, std::index_sequence<I...> operands) -> vo
   if constexpr (Operand < 0) {
     return map_loop<F, -1, C, I...>;
   } else {
-    if constexpr (is_real<C> && (F::reads[Operand] & (passes_through | no_gradient)) == 0) {
+    if constexpr (is_real<C> && has_formula<F, Operand>) {
       if (gradient_for == Operand) return map_loop<F, Operand, C, I...>;
     }
     return choose_map_loop<F, C, Operand - 1>(gradient_for, operands);

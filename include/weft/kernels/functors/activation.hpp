@@ -179,7 +179,7 @@ struct Gelu {
 
 // (1 + tanh(u)) / 2 is sigmoid(2 u), which is shorter and keeps its digits in the lower tail.
 struct GeluTanh {
-  static constexpr const char* name = "gelu";
+  static constexpr const char* name = "gelu_tanh";
   static constexpr Reads reads[] = {reads_first};
   static constexpr double linear = 1.59576912160573071176;  // 2 sqrt(2 / pi)
   static constexpr double cubic = linear * 0.044715;

@@ -66,10 +66,10 @@ struct Div {
   }
 };
 
-// Its gradient is another `where`, so the op has a backward function of its own.
+// Its gradient is another `where`, so it has no formula here.
 struct Where : AnyNumber {
   static constexpr const char* name = "where";
-  static constexpr Reads reads[] = {no_gradient, no_gradient, no_gradient};
+  static constexpr Reads reads[] = {no_gradient, reads_first | by_ops, reads_first | by_ops};
   static constexpr bool first_is_condition = true;
   template <class V>
   WEFT_INLINE static V value(V condition, V yes, V no) {

@@ -63,7 +63,7 @@ Loop choose_loop([[maybe_unused]] int gradient_for, [[maybe_unused]] std::index_
   if constexpr (Operand < 0) {
     return map_loop<F, T, -1, I...>;
   } else {
-    if constexpr (is_real<T> && (F::reads[Operand] & (passes_through | no_gradient)) == 0) {
+    if constexpr (is_real<T> && has_formula<F, Operand>) {
       if (gradient_for == Operand) return map_loop<F, T, Operand, I...>;
     }
     return choose_loop<F, T, Operand - 1>(gradient_for, operands);

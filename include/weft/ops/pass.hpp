@@ -1,4 +1,4 @@
-// How an op puts itself on the tape, and what its backward function is handed.
+// What an op saves for its backward function, and what that is handed.
 #pragma once
 
 #include "weft/autodiff/tape.hpp"
@@ -14,8 +14,16 @@ class Pass {
  public:
   explicit Pass(Step& step) : step_(step) {}
 
+  static void record(Call& call) { record_op(call, call.results, {}); }
+
   // Whether another tape records this pass. Gradients must then be made with ops, or go through `give_raw`.
   bool recorded() const { return step_.recorded; }
+
+  const char* op() const { return step_.entry.name; }
+
+  // Of an operand that was not absent.
+  const Layout& layout(int input) const { return step_.entry.layouts()[static_cast<std::size_t>(input)]; }
+  const Extents& shape(int input) const { return layout(input).extents; }
 
   bool wants(int input) const { return step_.wanted(input) != nullptr; }
 
@@ -70,54 +78,12 @@ Any<U, D> saved_as(const Pass<T, D>& pass, int number) {
   return from_handle<U, D>(pass.saved_handle(number));
 }
 
-template <class T, class D, class Backward>
-constexpr BackwardType describe_backward() {
-  static_assert(alignof(Backward) <= alignof(Entry));
-  BackwardType type{sizeof(Backward),
-                    [](const void* backward, Step& step) {
-                      Pass<T, D> pass(step);
-                      (*static_cast<const Backward*>(backward))(pass);
-                    },
-                    nullptr, nullptr};
-  if constexpr (!std::is_trivially_copyable_v<Backward>) {
-    type.copy = [](void* to, const void* from) { new (to) Backward(*static_cast<const Backward*>(from)); };
-    type.destroy = [](void* backward) { static_cast<Backward*>(backward)->~Backward(); };
-  }
-  return type;
-}
-
-template <class T, class D, class Backward>
-inline constexpr BackwardType backward_type = describe_backward<T, D, Backward>();
-
-// For an op whose results have no gradients, in a block of `recompute`.
-WEFT_COLD inline void trace_op(const char* op, std::span<const Variable> results, std::span<const Variable> inputs) {
-  for (const Variable& result : results) {
-    note_number(result.node, op);
-    for (const Variable& input : inputs) {
-      if (result.node != nullptr && input.node != nullptr) thread_tapes.tracer(*result.node, input.node, 0);
-    }
-  }
-}
-
-// The general form of `record`, for several results of type T, or for lists whose length is not fixed.
-template <class T, class D, class Backward>
-void record_many(const char* op, std::span<const Variable> results, std::span<const Variable> inputs,
-                 std::span<const Save> saves, const Backward& backward) {
-  if constexpr (is_floating<T>) {
-    if (is_listened_to()) return record_op({op, results, inputs, saves, &backward_type<T, D, Backward>, &backward});
-    if constexpr (!freestanding) note_origin(op, results, inputs);
-  } else if (thread_tapes.tracer != nullptr) {
-    trace_op(op, results, inputs);
-  }
-}
-
-// Puts `result`, a new variable, on each tape that follows one of `inputs`. `backward(auto& pass)` captures plain
-// values only: a tensor that it needs goes in `saves`, where a change to it is noticed.
-template <class T, class D, class Backward>
-void record(const char* op, const Any<T, D>& result, std::initializer_list<Variable> inputs,
-            std::initializer_list<Save> saves, const Backward& backward) {
-  const Variable only = node_of(result);
-  record_many<T, D>(op, {&only, 1}, {inputs.begin(), inputs.size()}, {saves.begin(), saves.size()}, backward);
+// `return saving(call, y, {...})` ends a forward function whose backward function reads tensors. A later change to one
+// of them is noticed.
+template <class Y>
+Y saving(Call& call, Y& y, std::initializer_list<Save> saves) {
+  if (call.type->backward != nullptr) record_op(call, Results<Y>(y), {saves.begin(), saves.size()});
+  return std::move(y);
 }
 
 // Whether the tape would record an op on these, so that its forward pass must keep what the backward pass reads.
@@ -126,24 +92,38 @@ bool will_record(const X&... inputs) {
   return ((inputs.valid() && is_followed(*node_of(inputs))) || ...);
 }
 
-// A copy with no gaps, in `order` or, if that is empty, row-major, through which gradients flow.
-template <class U, class T, class D>
-WEFT_NOINLINE Any<U, D> copy_any(const char* op, const Any<T, D>& x, const Extents& order) {
-  if (!usable(op, x)) return {};
-  Any<U, D> y = from_handle<U, D>(copied_node<U, T, D>(op, *node_of(x), order));
-  if constexpr (is_floating<T>) {
-    record(op, y, {x}, {}, [=](auto& pass) {
-      if constexpr (std::is_same_v<T, U>) {
-        pass.give(0, pass.take_gradient());
-      } else {
-        pass.give(0, copy_any<T>(op, pass.gradient(), memory_order(layout_of(pass.gradient()))));
-      }
-    });
-  } else if (thread_tapes.tracer != nullptr && y.valid()) {
-    thread_tapes.tracer(*node_of(y), node_of(x), 0);
+// A copy with no gaps, in the operand's own order or else in `order` or, if that is empty, row-major.
+template <class To, class From>
+struct CopyOp {
+  static constexpr const char* name = "copy";
+  Extents order;
+  Index keeps_order = 0;
+
+  template <class D>
+  Any<To, D> forward(Call& call, const Any<From, D>& x) const {
+    const Node& node = *node_of(x);
+    return from_handle<To, D>(
+        copied_node<To, From, D>(call.op, node, keeps_order != 0 ? memory_order(node.layout) : order));
   }
-  return y;
+
+  template <class D>
+    requires is_floating<From>
+  void backward(Pass<To, D>& pass) const {
+    if constexpr (std::is_same_v<To, From>) {
+      pass.give(0, pass.take_gradient());
+    } else {
+      pass.give(0, apply(pass.op(), CopyOp<From, To>{{}, 1}, pass.gradient()));
+    }
+  }
+};
+
+// With no `order`, it lies as `x` does.
+template <class U, class T, class D>
+WEFT_NOINLINE Any<U, D> copy_any(const char* op, const Any<T, D>& x, const Extents* order = nullptr) {
+  return apply(op, order != nullptr ? CopyOp<U, T>{*order} : CopyOp<U, T>{{}, 1}, x);
 }
+
+inline constexpr Extents in_row_major{};
 
 template <class T, class D>
 const GradientRules& gradient_rules() {
@@ -157,9 +137,7 @@ const GradientRules& gradient_rules() {
         return handle_of(from_handle<T, D>(std::move(a)) + from_handle<T, D>(std::move(b)));
       },
       [](const Handle& a, double factor) { return handle_of(from_handle<T, D>(a) * factor); },
-      [](Handle a) {
-        return a.is_spare() ? a : handle_of(copy_any<T>("backward", from_handle<T, D>(a), memory_order(a->layout)));
-      },
+      [](Handle a) { return a.is_spare() ? a : handle_of(copy_any<T>("backward", from_handle<T, D>(a))); },
       [](const Node& like) -> Handle {
         Handle zeros = allocate_node("backward", like.device, like.layout.extents, {}, sizeof(T));
         return zeros && fill_node<T, D>("backward", *zeros, T{}) ? zeros : Handle();

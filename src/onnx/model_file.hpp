@@ -1,0 +1,32 @@
+// Writes a model as protocol buffers, with its weights inside or in a second file.
+#pragma once
+
+#include "onnx/builder.hpp"
+#include "weft/io/places.hpp"
+
+namespace weft::detail::onnx {
+
+// An input or an output. Each axis has an extent or, where that is dyn, a name.
+struct Port {
+  std::string name;
+  DType type;
+  std::vector<std::pair<Index, std::string>> axes{};
+};
+
+struct Initializer {
+  std::string name;
+  tracing::Untyped tensor;
+};
+
+struct ModelFile {
+  int opset = 0;
+  std::vector<OnnxNode> nodes;
+  std::vector<Initializer> initializers;
+  std::vector<Port> inputs, outputs;
+  std::vector<std::pair<std::string, std::string>> metadata;
+};
+
+// What was there stays whole, with its data, until all of the new model is.
+void write_model(const io::Destination& to, const ModelFile& model, bool wants_external_data);
+
+}  // namespace weft::detail::onnx
