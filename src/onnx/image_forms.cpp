@@ -114,7 +114,8 @@ Term windowed_pool_form(const Pool& pool, const Term& x, bool averages) {
   double window_size = 1;
   for (int axis = 0; axis < pool.spatial; ++axis) {
     const std::int64_t reach = (kernel[axis] - 1) * along(windows.dilation, axis);
-    if (windows.ceil_mode) after[axis] = smaller<std::int64_t>(before[axis] + along(windows.steps(), axis) - 1, reach);
+    if (windows.ceil_mode != 0)
+      after[axis] = smaller<std::int64_t>(before[axis] + along(windows.steps(), axis) - 1, reach);
     extra[axis] = after[axis] - before[axis];
     pads_fit = pads_fit && after[axis] < kernel[axis];
     window_size *= static_cast<double>(kernel[axis]);
@@ -134,9 +135,9 @@ Term windowed_pool_form(const Pool& pool, const Term& x, bool averages) {
                   joined_lists(none, none), dilations);
   }
   const auto counting = [](bool padding) { return Attribute("count_include_pad", padding ? 1 : 0); };
-  if (windows.has_divisor)
+  if (windows.has_divisor != 0)
     return pooled(x, pads, counting(true)) * (window_size / static_cast<double>(windows.divisor));
-  if (!windows.counts_padding || extra == none) return pooled(x, pads, counting(windows.counts_padding));
+  if (windows.counts_padding == 0 || extra == none) return pooled(x, pads, counting(windows.counts_padding != 0));
 
   // The padding counts and the extra does not. A runtime would fold a Pad into the pooling, so this is a ratio of two.
   Sizes one_channel{1, 1};
@@ -150,7 +151,7 @@ Term windowed_pool_form(const Pool& pool, const Term& x, bool averages) {
 Term pool_form(const Site& op, bool averages) {
   const auto& pool = op.options<Pool>();
   return batched(op, pool.spatial, [&](const Term& x) {
-    return pool.adaptive ? adaptive_pool_form(op, pool, x, averages) : windowed_pool_form(pool, x, averages);
+    return pool.adaptive != 0 ? adaptive_pool_form(op, pool, x, averages) : windowed_pool_form(pool, x, averages);
   });
 }
 

@@ -32,7 +32,9 @@ constexpr Extents row_major_order(int rank) {
 }
 
 // [N, C, ...] with C fastest. The rank is at least 2.
-constexpr Extents channels_last_order(int rank) { return joined(without(row_major_order(rank), 1), 1); }
+constexpr Extents channels_last_order(int rank, int channel_axis = 1) {
+  return joined(without(row_major_order(rank), channel_axis), channel_axis);
+}
 
 // The order of `layout`'s own axes. Those of extent 1 or stride 0 say nothing, and keep their places.
 constexpr Extents memory_order(const Layout& layout) {

@@ -124,6 +124,12 @@ bool check_state(const char* op, const Any<T, D>& state, const Extents& wanted) 
          fail(ErrorCode::shape_mismatch, op, ": the state is ", shape_of(state), ", and must be ", wanted);
 }
 
+template <class T, class D>
+WEFT_NOINLINE RecurrentRun<T, D> recurrence(const char* op, const RecurrentOp& layer, const Any<T, D>& x,
+                                            const CellWeights<Any<T, D>>& w, const Any<T, D>& h, const Any<T, D>& c) {
+  return apply(op, layer, x, w.weight_ih, w.weight_hh, w.bias_ih, w.bias_hh, h, c);
+}
+
 template <class Stored, class D>
 CellWeights<Any<Wide<Stored>, D>> widened(const CellWeights<Any<Stored, D>>& weights) {
   using X = Any<Stored, D>;
@@ -146,23 +152,22 @@ WEFT_NOINLINE RecurrentRun<T, D> run_recurrent(const RecurrentPlan& plan, const 
   if (!check_state(op, h, state_extents) || !check_state(op, c, state_extents)) return {};
 
   // The last states pile up as [layers * directions * batch, hidden].
-  RecurrentRun<T, D> all;
+  Any<T, D> output, last_h, last_c;
   for (Index at = 0; at < weights.size(); ++at) {
     const auto own = [&](const Any<T, D>& state) {
       return state.valid() ? reshaped(op, select(state, 0, at), slot) : state;
     };
     const bool reverse = at % weights.directions != 0;
-    if (!reverse && at > 0) x = dropout_any(op, all.output, plan.dropout, training, max_rank);
-    const RecurrentRun<T, D> run = recurrence(op, plan.kind, reverse, x, widened(weights[at]), own(h), own(c));
-    if (!run.output.valid()) return {};
-    all.output = reverse ? cat<2>(all.output, run.output) : run.output;
-    all.h = at > 0 ? cat<0>(all.h, run.h) : run.h;
-    all.c = at > 0 && plan.kind == CellKind::lstm ? cat<0>(all.c, run.c) : run.c;
+    if (!reverse && at > 0) x = dropout_any(op, output, plan.dropout, training, max_rank);
+    const auto [steps, next_h, next_c] = recurrence(op, {plan.kind, reverse}, x, widened(weights[at]), own(h), own(c));
+    if (!steps.valid()) return {};
+    output = reverse ? cat<2>(output, steps) : steps;
+    last_h = at > 0 ? cat<0>(last_h, next_h) : next_h;
+    last_c = at > 0 && plan.kind == CellKind::lstm ? cat<0>(last_c, next_c) : next_c;
   }
-  return {!batched ? select(all.output, 1, 0)
-          : swaps  ? transpose(all.output, 0, 1)
-                   : all.output,
-          reshaped(op, all.h, state_extents), plan.kind == CellKind::lstm ? reshaped(op, all.c, state_extents) : all.c};
+  if (!batched || swaps) output = swaps ? transpose(output, 0, 1) : select(output, 1, 0);
+  return {output, reshaped(op, last_h, state_extents),
+          plan.kind == CellKind::lstm ? reshaped(op, last_c, state_extents) : last_c};
 }
 
 template <class T, class D>
@@ -176,8 +181,8 @@ WEFT_NOINLINE RecurrentRun<T, D> run_cell(const char* op, CellKind kind, const C
     return state.valid() && shape_of(state) != extents ? reshaped(op, state, extents) : state;
   };
   const Any<T, D> step = reshaped(op, x, {1, slot[0], shape_of(x).back()});
-  const RecurrentRun<T, D> run = recurrence(op, kind, false, step, weights, as(h, slot), as(c, slot));
-  return {run.output, as(run.h, wanted), as(run.c, wanted)};
+  const auto [output, next_h, next_c] = recurrence(op, {kind, false}, step, weights, as(h, slot), as(c, slot));
+  return {output, as(next_h, wanted), as(next_c, wanted)};
 }
 
 // Calls `run(x, h, c)` on erased operands. An LSTM's state is anything that binds to two tensors.
@@ -195,9 +200,9 @@ auto with_state(const Model& /*model*/, const X& x, const State& state, const Ru
 template <bool HasCell, class S, class X, class T, class D>
 auto state_after(RecurrentRun<T, D>& run) {
   if constexpr (HasCell) {
-    return nn::LSTMState{result<AnyShape, X>(std::move(run.h)), result<AnyShape, X>(std::move(run.c))};
+    return nn::LSTMState{result<AnyShape, X>(std::move(run[1])), result<AnyShape, X>(std::move(run[2]))};
   } else {
-    return result<S, X>(std::move(run.h));
+    return result<S, X>(std::move(run[1]));
   }
 }
 
@@ -207,7 +212,7 @@ auto recurrent_forward(const Model& self, const X& x, const State& state) {
   auto run = with_state<HasCell>(self, x, state, [&](const auto&... operands) {
     return run_recurrent(self.weft_plan, self.all_weights, self.training(), operands...);
   });
-  auto output = result<typename RecurrentShape<X, 2, In, dyn>::Result, Own>(std::move(run.output));
+  auto output = result<typename RecurrentShape<X, 2, In, dyn>::Result, Own>(std::move(run[0]));
   auto last = state_after<HasCell, AnyShape, Own>(run);
   return nn::RecurrentResult<decltype(output), decltype(last)>{std::move(output), std::move(last)};
 }

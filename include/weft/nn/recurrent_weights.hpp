@@ -7,6 +7,12 @@
 
 namespace weft::detail { inline namespace WEFT_CONFIG {
 
+// [gates * hidden, in], [gates * hidden, hidden], and twice [gates * hidden] or absent.
+template <class X>
+struct CellWeights {
+  X weight_ih, weight_hh, bias_ih, bias_hh;
+};
+
 // Describes the weights of each layer and direction, in PyTorch's order.
 struct RecurrentWeights {
   Index gates, input_size, hidden_size, layers, directions;

@@ -15,29 +15,17 @@ constexpr Verdict prelu_rule(const Extents& x, const Extents& weight) {
 
 template <class T, class D>
 Any<T, D> prelu_any(const Any<T, D>& x, const Any<T, D>& weight) {
-  if (!usable("prelu", x, weight)) return {};
-  const Verdict verdict = prelu_rule(shape_of(x), shape_of(weight));
-  if (verdict.problem != nullptr) return refuse("prelu", verdict, shape_of(x), " with the weight ", shape_of(weight));
+  if (!accepted("prelu", prelu_rule(shape_of(x), shape_of(weight)), x, " with the weight ", weight)) return {};
   const Extents along_channels =
       x.rank() < 2 ? Extents() : joined(product(shape_of(weight)), repeated(x.rank() - 2, 1));
   return elementwise<kernels::LeakyRelu>(x, reshaped("prelu", weight, along_channels));
 }
 
-constexpr Verdict glu_rule(const Extents& x, const Extents& axis) {
-  const int at = wrap_axis(axis[0], x.size());
-  if (at < 0) return no_such_axis(axis[0], x.size());
-  if (x[at] == dyn) return x;
-  if (x[at] % 2 != 0) return {"the extent is odd", x[at], x[at] + 1};
-  return replaced(x, at, x[at] / 2);
-}
-
 template <class T, class D>
 Any<T, D> glu_any(const Any<T, D>& x, Index axis) {
-  if (!usable("glu", x)) return {};
-  const Verdict verdict = glu_rule(shape_of(x), axis);
-  if (verdict.problem != nullptr) return refuse("glu", verdict, shape_of(x), " along axis ", axis);
+  if (!accepted("glu", equal_part_rule(shape_of(x), {axis, 2}), x, " along axis ", axis)) return {};
   const int at = wrap_axis(axis, x.rank());
-  const Index half = verdict.extents[at];
+  const Index half = shape_of(x)[at] / 2;
   return sliced("glu", x, {at, 0, half}) * sigmoid(sliced("glu", x, {at, half, highest<Index>}));
 }
 
@@ -128,8 +116,7 @@ X hardshrink(const X& x, double lambd = 0.5) {
 /// x, moved towards 0 by up to lambd.
 template <detail::IsTensor X>
 X softshrink(const X& x, double lambd = 0.5) {
-  if (!(lambd >= 0))
-    return detail::fail(ErrorCode::invalid_argument, "softshrink: lambd is ", lambd, ", and may not be negative");
+  if (!detail::check_option("softshrink", "lambd", lambd, lambd >= 0, "at least 0")) return {};
   return detail::elementwise<detail::kernels::Softshrink>(x, lambd);
 }
 
@@ -150,7 +137,7 @@ X threshold(const X& x, double bound, double value) {
 /// The first half of an axis times the sigmoid of the second: `glu<1>(x)` takes [a, 2 b, c] to [a, b, c].
 template <Index Axis = -1, detail::IsTensor X>
 auto glu(const X& x) {
-  using Rule = detail::ShapeRule<detail::glu_rule, detail::ShapeOf<X>, detail::Integers<Axis>>;
+  using Rule = detail::ShapeRule<detail::equal_part_rule, detail::ShapeOf<X>, detail::Integers<Axis, 2>>;
   static_assert(detail::same_extent<Rule::got, Rule::want>, "glu: the axis must exist, and have an even extent");
   return detail::result<typename Rule::Result, X>(detail::glu_any(detail::operand<X>(x), Axis));
 }

@@ -63,7 +63,7 @@ WEFT_NOINLINE Any<T, D> attention_weights(const char* op, const AttentionInputs<
     scores = where(unsqueeze(places(in.query), 1) < places(in.key), -infinity<Wide<T>>, scores);
   }
   const Any<bool, D> blind = sum(cast<T>(scores != -infinity<Wide<T>>), -1, true) == 0;
-  return where(blind, 0, softmax_any<false>(where(blind, 0, scores), -1));
+  return where(blind, 0, softmax(where(blind, 0, scores), -1));
 }
 
 // [batch..., rows, columns] with contiguous rows, and its other axes in the order in which those of `like` lie.
@@ -179,11 +179,9 @@ struct AttentionOp {
 };
 
 template <class T, class D>
-WEFT_NOINLINE Any<T, D> attention_any(const char* op, const AttentionInputs<T, D>& in,
-                                      const AttentionOptions& options) {
+WEFT_NOINLINE Any<T, D> attention_any(const char* op, const AttentionInputs<T, D>& in, const AttentionOptions& how) {
   static_assert(is_floating<T>, "scaled_dot_product_attention: the elements must be floating-point");
-  const AttentionOp attention{options.dropout_p, options.scale.value_or(0), options.is_causal,
-                              options.scale.has_value()};
+  const AttentionOp attention{how.dropout_p, how.scale.value_or(0), how.is_causal, how.scale.has_value()};
   return apply(op, attention, in.query, in.key, in.value, in.bias, in.allowed);
 }
 

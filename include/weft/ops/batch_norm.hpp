@@ -3,26 +3,6 @@
 
 #include "weft/ops/norm_backward.hpp"
 
-namespace weft { inline namespace WEFT_CONFIG {
-
-struct BatchNormOptions {
-  bool training = false;  ///< uses the batch's own statistics, and moves the running ones towards them
-  double momentum = 0.1;
-  double eps = 1e-5;
-};
-
-struct InstanceNormOptions {
-  bool use_input_stats = true;  ///< uses each image's own statistics, and moves the running ones towards their mean
-  double momentum = 0.1;
-  double eps = 1e-5;
-};
-
-struct GroupNormOptions {
-  double eps = 1e-5;
-};
-
-}}  // namespace weft::WEFT_CONFIG
-
 namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // Either may be absent, and so may the count of batches.
@@ -69,10 +49,8 @@ struct ChannelNormOp {
 
   // False after an error.
   WEFT_NOINLINE bool check(const char* op, const Extents& x) const {
-    if (!check_eps(op, eps)) return false;
-    if (!(momentum >= 0 && momentum <= 1)) {
-      return fail(ErrorCode::invalid_argument, op, ": momentum is ", momentum, ", and must be from 0 to 1");
-    }
+    if (!check_option(op, "eps", eps, eps >= 0, "at least 0") || !check_probability(op, "momentum", momentum))
+      return false;
     if (grouped && (groups < 1 || x[1] % groups != 0)) {
       return fail(ErrorCode::invalid_argument, op, ": the channels of ", x, " do not divide into ", groups, " groups");
     }
@@ -116,14 +94,9 @@ struct ChannelNormOp {
     const kernels::NormChannels shape = channels(x);
     const Index count = shape.channels / shape.group;
     const Extents view{x[0], count, shape.group, product(x, 2)};
-    const NormPlan plan{channels_last_order(x.size()),
-                        view,
-                        per_image ? 0b1100U : 0b1101U,
-                        {1, count, shape.group, 1},
-                        x[1],
-                        eps,
-                        true,
-                        measured};
+    const unsigned mask = per_image ? 0b1100 : 0b1101;
+    const NormPlan plan{
+        channels_last_order(x.size()), view, mask, {1, count, shape.group, 1}, x[1], eps, true, measured};
     differentiate_norm<kernels::ChannelNormBackward<T>>(pass, plan, shape);
   }
 };
@@ -167,6 +140,22 @@ X channel_norm(const char* op, const ChannelNormOp& norm, const X& x, const M& m
 }}  // namespace weft::detail::WEFT_CONFIG
 
 namespace weft { inline namespace WEFT_CONFIG {
+
+struct BatchNormOptions {
+  bool training = false;  ///< uses the batch's own statistics, and moves the running ones towards them
+  double momentum = 0.1;
+  double eps = 1e-5;
+};
+
+struct InstanceNormOptions {
+  bool use_input_stats = true;  ///< uses each image's own statistics, and moves the running ones towards their mean
+  double momentum = 0.1;
+  double eps = 1e-5;
+};
+
+struct GroupNormOptions {
+  double eps = 1e-5;
+};
 
 /// Normalizes each channel of [N, C, ...] over the other axes. The other tensors are [C], and any may be `{}`, the
 /// running statistics only in training. Those are float where `x` is a 16-bit float, and training changes them in

@@ -3,29 +3,6 @@
 
 #include "weft/ops/pass.hpp"
 
-namespace weft::detail { inline namespace WEFT_CONFIG {
-
-template <class To, class From>
-struct TransferOp {
-  static constexpr const char* name = "copy";
-  static constexpr bool opaque = true;
-  To device;
-  From home;
-
-  template <class T>
-  Any<T, To> forward(Call& call, const Any<T, From>& x) const {
-    Any<T, To> y = allocate_on<T>(call.op, device, call.extents);
-    return y.valid() && transfer_node<T, To, From>(call.op, *node_of(y), *node_of(x)) ? y : Any<T, To>();
-  }
-
-  template <class T>
-  void backward(Pass<T, To>& pass) const {
-    pass.give(0, apply("to", TransferOp<From, To>{home, device}, pass.gradient()));
-  }
-};
-
-}}  // namespace weft::detail::WEFT_CONFIG
-
 namespace weft { inline namespace WEFT_CONFIG {
 
 /// The same values as type U; `x` itself if it has that type. Floats are cut towards 0 to make integers,
@@ -73,15 +50,7 @@ concept MaybeTensor = IsTensor<X> || std::is_same_v<X, None>;
 
 // The shape of an optional tensor, for a ShapeRule: `Otherwise` if it is left out.
 template <class X, class Otherwise>
-struct OptionalShape {
-  using Type = ShapeOf<X>;
-};
-template <class Otherwise>
-struct OptionalShape<None, Otherwise> {
-  using Type = Otherwise;
-};
-template <class X, class Otherwise>
-using ShapeOr = typename OptionalShape<X, Otherwise>::Type;
+using ShapeOr = ShapeOf<std::conditional_t<IsTensor<X>, X, Tensor<Otherwise>>>;
 
 template <class T, class U, class D, class E>
 constexpr bool check_same_kind() {
@@ -104,17 +73,13 @@ struct Native {
 };
 
 template <class First>
-struct Widened {
-  using Operand = Wide<ElementOf<First>>;
-};
-template <class X>
-struct Widened<Native<X>> : Native<X> {};
+inline constexpr bool is_native = requires { typename First::Operand; };
 
 // `x` as an erased op takes it, beside the op's first tensor: with no shape, and 16-bit floats as float, unless
 // `First` is Native. An absent tensor stays absent, and None becomes one.
 template <class First, MaybeTensor X>
 decltype(auto) operand(const X& x) {
-  using T = typename Widened<First>::Operand;
+  using T = std::conditional_t<is_native<First>, Computed<ElementOf<First>, DeviceOf<First>>, Wide<ElementOf<First>>>;
   if constexpr (std::is_same_v<X, None>) {
     return absent<T, DeviceOf<First>>();
   } else if constexpr (!same_kind<First, X>) {

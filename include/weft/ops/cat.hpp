@@ -79,7 +79,7 @@ struct JoinOp {
     return stacks != 0 ? stack_rule<>({axis, parts.list.size()}, verdict.extents) : cat_rule<>(axis, verdict.extents);
   }
 
-  Failure refuse(const Call& call, const Verdict& verdict) const { return call.refuse(verdict, " along axis ", axis); }
+  Failure refuse(const Call& call) const { return call.refuse(" along axis ", axis); }
 
   // Where a part lies in a result of `rank` axes, if it starts at `start`, which is moved past it.
   SliceOp place(const Extents& part, int rank, Index& start) const {
@@ -110,8 +110,7 @@ struct JoinOp {
     const int rank = call.extents.size();
     const int at = wrap_axis(axis, rank);
     Layout model = parts[0].layout;
-    for (const Variable& part : parts.list)
-      model = part.node->layout.count() > model.count() ? part.node->layout : model;
+    for (const Variable& x : parts.list) model = x.node->layout.count() > model.count() ? x.node->layout : model;
     if (stacks != 0) model = {inserted(model.extents, at, 1), inserted(model.strides, at, 0)};
     const Extents order = model.count() == 0 ? row_major_order(rank) : order_like(model);
     Any<T, D> whole = from_handle<T, D>(allocate_node(call.op, parts[0].device, call.extents, order, sizeof(T)));
@@ -145,6 +144,12 @@ WEFT_NOINLINE Any<T, D> join_any(const char* op, const Parts<T, D>& parts, Index
 
 auto cat_any(const auto& tensors, Index axis) { return join_any("cat", parts_of("cat", tensors), axis, false); }
 auto stack_any(const auto& tensors, Index axis) { return join_any("stack", parts_of("stack", tensors), axis, true); }
+
+template <class X, class... Rest>
+auto listed_tensors(const X& first, const Rest&... rest) {
+  if constexpr ((same_kind<X, Rest> && ...)) return std::array{erased(first), erased(rest)...};
+  if constexpr (!(same_kind<X, Rest> && ...)) return std::array{erased(first)};
+}
 
 }}  // namespace weft::detail::WEFT_CONFIG
 
@@ -180,19 +185,14 @@ auto cat(const X& first, const Rest&... rest) {
   using Rule = detail::ShapeRule<detail::cat_rule<Rest...>, detail::Integers<Axis>, detail::ShapeOf<X>,
                                  detail::ShapeOf<Rest>...>;
   static_assert(detail::same_extent<Rule::got, Rule::want>, "cat: the axis must exist, and the others must agree");
-  if constexpr ((detail::same_kind<X, Rest> && ...)) {
-    const detail::Any<detail::ElementOf<X>, detail::DeviceOf<X>> parts[] = {first, rest...};
-    return detail::shaped<typename Rule::Result>(detail::cat_any(parts, Axis));
-  } else {
-    return Tensor<typename Rule::Result, detail::ElementOf<X>, detail::DeviceOf<X>>();
-  }
+  return detail::shaped<typename Rule::Result>(detail::cat_any(detail::listed_tensors(first, rest...), Axis));
 }
 
 /// `cat<1>(tensors)` for an array, vector or span. The axis becomes dyn.
 template <Index Axis, detail::TensorList List>
 auto cat(const List& tensors) {
   using S = detail::ShapeOf<detail::ValueOf<const List>>;
-  using Rule = detail::ShapeRule<detail::resize_axis_rule, S, detail::Integers<Axis, dyn>>;
+  using Rule = detail::ShapeRule<detail::sliced_rule, S, detail::Integers<Axis, false>>;
   static_assert(detail::same_extent<Rule::got, Rule::want>, "cat: there is no such axis");
   return detail::shaped<typename Rule::Result>(detail::cat_any(tensors, Axis));
 }
@@ -206,12 +206,7 @@ auto stack(const X& first, const Rest&... rest) {
   using Rule = detail::ShapeRule<detail::stack_rule<Rest...>, detail::Integers<Axis, 1 + sizeof...(Rest)>,
                                  detail::ShapeOf<X>, detail::ShapeOf<Rest>...>;
   static_assert(detail::same_extent<Rule::got, Rule::want>, "stack: the axis must exist, and the shapes must agree");
-  if constexpr ((detail::same_kind<X, Rest> && ...)) {
-    const detail::Any<detail::ElementOf<X>, detail::DeviceOf<X>> parts[] = {first, rest...};
-    return detail::shaped<typename Rule::Result>(detail::stack_any(parts, Axis));
-  } else {
-    return Tensor<typename Rule::Result, detail::ElementOf<X>, detail::DeviceOf<X>>();
-  }
+  return detail::shaped<typename Rule::Result>(detail::stack_any(detail::listed_tensors(first, rest...), Axis));
 }
 
 /// `stack<1>(tensors)` for an array, vector or span. The new axis is dyn.

@@ -28,12 +28,11 @@ struct ConvolutionOp {
     return extents.empty() ? conv_rule(settings, x, weight, bias) : extents;
   }
 
-  Failure refuse(const Call& call, const Verdict& verdict) const {
-    return call.refuse(verdict, ", stride ", settings.stride, ", padding ",
-                       settings.same ? Piece("same") : Piece(settings.padding),
-                       settings.transposed ? ", output_padding " : "",
-                       settings.transposed ? Piece(settings.output_padding) : Piece(""), ", dilation ",
-                       settings.dilation, ", groups ", settings.groups);
+  Failure refuse(const Call& call) const {
+    const auto& [rank, transposed, known, stride, padding, output_padding, dilation, groups, same] = settings;
+    return call.refuse(", stride ", stride, ", padding ", same ? Piece("same") : Piece(padding),
+                       transposed ? ", output_padding " : "", transposed ? Piece(output_padding) : Piece(""),
+                       ", dilation ", dilation, ", groups ", groups);
   }
 
   template <class T, class D>
@@ -41,22 +40,18 @@ struct ConvolutionOp {
     const Any<T, D> filter = row_major(call.op, weight);
     const Any<T, D> offsets = row_major(call.op, bias);
     if (!usable_or_absent(call.op, filter, offsets)) return {};
-    const int channel = x.rank() - settings.rank - 1;
-    Any<T, D> y = call.allocate<T>(x, joined(without(row_major_order(x.rank()), channel), channel));
-    const auto run = [&]<class Kernel>(Kernel* /*kind*/, const Extents& input, const Extents& output) {
-      return launch(
-          y, call.op,
-          Kernel{data_of(x), data_of(filter), data_of(offsets), data_of(y),
-                 conv_shape(settings, input, weight.shape(), output), image_strides(layout_of(x), settings.rank)});
+    Any<T, D> y = call.allocate<T>(x, channels_last_order(x.rank(), x.rank() - settings.rank - 1));
+    const auto run = [&](auto kernel, const Extents& input, const Extents& output) {
+      const kernels::ConvolutionShape shape = conv_shape(settings, input, weight.shape(), output);
+      kernel = {data_of(x), data_of(filter), data_of(offsets),
+                data_of(y), shape,           image_strides(layout_of(x), settings.rank)};
+      return launch(y, call.op, kernel) ? saving(call, y, {for_input(1, x), for_input(0, weight)}) : Any<T, D>();
     };
-    const bool done = settings.transposed
-                          ? run(static_cast<kernels::ConvolutionInputGradient<T>*>(nullptr), call.extents, x.shape())
-                          : run(static_cast<kernels::Convolution<T>*>(nullptr), x.shape(), call.extents);
-    return done ? saving(call, y, {for_input(1, x), for_input(0, weight)}) : Any<T, D>();
+    if (!settings.transposed) return run(kernels::Convolution<T>{}, x.shape(), call.extents);
+    return run(kernels::ConvolutionInputGradient<T>{}, call.extents, x.shape());
   }
 
-  template <class T, class D>
-  void backward(Pass<T, D>& pass) const;
+  void backward(auto& pass) const;
 };
 
 // The image with `extents`, or with those of the rule, that lies on the other side of the weight from `x`.
@@ -78,19 +73,16 @@ struct ConvolutionWeightOp {
   Any<T, D> forward(Call& call, const Any<T, D>& input, const Any<T, D>& output, Any<T, D>* bias) const {
     Any<T, D> sums = call.allocate<T>(input);
     if (bias != nullptr && !(*bias = allocate<T>(call.op, input, extents[0])).valid()) return {};
-    const kernels::ConvolutionWeightGradient<T> kernel{data_of(input),
-                                                       data_of(output),
-                                                       data_of(sums),
-                                                       bias != nullptr ? data_of(*bias) : nullptr,
-                                                       conv_shape(settings, input.shape(), extents, output.shape()),
-                                                       image_strides(layout_of(input), settings.rank),
-                                                       image_strides(layout_of(output), settings.rank)};
-    return launch(sums, call.op, kernel) ? saving(call, sums, {for_input(1, input), for_input(0, output)})
-                                         : Any<T, D>();
+    const auto strides = [&](const Any<T, D>& image) { return image_strides(layout_of(image), settings.rank); };
+    const kernels::ConvolutionShape shape = conv_shape(settings, input.shape(), extents, output.shape());
+    const kernels::ConvolutionWeightGradient<T> kernel{
+        data_of(input), data_of(output), data_of(sums),  bias != nullptr ? data_of(*bias) : nullptr,
+        shape,          strides(input),  strides(output)};
+    if (!launch(sums, call.op, kernel)) return {};
+    return saving(call, sums, {for_input(1, input), for_input(0, output)});
   }
 
-  template <class T, class D>
-  void backward(Pass<T, D>& pass) const {
+  void backward(auto& pass) const {
     for (int i = 0; i < 2; ++i) {
       if (pass.wants(i))
         pass.give(i, convolved(pass.op(), settings, i == 0, pass.shape(i), pass.saved(1 - i), pass.gradient()));
@@ -98,16 +90,15 @@ struct ConvolutionWeightOp {
   }
 };
 
-template <class T, class D>
-void ConvolutionOp::backward(Pass<T, D>& pass) const {
+void ConvolutionOp::backward(auto& pass) const {
   const char* op = pass.op();
-  const Any<T, D> g = pass.gradient();
+  const auto g = pass.gradient();
   const bool transposed = settings.transposed;
   // The weight's kernel has the gradient in its cache, so it sums the bias's too where it can.
   const bool together = pass.wants(1) && pass.wants(2) && !transposed && !pass.recorded();
-  Any<T, D> bias;
+  decltype(pass.gradient()) bias;
   if (pass.wants(1)) {
-    const Any<T, D> x = pass.saved(0);
+    const auto x = pass.saved(0);
     pass.give(1, apply(op, ConvolutionWeightOp{settings, pass.shape(1)}, transposed ? g : x, transposed ? x : g,
                        together ? &bias : nullptr));
   }

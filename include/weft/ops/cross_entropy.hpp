@@ -32,23 +32,20 @@ constexpr Verdict class_target_rule(const Extents& x, const Extents& target, con
 }
 
 constexpr Verdict class_weight_rule(const Extents& x, const Extents& weight) {
-  return same_shape_rule(weight, x[class_axis(x.size())]);
+  const Verdict verdict = same_shape_rule(weight, x[class_axis(x.size())]);
+  return verdict.problem == nullptr ? verdict : Verdict("there must be one for each class", verdict.got, verdict.want);
 }
 
-// `weight` is null if there is none.
-WEFT_NOINLINE inline bool check_class_loss(const char* op, const Extents& x, const Extents& target, bool soft,
-                                           const Node* weight, const CrossEntropyOptions& options) {
-  if (const Verdict verdict = class_target_rule(x, target, soft); verdict.problem != nullptr) {
-    return refuse(op, verdict, "the input ", x, soft ? " and the probabilities " : " and the class indices ", target);
-  }
-  if (weight != nullptr && class_weight_rule(x, weight->layout.extents).problem != nullptr) {
-    return fail(ErrorCode::shape_mismatch, op, ": the weight ", weight->layout.extents, " for ", x,
-                ": there must be one for each class");
-  }
-  if (!(options.label_smoothing >= 0 && options.label_smoothing <= 1)) {
-    return fail(ErrorCode::invalid_argument, op, ": label_smoothing is ", options.label_smoothing,
-                ", and must be from 0 to 1");
-  }
+WEFT_NOINLINE bool check_class_loss(const char* op, const auto& x, const auto& target, const auto& weight,
+                                    const CrossEntropyOptions& options) {
+  constexpr bool soft = is_floating<ElementOf<std::remove_cvref_t<decltype(target)>>>;
+  const char* kind = soft ? " and the probabilities " : " and the class indices ";
+  if (!accepted(op, class_target_rule(shape_of(x), shape_of(target), soft), "the input ", x, kind, target))
+    return false;
+  if (!handle_of(weight).is_absent() &&
+      !accepted(op, class_weight_rule(shape_of(x), shape_of(weight)), "the weight ", weight, " for ", x))
+    return false;
+  if (!check_probability(op, "label_smoothing", options.label_smoothing)) return false;
   if (soft && options.ignore_index >= 0) {
     return fail(ErrorCode::invalid_argument, op, ": ignore_index needs class indices, not probabilities");
   }
@@ -71,9 +68,7 @@ struct ClassLossOp {
   }
 
   // The classes lie fastest, which is how a convolution leaves them.
-  static Extents order(const Extents& x) {
-    return x.size() > 2 ? channels_last_order(x.size()) : row_major_order(x.size());
-  }
+  static Extents order(const Extents& x) { return channels_last_order(x.size(), class_axis(x.size())); }
 
   // Replaces the tensors by ones that lie as the kernels take them. The scores are absent in nll_loss's backward pass.
   template <class D>
@@ -101,14 +96,10 @@ struct ClassLossOp {
     return saving(call, y, {logits ? Save(x) : Save(), target, weight, statistics});
   }
 
-  template <class D>
-  void backward(Pass<W, D>& pass) const {
-    if (pass.wants(2)) {
-      pass.give(2,
-                Any<T, D>(fail(ErrorCode::autodiff, pass.op(), ": the class weights have no gradient: detach them")));
-    } else {
-      pass.give(0, pass.recorded() ? with_ops(pass) : with_kernel(pass, pass.gradient()));
-    }
+  void backward(auto& pass) const {
+    if (!pass.wants(2)) return pass.give(0, pass.recorded() ? with_ops(pass) : with_kernel(pass, pass.gradient()));
+    pass.give(2, decltype(pass.gradient())(
+                     fail(ErrorCode::autodiff, pass.op(), ": the class weights have no gradient: detach them")));
   }
 
   template <class D>
@@ -121,9 +112,8 @@ struct ClassLossOp {
     Any<T, D> out = allocate<T>(op, rows, pass.shape(0), order(pass.shape(0)));
     kernels::ClassLossBackward<T> kernel{
         {}, data_of(pass.saved(3)), data_of(rows), rows.rank() == 0 ? 0 : 1, data_of(out)};
-    return arrange(op, pass.shape(0), scores, targets, weights, kernel.problem) && launch(out, op, kernel)
-               ? out
-               : Any<T, D>();
+    if (!arrange(op, pass.shape(0), scores, targets, weights, kernel.problem)) return {};
+    return launch(out, op, kernel) ? out : Any<T, D>();
   }
 
   // The loss is linear in the logarithms of the probabilities, so the kernel can give its slopes as constants.
@@ -143,20 +133,15 @@ WEFT_NOINLINE Any<Wide<T>, D> class_loss_any(const Any<T, D>& x, const Any<std::
                                              const Any<Wide<T>, D>& weight, const CrossEntropyOptions& options,
                                              bool logits) {
   const char* op = logits ? "cross_entropy" : "nll_loss";
-  if (!usable(op, x, target) || !check_class_loss(op, shape_of(x), shape_of(target), false, node_of(weight), options))
-    return {};
-  return apply(op, ClassLossOp<T>{options.ignore_index, options.label_smoothing, options.reduction, logits}, x, target,
-               weight);
+  const ClassLossOp<T> loss{options.ignore_index, options.label_smoothing, options.reduction, logits};
+  return check_class_loss(op, x, target, weight, options) ? apply(op, loss, x, target, weight) : Any<Wide<T>, D>();
 }
 
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> soft_cross_entropy_any(const Any<T, D>& x, const Any<T, D>& target, const Any<T, D>& weight,
                                                const CrossEntropyOptions& options) {
   const char* op = "cross_entropy";
-  if (!usable(op, x, target) || !usable_or_absent(op, weight) ||
-      !check_class_loss(op, shape_of(x), shape_of(target), true, node_of(weight), options)) {
-    return {};
-  }
+  if (!check_class_loss(op, x, target, weight, options)) return {};
   const int axis = class_axis(x.rank());
   const auto smoothing = static_cast<T>(options.label_smoothing);
   Any<T, D> shares = smoothing == 0 ? target : target * (1 - smoothing) + smoothing / static_cast<T>(x.size(axis));
@@ -177,9 +162,8 @@ auto class_loss(const X& x, const Y& target, const W& weight, const CrossEntropy
   if constexpr (soft) {
     return result<AnyShape, X>(soft_cross_entropy_any(operand<X>(x), operand<X>(target), operand<X>(weight), options));
   } else {
-    return result<AnyShape, X>(class_loss_any(operand<Native<X>>(x),
-                                              operand<Any<std::int64_t, DeviceOf<X>>>(cast<std::int64_t>(target)),
-                                              operand<X>(weight), options, logits));
+    const auto classes = operand<Any<std::int64_t, DeviceOf<X>>>(cast<std::int64_t>(target));
+    return result<AnyShape, X>(class_loss_any(operand<Native<X>>(x), classes, operand<X>(weight), options, logits));
   }
 }
 

@@ -6,11 +6,6 @@
 
 namespace weft::detail { inline namespace WEFT_CONFIG {
 
-inline bool check_probability(const char* op, const char* name, double p) {
-  return (p >= 0 && p <= 1) ||
-         fail(ErrorCode::invalid_argument, op, ": ", name, " is ", p, ", and must be from 0 to 1");
-}
-
 // Elements that share a place in the first `axes` axes are dropped together.
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> dropout_any(const char* op, const Any<T, D>& x, double p, bool training, int axes) {
@@ -19,9 +14,7 @@ WEFT_NOINLINE Any<T, D> dropout_any(const char* op, const Any<T, D>& x, double p
   if (!training || p == 0) return x;
   const Extents extents = joined(part(shape_of(x), 0, axes), repeated(x.rank() - axes, 1));
   const auto kept = static_cast<T>(1 - p);
-  const Any<T, D> mask = draw<T>(op, x.device(), extents, kernels::Distribution::bernoulli, kept, p < 1 ? 1 / kept : 0);
-
-  return x * mask;
+  return x * draw<T>(op, x.device(), extents, kernels::Distribution::bernoulli, kept, p < 1 ? 1 / kept : 0);
 }
 
 template <int Spatial, class X>

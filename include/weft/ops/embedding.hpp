@@ -5,14 +5,6 @@
 
 #include "weft/ops/lookup.hpp"
 
-namespace weft { inline namespace WEFT_CONFIG {
-
-struct EmbeddingOptions {
-  std::optional<Index> padding_idx = {};  ///< a row that gets no gradient; a negative one counts from the end
-};
-
-}}  // namespace weft::WEFT_CONFIG
-
 namespace weft::detail { inline namespace WEFT_CONFIG {
 
 constexpr Verdict embedding_rule(const Extents& index, const Extents& weight) {
@@ -43,6 +35,10 @@ struct EmbeddingOp {
 }}  // namespace weft::detail::WEFT_CONFIG
 
 namespace weft { inline namespace WEFT_CONFIG {
+
+struct EmbeddingOptions {
+  std::optional<Index> padding_idx = {};  ///< a row that gets no gradient; a negative one counts from the end
+};
 
 /// The rows of `weight` at `indices`: [...] and [count, dim] give [..., dim].
 template <detail::IsTensor I, detail::IsTensor W>

@@ -25,11 +25,9 @@ constexpr Verdict gather_rule(const Extents& x, const Extents& axis, const Exten
 
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> gather_any(const Any<T, D>& x, Index axis, const Places<D>& index) {
-  const char* op = "gather";
-  if (!usable(op, x, index)) return {};
   const Verdict verdict = gather_rule(shape_of(x), axis, shape_of(index));
-  if (verdict.problem != nullptr) return refuse(op, verdict, shape_of(x), " along ", axis, " at ", shape_of(index));
-  return take_elements(op, indexed_axis(shape_of(x), axis), x, index);
+  if (!accepted("gather", verdict, x, " along ", axis, " at ", index)) return {};
+  return take_elements("gather", indexed_axis(shape_of(x), axis), x, index);
 }
 
 constexpr Verdict scatter_rule(const Extents& x, const Extents& axis, const Extents& index, const Extents& source) {
@@ -38,21 +36,18 @@ constexpr Verdict scatter_rule(const Extents& x, const Extents& axis, const Exte
   return verdict.problem != nullptr ? verdict : x;
 }
 
-template <class T, class D>
-WEFT_NOINLINE Any<T, D> scatter_any(const char* op, const Any<T, D>& x, Index axis, const Places<D>& index,
-                                    const Any<T, D>& source, bool adds) {
-  if (!usable(op, x, index, source)) return {};
+template <bool Adds, class T, class D>
+WEFT_NOINLINE Any<T, D> scatter_any(const Any<T, D>& x, Index axis, const Places<D>& index, const Any<T, D>& source) {
+  const char* op = Adds ? "scatter_add" : "scatter";
   const Verdict verdict = scatter_rule(shape_of(x), axis, shape_of(index), shape_of(source));
-  if (verdict.problem != nullptr) {
-    return refuse(op, verdict, shape_of(x), " along ", axis, " at ", shape_of(index), " from ", shape_of(source));
-  }
+  if (!accepted(op, verdict, x, " along ", axis, " at ", index, " from ", source)) return {};
   const Extents extents = at_least_one_axis(shape_of(index));
   const Any<T, D> table = with_an_axis(op, x);
   Any<T, D> block = with_an_axis(op, source);
   for (int at = 0; at < extents.size(); ++at) {
     if (shape_of(block)[at] != extents[at]) block = sliced(op, block, {at, 0, extents[at]});
   }
-  return with_shape(op, scatter_along(op, {{indexed_axis(shape_of(x), axis)}, adds}, index, block, table), shape_of(x));
+  return with_shape(op, scatter_along(op, {{indexed_axis(shape_of(x), axis)}, Adds}, index, block, table), shape_of(x));
 }
 
 constexpr Verdict index_select_rule(const Extents& x, const Extents& axis, const Extents& index) {
@@ -67,9 +62,8 @@ constexpr Verdict index_select_rule(const Extents& x, const Extents& axis, const
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> index_select_any(const Any<T, D>& x, Index axis, const Places<D>& index) {
   const char* op = "index_select";
-  if (!usable(op, x, index)) return {};
   const Verdict verdict = index_select_rule(shape_of(x), axis, shape_of(index));
-  if (verdict.problem != nullptr) return refuse(op, verdict, shape_of(x), " along ", axis, " at ", shape_of(index));
+  if (!accepted(op, verdict, x, " along ", axis, " at ", index)) return {};
   return with_shape(op, take_slices(op, {indexed_axis(shape_of(x), axis), true}, with_an_axis(op, x), index),
                     verdict.extents);
 }
@@ -83,11 +77,8 @@ constexpr Verdict index_add_rule(const Extents& x, const Extents& axis, const Ex
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> index_add_any(const Any<T, D>& x, Index axis, const Places<D>& index, const Any<T, D>& source) {
   const char* op = "index_add";
-  if (!usable(op, x, index, source)) return {};
   const Verdict verdict = index_add_rule(shape_of(x), axis, shape_of(index), shape_of(source));
-  if (verdict.problem != nullptr) {
-    return refuse(op, verdict, shape_of(x), " along ", axis, " at ", shape_of(index), " from ", shape_of(source));
-  }
+  if (!accepted(op, verdict, x, " along ", axis, " at ", index, " from ", source)) return {};
   const Route route{indexed_axis(shape_of(x), axis), true};
   const Places<D> places = laid_along(op, index, route.axis, larger(x.rank(), 1));
   return with_shape(op, scatter_along(op, {route, true}, places, with_an_axis(op, source), with_an_axis(op, x)),
@@ -108,12 +99,9 @@ struct OneHotOp {
   Index classes;
 
   Verdict rule(const Extents& index) const {
-    return classes > 0 ? joined(index, classes)
-                       : Verdict("there must be some", classes, 1, ErrorCode::invalid_argument);
+    return classes > 0 ? joined(index, classes) : Verdict("it needs some", classes, 1, ErrorCode::invalid_argument);
   }
-  Failure refuse(const Call& call, const Verdict& verdict) const {
-    return call.refuse(verdict, " with ", classes, " classes");
-  }
+  Failure refuse(const Call& call) const { return call.refuse(" with ", classes, " classes"); }
 
   template <class D>
   Places<D> forward(Call& call, const Places<D>& index) const {
@@ -127,8 +115,13 @@ struct OneHotOp {
 
 }}  // namespace weft::detail::WEFT_CONFIG
 
-// The form of an op that writes into a copy of `x`, with the axis in angle brackets.
-#define WEFT_STATIC_SCATTER(name, rule)                                                                               \
+// The two forms of an op that writes into a copy of `x`.
+#define WEFT_SCATTER(name, rule, erased_op)                                                                           \
+  template <detail::IsTensor X, detail::IsTensor I, detail::IsTensor Source>                                          \
+  X name(const X& x, Index axis, const I& index, const Source& source) {                                              \
+    return detail::result<detail::ShapeOf<X>, X>(                                                                     \
+        detail::erased_op(detail::operand<X>(x), axis, detail::places_of<X>(index), detail::operand<X>(source)));     \
+  }                                                                                                                   \
   template <Index Axis, detail::IsTensor X, detail::IsTensor I, detail::IsTensor Source>                              \
   X name(const X& x, const I& index, const Source& source) {                                                          \
     using Rule = detail::ShapeRule<detail::rule, detail::ShapeOf<X>, detail::Integers<Axis>, detail::ShapeOf<I>,      \
@@ -169,13 +162,7 @@ auto index_select(const X& x, const I& index) {
 }
 
 /// A copy of `x` with, for axis 1, `y[i][index[i][j][k]][k] = source[i][j][k]`. Of equal indices the last wins.
-template <detail::IsTensor X, detail::IsTensor I, detail::IsTensor Source>
-X scatter(const X& x, Index axis, const I& index, const Source& source) {
-  return detail::result<detail::ShapeOf<X>, X>(detail::scatter_any(
-      "scatter", detail::operand<X>(x), axis, detail::places_of<X>(index), detail::operand<X>(source), false));
-}
-
-WEFT_STATIC_SCATTER(scatter, scatter_rule)
+WEFT_SCATTER(scatter, scatter_rule, scatter_any<false>)
 
 /// The same with one number as the source.
 template <detail::IsTensor X, detail::IsTensor I, detail::Number Value>
@@ -193,22 +180,10 @@ X scatter(const X& x, const I& index, Value value) {
 }
 
 /// As `scatter`, but it adds, in the order of the indices.
-template <detail::IsTensor X, detail::IsTensor I, detail::IsTensor Source>
-X scatter_add(const X& x, Index axis, const I& index, const Source& source) {
-  return detail::result<detail::ShapeOf<X>, X>(detail::scatter_any(
-      "scatter_add", detail::operand<X>(x), axis, detail::places_of<X>(index), detail::operand<X>(source), true));
-}
-
-WEFT_STATIC_SCATTER(scatter_add, scatter_rule)
+WEFT_SCATTER(scatter_add, scatter_rule, scatter_any<true>)
 
 /// A copy of `x` with the slices of `source` added at the listed places: for axis 1, [a, b, c], [n] and [a, n, c].
-template <detail::IsTensor X, detail::IsTensor I, detail::IsTensor Source>
-X index_add(const X& x, Index axis, const I& index, const Source& source) {
-  return detail::result<detail::ShapeOf<X>, X>(
-      detail::index_add_any(detail::operand<X>(x), axis, detail::places_of<X>(index), detail::operand<X>(source)));
-}
-
-WEFT_STATIC_SCATTER(index_add, index_add_rule)
+WEFT_SCATTER(index_add, index_add_rule, index_add_any)
 
 /// `one_hot<10>(labels)` or `one_hot(labels, 10)` takes [...] to [..., 10], as int64.
 template <Index Classes = dyn, detail::IsTensor I>
@@ -221,4 +196,4 @@ auto one_hot(const I& index, Index num_classes = Classes) {
 
 }}  // namespace weft::WEFT_CONFIG
 
-#undef WEFT_STATIC_SCATTER
+#undef WEFT_SCATTER

@@ -101,9 +101,7 @@ struct InterpolateOp {
   }
 
   Verdict rule(const Extents& x) const { return input.empty() ? resize_rule(x, x.size() - 2, sizes(x), 1) : input; }
-  Failure refuse(const Call& call, const Verdict& verdict) const {
-    return call.refuse(verdict, " to ", sizes(call.shape(0)));
-  }
+  Failure refuse(const Call& call) const { return call.refuse(" to ", sizes(call.shape(0))); }
 
   template <class T>
   kernels::Resampling<T> plan(const Extents& from, const Extents& to) const {
@@ -135,8 +133,7 @@ struct InterpolateOp {
         y, kernels::Interpolate<T>{data_of(source), data_of(y), larger(pitch, map.channels), map, !input.empty()});
   }
 
-  template <class T, class D>
-  void backward(Pass<T, D>& pass) const {
+  void backward(auto& pass) const {
     InterpolateOp transposed = *this;
     transposed.input = input.empty() ? pass.shape(0) : Extents();
     pass.give(0, apply(pass.op(), transposed, pass.gradient()));
@@ -159,7 +156,7 @@ WEFT_NOINLINE Any<T, D> interpolate_any(const Any<T, D>& x, InterpolateOptions o
       options.size, {by[0], by[1], by[2]}, options.mode, options.align_corners, options.recompute_scale_factor};
   if (options.mode != Interpolation::area) return apply(op, resize, x);
   const Verdict verdict = resize.rule(shape_of(x));
-  if (verdict.problem != nullptr) return refuse(op, verdict, shape_of(x), " to ", resize.sizes(shape_of(x)));
+  if (!accepted(op, verdict, x, " to ", resize.sizes(shape_of(x)))) return {};
   return pool_any<PoolKind::avg>(op, adaptive_pool_of(x.rank() - 2, part(verdict.extents, 2)), x);
 }
 

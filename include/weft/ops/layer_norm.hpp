@@ -5,18 +5,6 @@
 
 #include "weft/ops/norm_backward.hpp"
 
-namespace weft { inline namespace WEFT_CONFIG {
-
-struct LayerNormOptions {
-  double eps = 1e-5;
-};
-
-struct RMSNormOptions {
-  std::optional<double> eps = {};  ///< if it is left out, the machine epsilon of the type that the op computes in
-};
-
-}}  // namespace weft::WEFT_CONFIG
-
 namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // `x` must end in the extents of `weight`, and in those of `bias`.
@@ -42,9 +30,7 @@ struct RowNormOp {
                       (weight == left_out || weight == last) && (bias == left_out || bias == last);
     return fits ? x : Verdict("that must end the input, and be the shape of the others", 0, 1);
   }
-  Failure refuse(const Call& call, const Verdict& verdict) const {
-    return call.refuse(verdict, ", normalized shape ", last);
-  }
+  Failure refuse(const Call& call) const { return call.refuse(", normalized shape ", last); }
 
   kernels::NormRows rows(const Extents& x) const {
     return {product(x, 0, x.size() - last.size()), product(last), centered};
@@ -66,14 +52,8 @@ struct RowNormOp {
   template <class T, class D>
   void backward(Pass<T, D>& pass) const {
     const kernels::NormRows shape = rows(pass.shape(0));
-    const NormPlan plan{row_major_order(pass.shape(0).size()),
-                        {shape.rows, shape.width},
-                        0b10,
-                        {1, shape.width},
-                        last,
-                        eps,
-                        centered,
-                        true};
+    const Extents order = row_major_order(pass.shape(0).size());
+    const NormPlan plan{order, {shape.rows, shape.width}, 0b10, {1, shape.width}, last, eps, centered, true};
     differentiate_norm<kernels::RowNormBackward<T>>(pass, plan, shape);
   }
 };
@@ -82,7 +62,7 @@ template <class T, class D>
 WEFT_NOINLINE Any<T, D> row_norm_any(const char* op, const Any<T, D>& x, const Extents& last, const Any<T, D>& weight,
                                      const Any<T, D>& bias, double eps, bool centered) {
   static_assert(is_floating<T>, "a norm's elements must be floating-point: use cast<float>(x)");
-  if (!check_eps(op, eps)) return {};
+  if (!check_option(op, "eps", eps, eps >= 0, "at least 0")) return {};
   return apply(op, RowNormOp{last, eps, centered}, norm_input(op, x, row_major_order(x.rank())), weight, bias);
 }
 
@@ -97,6 +77,14 @@ X row_norm(const char* op, const X& x, const Extents& last, const W& weight, con
 }}  // namespace weft::detail::WEFT_CONFIG
 
 namespace weft { inline namespace WEFT_CONFIG {
+
+struct LayerNormOptions {
+  double eps = 1e-5;
+};
+
+struct RMSNormOptions {
+  std::optional<double> eps = {};  ///< if it is left out, the machine epsilon of the type that the op computes in
+};
 
 /// (x - mean) / sqrt(variance + eps) * weight + bias, over the last axes, whose extents are `normalized_shape`.
 /// The weight and the bias have that shape too, and either may be `{}`. The result has the shape of `x`.

@@ -36,16 +36,16 @@ struct Route {
 // `index` broadcasts to the block, which has the table's rank.
 WEFT_NOINLINE inline kernels::Lookup plan_lookup(const Route& route, const Layout& block, const Layout& table,
                                                  const Node& index) {
-  kernels::Lookup lookup{
-      elements_of<const std::int64_t>(index),
-      {index.layout.extents, {index.layout.strides}},
-      {block.extents,
-       {block.strides, replaced(table.strides, route.axis, 0), broadcast_strides(index.layout, block.extents)}},
-      table.strides[route.axis],
-      table.extents[route.axis],
-      route.skipped,
-      route.gate,
-      route.cap};
+  const Extents listed = broadcast_strides(index.layout, block.extents);
+  const kernels::Walk<3> walk{block.extents, {block.strides, replaced(table.strides, route.axis, 0), listed}};
+  kernels::Lookup lookup{elements_of<const std::int64_t>(index),
+                         {index.layout.extents, {index.layout.strides}},
+                         walk,
+                         table.strides[route.axis],
+                         table.extents[route.axis],
+                         route.skipped,
+                         route.gate,
+                         route.cap};
   coalesce(row_major_order(index.layout.rank()), lookup.listed.extents, lookup.listed.strides, 1);
   coalesce(memory_order(block), lookup.walk.extents, lookup.walk.strides, 3);
   return lookup;
@@ -83,10 +83,7 @@ struct GatherOp {
     return saving(call, y, {index});
   }
 
-  template <class T, class D>
-  void backward(Pass<T, D>& pass) const {
-    give_scattered(pass, route, saved_as<std::int64_t>(pass, 0));
-  }
+  void backward(auto& pass) const { give_scattered(pass, route, saved_as<std::int64_t>(pass, 0)); }
 };
 
 // A copy of a table with a block written or added at an index. An absent table is zeros that lie as `zeros` does.
@@ -130,7 +127,7 @@ WEFT_NOINLINE Any<T, D> scatter_along(const char* op, const ScatterOp& how, cons
 template <class T, class D>
 void give_scattered(const Pass<T, D>& pass, const Route& route, const Places<D>& places) {
   // Adding into the gradient so far keeps many small reads of one large table cheap.
-  Any<T, D> total = pass.recorded() || !is_computed<T, D> ? absent<T, D>() : pass.take_given(0);
+  Any<T, D> total = is_computed<T, D> ? pass.take_given(0) : absent<T, D>();
   if (handle_of(total).is_absent()) {
     pass.give(0, scatter_along(pass.op(), {route, true, pass.layout(0)}, places, pass.gradient(), total));
   } else {
@@ -139,8 +136,7 @@ void give_scattered(const Pass<T, D>& pass, const Route& route, const Places<D>&
 }
 
 // All of `list`, row-major, along `axis` of a tensor of `rank` axes.
-template <class D>
-Places<D> laid_along(const char* op, const Places<D>& list, int axis, int rank) {
+auto laid_along(const char* op, const auto& list, int axis, int rank) {
   return reshaped(op, list, replaced(repeated(rank, 1), axis, product(shape_of(list))));
 }
 
@@ -185,8 +181,8 @@ struct FoldOp {
       const Index end = smaller(bound, from.count);
       if (end <= begin) continue;
       const Index step = end - begin > 1 ? from.at(begin + 1) - from.at(begin) : 0;
-      if (!copy_by_strides(call.op, raw_window(call.op, y, {at, begin, end - begin}), x, from.at(begin) * stride,
-                           replaced(x.strides(), at, step * stride)))
+      const Any<T, D> part = raw_window(call.op, y, {at, begin, end - begin});
+      if (!copy_by_strides(call.op, part, x, from.at(begin) * stride, replaced(x.strides(), at, step * stride)))
         return {};
       begin = end;
     }
@@ -211,10 +207,7 @@ Any<T, D> with_shape(const char* op, const Any<T, D>& x, const Extents& extents)
   return !x.valid() || shape_of(x) == extents ? x : reshaped(op, x, extents);
 }
 
-template <class T, class D>
-Any<T, D> with_an_axis(const char* op, const Any<T, D>& x) {
-  return with_shape(op, x, at_least_one_axis(shape_of(x)));
-}
+auto with_an_axis(const char* op, const auto& x) { return with_shape(op, x, at_least_one_axis(shape_of(x))); }
 
 // One element of `x` for each of `index`, which fits it.
 template <class T, class D>

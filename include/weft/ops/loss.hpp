@@ -47,17 +47,14 @@ WEFT_NOINLINE Any<T, D> reduce_loss(const char* op, Any<T, D> terms, Reduction r
   return sum_over(op, terms, {all, 0, reduction == Reduction::mean ? all : 0});
 }
 
-WEFT_NOINLINE inline bool check_target(const char* op, const Node* x, const Node* target) {
-  if (x == nullptr || target == nullptr) return fail_on_invalid(op);
-  const Verdict verdict = same_shape_rule(x->layout.extents, target->layout.extents);
-  if (verdict.problem == nullptr) return true;
-  return refuse(op, verdict, "the input ", x->layout.extents, " and the target ", target->layout.extents);
+bool check_target(const char* op, const auto& x, const auto& target) {
+  return accepted(op, same_shape_rule(shape_of(x), shape_of(target)), "the input ", x, " and the target ", target);
 }
 
 template <class F, class T, class D>
 Any<T, D> loss_terms(const Any<T, D>& x, const Any<T, D>& target, const auto&... option) {
   static_assert(is_floating<T>, "a loss takes floating-point tensors: use cast<float>(x)");
-  if (!check_target(F::name, node_of(x), node_of(target))) return {};
+  if (!check_target(F::name, x, target)) return {};
   return map_any<F, T, D>({x, target, option...});
 }
 
@@ -69,9 +66,7 @@ WEFT_NOINLINE Any<T, D> plain_loss_any(const Any<T, D>& x, const Any<T, D>& targ
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> huber_loss_any(const Any<T, D>& x, const Any<T, D>& target, const HuberLossOptions& options) {
   const auto delta = static_cast<T>(options.delta);
-  if (!(delta > 0)) {
-    return fail(ErrorCode::invalid_argument, "huber_loss: delta is ", options.delta, ", and must be above 0");
-  }
+  if (!check_option("huber_loss", "delta", options.delta, delta > 0, "above 0")) return {};
   return reduce_loss("huber_loss", loss_terms<kernels::HuberError>(x, target, delta), options.reduction);
 }
 
@@ -80,19 +75,15 @@ WEFT_NOINLINE Any<T, D> smooth_l1_loss_any(const Any<T, D>& x, const Any<T, D>& 
                                            const SmoothL1LossOptions& options) {
   const char* op = "smooth_l1_loss";
   const auto beta = static_cast<T>(options.beta);
-  if (!(beta >= 0))
-    return fail(ErrorCode::invalid_argument, op, ": beta is ", options.beta, ", and must be at least 0");
-  if (!check_target(op, node_of(x), node_of(target))) return {};
-  return reduce_loss(op,
-                     beta == 0 ? loss_terms<kernels::AbsoluteError>(x, target)
-                               : loss_terms<kernels::SmoothAbsoluteError>(x, target, beta),
-                     options.reduction);
+  if (!check_option(op, "beta", options.beta, beta >= 0, "at least 0") || !check_target(op, x, target)) return {};
+  if (beta == 0) return reduce_loss(op, loss_terms<kernels::AbsoluteError>(x, target), options.reduction);
+  return reduce_loss(op, loss_terms<kernels::SmoothAbsoluteError>(x, target, beta), options.reduction);
 }
 
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> kl_div_any(const Any<T, D>& x, const Any<T, D>& target, const KLDivOptions& options) {
   const char* op = "kl_div";
-  if (!check_target(op, node_of(x), node_of(target))) return {};
+  if (!check_target(op, x, target)) return {};
   const Any<T, D> terms =
       options.log_target ? exp(target) * (target - x) : loss_terms<kernels::KlDivergence>(x, target);
   if (options.reduction != Reduction::batchmean) return reduce_loss(op, terms, options.reduction);
@@ -100,11 +91,9 @@ WEFT_NOINLINE Any<T, D> kl_div_any(const Any<T, D>& x, const Any<T, D>& target, 
 }
 
 // An absent weight passes.
-template <class T, class D>
-bool check_term_weight(const char* op, const Any<T, D>& weight, const Any<T, D>& x) {
-  if (!weight.valid()) return usable_or_absent(op, weight);
-  const Verdict verdict = broadcast_to_rule(shape_of(weight), shape_of(x));
-  return verdict.problem == nullptr || refuse(op, verdict, "the weight ", shape_of(weight), " for ", shape_of(x));
+bool check_term_weight(const char* op, const auto& weight, const auto& x) {
+  return handle_of(weight).is_absent() ||
+         accepted(op, broadcast_to_rule(shape_of(weight), shape_of(x)), "the weight ", weight, " for ", x);
 }
 
 // Gives its operand back if all of that is from 0 to 1.
@@ -122,7 +111,7 @@ template <class T, class D>
 WEFT_NOINLINE Any<T, D> binary_cross_entropy_any(const Any<T, D>& x, const Any<T, D>& target, const Any<T, D>& weight,
                                                  const LossOptions& options) {
   const char* op = "binary_cross_entropy";
-  if (!check_target(op, node_of(x), node_of(target)) || !check_term_weight(op, weight, x) ||
+  if (!check_target(op, x, target) || !check_term_weight(op, weight, x) ||
       !apply("binary_cross_entropy: the input must be from 0 to 1", ProbabilitiesOp{}, x).valid() ||
       !apply("binary_cross_entropy: the target must be from 0 to 1", ProbabilitiesOp{}, target).valid()) {
     return {};
@@ -135,9 +124,7 @@ template <class T, class D>
 WEFT_NOINLINE Any<T, D> logistic_loss_any(const Any<T, D>& x, const Any<T, D>& target, const Any<T, D>& weight,
                                           const Any<T, D>& pos_weight, const LossOptions& options) {
   using F = kernels::BinaryCrossEntropyWithLogits;
-  if (!usable(F::name, x) || !check_term_weight(F::name, weight, x) || !check_term_weight(F::name, pos_weight, x)) {
-    return {};
-  }
+  if (!check_term_weight(F::name, weight, x) || !check_term_weight(F::name, pos_weight, x)) return {};
   const Any<T, D> terms = pos_weight.valid() ? loss_terms<F>(x, target, pos_weight) : loss_terms<F>(x, target, T{1});
   return reduce_loss(F::name, weight.valid() ? terms * weight : terms, options.reduction);
 }
@@ -161,6 +148,17 @@ using TargetRule = ShapeRule<same_shape_rule, ShapeOf<X>, ShapeOf<Y>>;
   template <detail::IsTensor X, detail::IsTensor Y>                                                                \
   auto name(const X& input, const Y& target) {                                                                     \
     return detail::shaped<Shape<>>(weft::name(input, target, Options{}));                                          \
+  }
+
+// Declares the two forms of `WEFT_LOSS` for a loss that has `name(input, target, weight, options)`.
+#define WEFT_UNWEIGHTED_LOSS(name, Options)                                               \
+  template <detail::IsTensor X, detail::IsTensor Y>                                       \
+  auto name(const X& input, const Y& target, const Options& options) {                    \
+    return weft::name(input, target, detail::None{}, options);                            \
+  }                                                                                       \
+  template <detail::IsTensor X, detail::IsTensor Y>                                       \
+  auto name(const X& input, const Y& target) {                                            \
+    return detail::shaped<Shape<>>(weft::name(input, target, detail::None{}, Options{})); \
   }
 
 namespace weft { inline namespace WEFT_CONFIG {
@@ -206,21 +204,6 @@ auto binary_cross_entropy_with_logits(const X& input, const Y& target, const W& 
                                       const LossOptions& options = {}) {
   return binary_cross_entropy_with_logits(input, target, weight, detail::None{}, options);
 }
-
-}}  // namespace weft::WEFT_CONFIG
-
-// Declares the two forms of `WEFT_LOSS` for a loss that has `name(input, target, weight, options)`.
-#define WEFT_UNWEIGHTED_LOSS(name, Options)                                               \
-  template <detail::IsTensor X, detail::IsTensor Y>                                       \
-  auto name(const X& input, const Y& target, const Options& options) {                    \
-    return weft::name(input, target, detail::None{}, options);                            \
-  }                                                                                       \
-  template <detail::IsTensor X, detail::IsTensor Y>                                       \
-  auto name(const X& input, const Y& target) {                                            \
-    return detail::shaped<Shape<>>(weft::name(input, target, detail::None{}, Options{})); \
-  }
-
-namespace weft { inline namespace WEFT_CONFIG {
 
 WEFT_UNWEIGHTED_LOSS(binary_cross_entropy, LossOptions)
 WEFT_UNWEIGHTED_LOSS(binary_cross_entropy_with_logits, LossOptions)

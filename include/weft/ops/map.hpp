@@ -192,7 +192,7 @@ template <class... X>
 using FirstTensor = typename FirstTensorOf<X...>::Type;
 
 template <class X>
-using OperandShape = ShapeOr<std::conditional_t<IsTensor<X>, X, None>, Shape<>>;
+using OperandShape = ShapeOr<X, Shape<>>;
 
 template <class A, class B = int, class C = int>
 struct BroadcastRule : ShapeRule<broadcast_three_rule, OperandShape<A>, OperandShape<B>, OperandShape<C>> {};

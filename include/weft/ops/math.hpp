@@ -125,10 +125,8 @@ template <class S, class T, class D, detail::IsTensor Mask, detail::Number Value
 Tensor<S, T, D> masked_fill(const Tensor<S, T, D>& x, const Mask& mask, Value value) {
   using Rule = detail::ShapeRule<detail::broadcast_to_rule, detail::ShapeOf<Mask>, S>;
   static_assert(detail::same_extent<Rule::got, Rule::want>, "masked_fill: the mask does not broadcast to the tensor");
-  if (!detail::usable("masked_fill", x, mask)) return {};
   const detail::Verdict verdict = detail::broadcast_to_rule(detail::shape_of(mask), detail::shape_of(x));
-  if (verdict.problem != nullptr)
-    return detail::refuse("masked_fill", verdict, "the mask ", mask.shape(), " on ", x.shape());
+  if (!detail::accepted("masked_fill", verdict, "the mask ", mask, " on ", x)) return {};
   return detail::shaped<S>(where(detail::erased(mask), value, detail::erased(x)));
 }
 
@@ -171,13 +169,10 @@ template <detail::IsTensor A, detail::IsTensor B>
 detail::ElementwiseResult<detail::kernels::Equal, A, B> isclose(const A& a, const B& b,
                                                                 const CloseOptions& options = {}) {
   WEFT_CHECK_BROADCAST("isclose", A, B);
-  if (!detail::usable("isclose", a, b)) return {};
-  const detail::Verdict verdict = detail::broadcast_rule(a.shape(), b.shape());
-  if (verdict.problem != nullptr) return detail::refuse("isclose", verdict, a.shape(), " and ", b.shape());
-  if (!(options.rtol >= 0 && options.atol >= 0)) {
-    return detail::fail(ErrorCode::invalid_argument, "isclose: rtol is ", options.rtol, " and atol ", options.atol,
-                        ", and neither may be negative");
-  }
+  const detail::Verdict verdict = detail::broadcast_rule(detail::shape_of(a), detail::shape_of(b));
+  if (!detail::accepted("isclose", verdict, a, " and ", b)) return {};
+  if (!detail::check_option("isclose", "rtol", options.rtol, options.rtol >= 0, "at least 0")) return {};
+  if (!detail::check_option("isclose", "atol", options.atol, options.atol >= 0, "at least 0")) return {};
   const NoGrad pause;
   using T = std::conditional_t<detail::is_floating<detail::ElementOf<A>>, detail::Wide<detail::ElementOf<A>>, double>;
   const auto x = cast<T>(detail::operand<A>(a));

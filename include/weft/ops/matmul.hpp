@@ -6,12 +6,6 @@
 
 namespace weft::detail { inline namespace WEFT_CONFIG {
 
-struct ProductOp;
-
-template <class T, class D>
-Any<T, D> matrix_product(const char* op, const Any<T, D>& a, const Any<T, D>& b, ProductOp flips,
-                         const Any<T, D>& bias = absent<T, D>());
-
 // a x b + bias, for matrices that fit and whose leading axes broadcast. Its gradients are products again.
 struct ProductOp {
   static constexpr const char* name = "product";
@@ -20,7 +14,6 @@ struct ProductOp {
 
   Verdict rule(const Extents& a, const Extents& b, const Extents& /*bias*/) const {
     const Extents matrix{a[a.size() - (flip_a ? 1 : 2)], b[b.size() - (flip_b ? 2 : 1)]};
-
     return joined(broadcast_rule(part(a, 0, a.size() - 2), part(b, 0, b.size() - 2)).extents, matrix);
   }
 
@@ -50,27 +43,21 @@ struct ProductOp {
     return saving(call, c, {for_input(1, a), for_input(0, b)});
   }
 
-  template <class T, class D>
-  void backward(Pass<T, D>& pass) const {
-    const char* op = pass.op();
+  void backward(auto& pass) const {
     const auto g = pass.gradient();
-    if (pass.wants(0)) {
-      const auto b = pass.saved(1);
-      auto whole = flip_a ? matrix_product(op, b, g, {flip_b, true}) : matrix_product(op, g, b, {false, !flip_b});
-      pass.give(0, sum_to(op, std::move(whole), pass.shape(0)));
-    }
-    if (pass.wants(1)) {
-      const auto a = pass.saved(0);
-      auto whole = flip_b ? matrix_product(op, g, a, {true, flip_a}) : matrix_product(op, a, g, {!flip_a, false});
-      pass.give(1, sum_to(op, std::move(whole), pass.shape(1)));
-    }
-    if (pass.wants(2)) pass.give(2, sum_to(op, g, pass.shape(2)));
+    const auto give = [&](int input, const auto& left, const auto& right, ProductOp flips) {
+      if (pass.wants(input))
+        pass.give(input, sum_to(pass.op(), matrix_product(pass.op(), left, right, flips), pass.shape(input)));
+    };
+    flip_a ? give(0, pass.saved(1), g, {flip_b, true}) : give(0, g, pass.saved(1), {false, !flip_b});
+    flip_b ? give(1, g, pass.saved(0), {true, flip_a}) : give(1, pass.saved(0), g, {!flip_a, false});
+    if (pass.wants(2)) pass.give(2, sum_to(pass.op(), g, pass.shape(2)));
   }
 };
 
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> matrix_product(const char* op, const Any<T, D>& a, const Any<T, D>& b, ProductOp flips,
-                                       const Any<T, D>& bias) {
+                                       const Any<T, D>& bias = absent<T, D>()) {
   return apply(op, flips, a, b, bias);
 }
 
@@ -98,8 +85,8 @@ struct MatmulOp {
   static constexpr const char* name = "matmul";
   static constexpr auto rule = matmul_rule;
 
-  static Failure refuse(const Call& call, const Verdict& verdict) {
-    return detail::refuse(name, verdict, call.shape(0), " x ", call.shape(1));
+  static Failure refuse(const Call& call) {
+    return detail::refuse(name, *call.refused, call.shape(0), " x ", call.shape(1));
   }
 
   template <class T, class D>
@@ -132,8 +119,7 @@ struct LinearOp {
   static constexpr int required = 2;
   static constexpr auto rule = linear_rule;
 
-  template <class T, class D>
-  Any<T, D> forward(Call& call, const Any<T, D>& x, const Any<T, D>& weight, const Any<T, D>& bias) const {
+  auto forward(Call& call, const auto& x, const auto& weight, const auto& bias) const {
     return rows_product(call, x, weight, true, bias);
   }
 };

@@ -10,9 +10,7 @@ struct TriangleOp {
   static constexpr const char* name = "triangle";
   Index offset, lower;
 
-  static Verdict rule(const Extents& x) {
-    return x.size() >= 2 ? x : Verdict("it needs at least two axes", x.size(), 2);
-  }
+  static Verdict rule(const Extents& x) { return x.size() >= 2 ? x : Verdict("it needs two axes", x.size(), 2); }
 
   template <class T, class D>
   WEFT_NOINLINE Any<T, D> forward(Call& call, const Any<T, D>& x) const {
@@ -60,9 +58,7 @@ struct DiagonalOp {
   Extents extents{};
 
   Verdict rule(const Extents& x) const { return extents.empty() ? diagonal_rule(x, arguments) : extents; }
-  Failure refuse(const Call& call, const Verdict& verdict) const {
-    return call.refuse(verdict, " over the axes ", part(arguments, 1));
-  }
+  Failure refuse(const Call& call) const { return call.refuse(" over the axes ", part(arguments, 1)); }
 
   template <class T, class D>
   WEFT_NOINLINE Any<T, D> forward(Call& /*call*/, const Any<T, D>& x) const {
@@ -71,8 +67,7 @@ struct DiagonalOp {
     return copy_elements(name, raw_diagonal(y, arguments), x) ? y : Any<T, D>();
   }
 
-  template <class T, class D>
-  void backward(Pass<T, D>& pass) const {
+  void backward(auto& pass) const {
     pass.give(0, apply(name, DiagonalOp{arguments, extents.empty() ? pass.shape(0) : Extents()}, pass.gradient()));
   }
 };
@@ -102,9 +97,7 @@ auto strict_matmul(const char* op, const A& a, const B& b) {
   using Rule = ShapeRule<strict_matmul_rule, ShapeOf<A>, ShapeOf<B>, Integers<Rank>>;
   static_assert(same_extent<Rule::got, Rule::want>, "mm takes [m, k] and [k, n], and bmm [b, m, k] and [b, k, n]");
   using Result = Tensor<typename Rule::Result, ElementOf<A>, DeviceOf<A>>;
-  if (!usable(op, a, b)) return Result();
-  const Verdict verdict = strict_matmul_rule(shape_of(a), shape_of(b), Rank);
-  if (verdict.problem != nullptr) return Result(refuse(op, verdict, shape_of(a), " x ", shape_of(b)));
+  if (!accepted(op, strict_matmul_rule(shape_of(a), shape_of(b), Rank), a, " x ", b)) return Result();
   return result<typename Rule::Result, A>(matrix_product(op, operand<A>(a), operand<A>(b), {}));
 }
 
@@ -115,14 +108,9 @@ constexpr Verdict outer_rule(const Extents& a, const Extents& b) {
 
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> outer_any(const Any<T, D>& a, const Any<T, D>& b) {
-  if (!usable("outer", a, b)) return {};
-  const Verdict verdict = outer_rule(shape_of(a), shape_of(b));
-  if (verdict.problem != nullptr) return refuse("outer", verdict, shape_of(a), " and ", shape_of(b));
-  if constexpr (std::is_same_v<T, bool>) {
-    return reshaped("outer", a, {shape_of(a)[0], 1}) & b;
-  } else {
-    return reshaped("outer", a, {shape_of(a)[0], 1}) * b;
-  }
+  if (!accepted("outer", outer_rule(shape_of(a), shape_of(b)), a, " and ", b)) return {};
+  using Product = std::conditional_t<std::is_same_v<T, bool>, kernels::LogicalAnd, kernels::Mul>;
+  return elementwise<Product>(reshaped("outer", a, {shape_of(a)[0], 1}), b);
 }
 
 constexpr Verdict dot_rule(const Extents& a, const Extents& b) {
@@ -133,9 +121,7 @@ constexpr Verdict dot_rule(const Extents& a, const Extents& b) {
 
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> dot_any(const Any<T, D>& a, const Any<T, D>& b) {
-  if (!usable("dot", a, b)) return {};
-  const Verdict verdict = dot_rule(shape_of(a), shape_of(b));
-  if (verdict.problem != nullptr) return refuse("dot", verdict, shape_of(a), " and ", shape_of(b));
+  if (!accepted("dot", dot_rule(shape_of(a), shape_of(b)), a, " and ", b)) return {};
   return cast<T>(sum_any<false>(a * b, {}, false));
 }
 

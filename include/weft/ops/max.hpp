@@ -9,7 +9,7 @@ namespace weft::detail { inline namespace WEFT_CONFIG {
 template <bool Largest, class S, IsTensor X>
 ValuesAndIndices<S, ElementOf<X>, DeviceOf<X>> extreme_along(const X& x, Index axis, bool keep) {
   const char* op = Largest ? "max" : "min";
-  const auto places = position_of_extreme<Largest>(operand<X>(x), axis, true, op);
+  const auto places = reduce_with<PositionOp<Largest>>(operand<X>(x), axis, true, op);
   if (!places.valid()) return {};
   const int at = indexed_axis(shape_of(x), axis);
   const Extents extents = reduced_extents(shape_of(x), 1U << at, keep);

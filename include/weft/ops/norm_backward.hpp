@@ -19,10 +19,6 @@ struct NormPlan {
   bool measured;  // otherwise the statistics are constants that lie as the weight does
 };
 
-inline bool check_eps(const char* op, double eps) {
-  return eps >= 0 || fail(ErrorCode::invalid_argument, op, ": eps is ", eps, ", and must not be negative");
-}
-
 // The input in the kernels' order. A copy is recorded, so that it can be saved and need not be made again.
 template <class T, class D>
 Any<T, D> norm_input(const char* op, const Any<T, D>& x, const Extents& order) {
@@ -71,10 +67,10 @@ void differentiate_norm(const Pass<T, D>& pass, const NormPlan& plan, const decl
     results[0] = g.valid() && handle_of(g).is_spare() ? g : allocate<T>(op, g, shape_of(g), plan.order);
   if (pass.wants(1)) results[1] = allocate<T>(op, g, plan.weight);
   if (pass.wants(2)) results[2] = allocate<T>(op, g, plan.weight);
-  const bool done = usable_or_absent(op, x, weight, results[0], results[1], results[2]) &&
-                    launch(g, op,
-                           Kernel{data_of(g), data_of(x), data_of(weight), data_of(saved_as<Wide<T>>(pass, 2)),
-                                  data_of(results[0]), data_of(results[1]), data_of(results[2]), shape});
+  const Kernel kernel{
+      data_of(g),          data_of(x),          data_of(weight),     data_of(saved_as<Wide<T>>(pass, 2)),
+      data_of(results[0]), data_of(results[1]), data_of(results[2]), shape};
+  const bool done = usable_or_absent(op, x, weight, results[0], results[1], results[2]) && launch(g, op, kernel);
   for (int input = 0; input < 3; ++input) pass.give(input, done ? std::move(results[input]) : Any<T, D>());
 }
 

@@ -65,12 +65,6 @@ struct PadOp {
 
   Verdict rule(const Extents& x) const { return pad_rule(x, amounts, PadMode::constant); }
 
-  PadOp inverse() const {
-    PadOp negated{};
-    for (const Index amount : amounts) negated.amounts.push_back(-amount);
-    return negated;
-  }
-
   template <class T, class D>
   Any<T, D> forward(Call& call, const Any<T, D>& x) const {
     Any<T, D> y = filled<T>(call.op, x, call.extents, value.as<T>(), order_like(layout_of(x)));
@@ -85,17 +79,16 @@ struct PadOp {
     return copy_elements(call.op, to, from) ? y : Any<T, D>();
   }
 
-  template <class T, class D>
-  void backward(Pass<T, D>& pass) const {
-    pass.give(0, apply(pass.op(), inverse(), pass.gradient()));
+  void backward(auto& pass) const {
+    PadOp negated{};
+    for (const Index amount : amounts) negated.amounts.push_back(-amount);
+    pass.give(0, apply(pass.op(), negated, pass.gradient()));
   }
 };
 
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> pad_any(const char* op, const Any<T, D>& x, const Extents& amounts, const PadOptions& options) {
-  if (!usable(op, x)) return {};
-  const Verdict verdict = pad_rule(shape_of(x), amounts, options.mode);
-  if (verdict.problem != nullptr) return refuse(op, verdict, shape_of(x), " by ", amounts);
+  if (!accepted(op, pad_rule(shape_of(x), amounts, options.mode), x, " by ", amounts)) return {};
   if (options.mode == PadMode::constant) {
     const T value = convert<T>(options.value);
     if (!is_floating<T> && convert<double>(value) != options.value) {

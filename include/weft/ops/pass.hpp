@@ -60,10 +60,10 @@ class Pass {
   }
 
   // Takes away what an input has been given so far, for a kernel to add to and give back. It has no gaps and
-  // nothing shares it. Absent if there is nothing yet. Not for a recorded pass.
+  // nothing shares it. Absent if there is nothing yet, or the pass is recorded.
   Any<T, D> take_given(int input) const {
     Gradient& given = step_.wanted(input)->gradient;
-    return from_handle<T, D>(given.value ? given.rules->own(std::move(given.value)) : Handle::absent());
+    return from_handle<T, D>(given.value && !recorded() ? given.rules->own(std::move(given.value)) : Handle::absent());
   }
 
   Step& step() const { return step_; }
@@ -124,6 +124,23 @@ WEFT_NOINLINE Any<U, D> copy_any(const char* op, const Any<T, D>& x, const Exten
 }
 
 inline constexpr Extents in_row_major{};
+
+// A copy on another device.
+template <class To, class From>
+struct TransferOp {
+  static constexpr const char* name = "copy";
+  static constexpr bool opaque = true;
+  To device;
+  From home;
+
+  template <class T>
+  Any<T, To> forward(Call& call, const Any<T, From>& x) const {
+    Any<T, To> y = allocate_on<T>(call.op, device, call.extents);
+    return y.valid() && transfer_node<T, To, From>(call.op, *node_of(y), *node_of(x)) ? y : Any<T, To>();
+  }
+
+  void backward(auto& pass) const { pass.give(0, apply("to", TransferOp<From, To>{home, device}, pass.gradient())); }
+};
 
 template <class T, class D>
 const GradientRules& gradient_rules() {

@@ -18,15 +18,13 @@ struct PermuteOp {
   Extents axes;
 
   Verdict rule(const Extents& x) const { return permute_rule(x, axes); }
-  Failure refuse(const Call& call, const Verdict& verdict) const { return call.refuse(verdict, " by the axes ", axes); }
+  Failure refuse(const Call& call) const { return call.refuse(" by the axes ", axes); }
 
-  template <class T, class D>
-  Any<T, D> forward(Call& call, const Any<T, D>& x) const {
+  auto forward(Call& call, const auto& x) const {
     return raw_view(call.op, x, {call.extents, permute_rule(layout_of(x).strides, axes).extents});
   }
 
-  template <class T, class D>
-  void backward(Pass<T, D>& pass) const {
+  void backward(auto& pass) const {
     PermuteOp inverse = *this;
     for (int i = 0; i < axes.size(); ++i) inverse.axes[wrap_axis(axes[i], axes.size())] = i;
     pass.give(0, apply(pass.op(), inverse, pass.gradient()));
@@ -48,9 +46,8 @@ constexpr Verdict transpose_rule(const Extents& x, const Extents& axes) {
 
 template <class T, class D>
 Any<T, D> transpose_any(const Any<T, D>& x, const Extents& axes) {
-  if (!usable("transpose", x)) return {};
   const Verdict order = transpose_rule(row_major_order(x.rank()), axes);
-  if (order.problem != nullptr) return refuse("transpose", order, shape_of(x), " by the axes ", axes);
+  if (!accepted("transpose", order, x, " by the axes ", axes)) return {};
   return permute_any("transpose", x, order.extents);
 }
 
@@ -67,10 +64,9 @@ constexpr Verdict expand_rule(const Extents& x, const Extents& wanted) {
 
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> expand_any(const Any<T, D>& x, const Extents& wanted) {
-  if (!usable("expand", x)) return {};
   const Verdict verdict = expand_rule(shape_of(x), wanted);
-  if (verdict.problem != nullptr) return refuse("expand", verdict, shape_of(x), " to ", wanted);
-  if (!check_extents("expand", verdict.extents, sizeof(T))) return {};
+  if (!accepted("expand", verdict, x, " to ", wanted) || !check_extents("expand", verdict.extents, sizeof(T)))
+    return {};
   return spread("expand", x, leading_axes(shape_of(x), verdict.extents), verdict.extents);
 }
 

@@ -32,57 +32,47 @@ namespace weft::detail { inline namespace WEFT_CONFIG {
 // Each window's average, or its element at a tap. The gradient of this map is its transpose, so it has derivatives of
 // any order.
 template <kernels::PoolBy By, bool Transposed>
-struct LinearPoolOp {
+struct LinearPoolOp : Pool {
   static constexpr const char* name = kernels::LinearPool<float, By, Transposed>::name;
   static constexpr int required = 1;
-  Pool pool;
   Extents input{};  // of the pooling, where that is this op's result
 
-  Verdict rule(const Extents& x, const Extents& /*taps*/) const { return Transposed ? input : pool.rule(x); }
-  Failure refuse(const Call& call, const Verdict& verdict) const { return pool.refuse(call, verdict); }
+  Verdict rule(const Extents& x, const Extents& /*taps*/) const { return Transposed ? input : Pool::rule(x); }
 
   template <class T, class D>
   WEFT_NOINLINE Any<T, D> forward(Call& call, const Any<T, D>& x, const Any<std::uint8_t, D>& taps) const {
-    const Any<T, D> source = in_order(call.op, x, pool.order(x.rank()));
-    Any<T, D> y = call.allocate<T>(source, pool.order(x.rank()));
-    const kernels::Pooling pooling = Transposed ? pool.plan(input, x.shape()) : pool.plan(x.shape(), call.extents);
+    const Any<T, D> source = in_order(call.op, x, order(x.rank()));
+    Any<T, D> y = call.allocate<T>(source, order(x.rank()));
+    const kernels::Pooling pooling = Transposed ? plan(input, x.shape()) : plan(x.shape(), call.extents);
     const kernels::LinearPool<T, By, Transposed> kernel{data_of(source), data_of(y), data_of(taps), pooling};
     return launch(y, call.op, kernel) ? saving(call, y, {taps}) : Any<T, D>();
   }
 
-  template <class T, class D>
-  void backward(Pass<T, D>& pass) const {
-    pass.give(0, apply(pass.op(), LinearPoolOp<By, !Transposed>{pool, pass.shape(0)}, pass.gradient(),
+  void backward(auto& pass) const {
+    pass.give(0, apply(pass.op(), LinearPoolOp<By, !Transposed>{*this, pass.shape(0)}, pass.gradient(),
                        saved_as<std::uint8_t>(pass, 0)));
   }
 };
 
-struct MaxPoolOp {
+struct MaxPoolOp : Pool {
   static constexpr const char* name = "max_pool";
-  Pool pool;
-
-  Verdict rule(const Extents& x) const { return pool.rule(x); }
-  Failure refuse(const Call& call, const Verdict& verdict) const { return pool.refuse(call, verdict); }
 
   template <class T, class D>
   Any<T, D> forward(Call& call, const Any<T, D>& x) const {
     const char* op = call.op;
-    const kernels::Pooling pooling = pool.plan(x.shape(), call.extents);
+    const kernels::Pooling pooling = plan(x.shape(), call.extents);
     if (pooling.most_taps() > highest<std::int32_t>) {
       return fail(ErrorCode::unsupported, op, ": ", x.shape(), ": a window has 2^31 elements or more");
     }
-    const Any<T, D> source = in_order(op, x, pool.order(x.rank()));
-    Any<T, D> y = call.allocate<T>(source, pool.order(x.rank()));
+    const Any<T, D> source = in_order(op, x, order(x.rank()));
+    Any<T, D> y = call.allocate<T>(source, order(x.rank()));
     const auto taps =
         will_record(x) ? allocate<std::uint8_t>(op, y, {y.numel(), pooling.tap_bytes()}) : absent<std::uint8_t, D>();
     const kernels::MaxPool<T> kernel{data_of(source), data_of(y), data_of(taps), pooling};
     return usable_or_absent(op, taps) && launch(y, op, kernel) ? saving(call, y, {taps}) : Any<T, D>();
   }
 
-  template <class T, class D>
-  void backward(Pass<T, D>& pass) const {
-    LinearPoolOp<kernels::PoolBy::tap, false>{pool}.backward(pass);
-  }
+  void backward(auto& pass) const { LinearPoolOp<kernels::PoolBy::tap, false>{*this}.backward(pass); }
 };
 
 enum class PoolKind { max, avg };
@@ -102,15 +92,8 @@ inline PoolWindows windows_of(const Extents& kernel, const MaxPoolOptions& optio
 }
 
 inline PoolWindows windows_of(const Extents& kernel, const AvgPoolOptions& options) {
-  const std::optional<Index>& divisor = options.divisor_override;
-  return {kernel,
-          options.stride,
-          options.padding,
-          1,
-          options.ceil_mode,
-          options.count_include_pad,
-          divisor.has_value(),
-          divisor.value_or(0)};
+  const auto& [stride, padding, ceil_mode, counts_padding, divisor] = options;
+  return {kernel, stride, padding, 1, ceil_mode, counts_padding, divisor.has_value(), divisor.value_or(0)};
 }
 
 // The result must have the shape S.
@@ -128,7 +111,7 @@ auto pool(const char* op, const X& x, PoolWindows windows) {
       "pooling: the input must be [N, C, ...] or [C, ...], the kernel must fit it, and the padding half the kernel");
   if (Kernel != dyn && !fix_windows(op, windows, Stride, Padding))
     return Tensor<typename Rule::Result, ElementOf<X>, DeviceOf<X>>();
-  return run_pool<Kind, typename Rule::Result>(op, {Spatial, false, windows}, x);
+  return run_pool<Kind, typename Rule::Result>(op, {Spatial, 0, windows}, x);
 }
 
 // Without `Sizes`, they are those of `size`.
@@ -141,14 +124,10 @@ auto adaptive_pool(const char* op, const X& x, const Extents& size) {
   return run_pool<Kind, typename Rule::Result>(op, adaptive_pool_of(Spatial, size), x);
 }
 
-template <PoolKind Kind, class X>
-auto global_pool(const char* op, const X& x)
-    -> Tensor<typename ShapeRule<global_pool_rule, ShapeOf<X>>::Result, ElementOf<X>, DeviceOf<X>> {
-  using Rule = ShapeRule<global_pool_rule, ShapeOf<X>>;
+template <PoolKind Kind, class X, class Rule = ShapeRule<global_pool_rule, ShapeOf<X>>>
+Tensor<typename Rule::Result, ElementOf<X>, DeviceOf<X>> global_pool(const char* op, const X& x) {
   static_assert(same_extent<Rule::got, Rule::want>, "global pooling: the input must be [N, C] and 1 to 3 spatial axes");
-  if (!usable(op, x)) return {};
-  if (const Verdict verdict = global_pool_rule(shape_of(x)); verdict.problem != nullptr)
-    return refuse(op, verdict, shape_of(x));
+  if (!accepted(op, global_pool_rule(shape_of(x)), x)) return {};
   const auto y = run_pool<Kind, AnyShape>(op, adaptive_pool_of(x.rank() - 2, 1), x);
   return shaped<typename Rule::Result>(reshaped(op, y, part(shape_of(y), 0, 2)));
 }

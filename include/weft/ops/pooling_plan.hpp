@@ -26,9 +26,7 @@ struct PoolWindows {
   Extents stride;  // empty for the kernel's size
   Extents padding;
   Extents dilation = 1;
-  bool ceil_mode = false;
-  bool counts_padding = true;
-  bool has_divisor = false;
+  Index ceil_mode = 0, counts_padding = 1, has_divisor = 0;  // flags, as wide as the rest so that nothing is padded
   Index divisor = 0;
 
   constexpr const Extents& steps() const { return stride.empty() ? kernel : stride; }
@@ -43,7 +41,7 @@ constexpr Verdict pool_rule(const Extents& x, int spatial, const PoolWindows& wi
   constexpr Index most = Index{1} << (4 * sizeof(Index) - 1);  // so that the product of two options fits
   Verdict verdict = image_rule(x, spatial);
   if (verdict.problem != nullptr) return verdict;
-  if (windows.has_divisor && windows.divisor == 0) return {"divisor_override must not be 0", 0, 1, bad};
+  if (windows.has_divisor != 0 && windows.divisor == 0) return {"divisor_override must not be 0", 0, 1, bad};
   for (const Extents& list : {windows.kernel, windows.steps(), windows.padding, windows.dilation}) {
     if (!fits_axes(list, spatial))
       return {"an option needs one value, or one for each spatial axis", list.size(), spatial, bad};
@@ -60,11 +58,11 @@ constexpr Verdict pool_rule(const Extents& x, int spatial, const PoolWindows& wi
     if (axis.input == dyn) continue;
     const Index padded = axis.input + 2 * axis.padding;
     const Index reach = (axis.kernel - 1) * axis.dilation + 1;
-    const Index room = padded - reach + (windows.ceil_mode ? axis.stride - 1 : 0);
+    const Index room = padded - reach + (windows.ceil_mode != 0 ? axis.stride - 1 : 0);
     if (room < 0) return {"the kernel is larger than the padded input", padded, reach};
     // A window that would start in the padding after the image is dropped.
     const Index last = room / axis.stride;
-    const bool dropped = windows.ceil_mode && last * axis.stride >= axis.input + axis.padding;
+    const bool dropped = windows.ceil_mode != 0 && last * axis.stride >= axis.input + axis.padding;
     verdict.extents[x.size() - spatial + at] = dropped ? last : last + 1;
   }
   return verdict;
@@ -112,23 +110,20 @@ constexpr Verdict global_pool_rule(const Extents& x) {
 
 struct Pool {
   int spatial;
-  bool adaptive;  // the windows' `kernel` is then the result's size
+  int adaptive;  // the windows' `kernel` is then the result's size
   PoolWindows windows;
 
   WEFT_NOINLINE Verdict rule(const Extents& x) const {
-    return adaptive ? resize_rule(x, spatial, windows.kernel, 0) : pool_rule(x, spatial, windows);
+    return adaptive != 0 ? resize_rule(x, spatial, windows.kernel, 0) : pool_rule(x, spatial, windows);
   }
 
-  WEFT_COLD Failure refuse(const Call& call, const Verdict& verdict) const {
-    if (adaptive) return call.refuse(verdict, " to ", windows.kernel);
-    return detail::refuse(call.op, verdict, "input ", call.shape(0), ", kernel ", windows.kernel, ", stride ",
+  WEFT_COLD Failure refuse(const Call& call) const {
+    if (adaptive != 0) return call.refuse(" to ", windows.kernel);
+    return detail::refuse(call.op, *call.refused, "input ", call.shape(0), ", kernel ", windows.kernel, ", stride ",
                           windows.steps(), ", padding ", windows.padding, ", dilation ", windows.dilation);
   }
 
-  // Channels-last.
-  Extents order(int rank) const {
-    return joined(without(row_major_order(rank), rank - spatial - 1), rank - spatial - 1);
-  }
+  Extents order(int rank) const { return channels_last_order(rank, rank - spatial - 1); }
 
   WEFT_NOINLINE kernels::Pooling plan(const Extents& input, const Extents& output) const {
     const int channel = input.size() - spatial - 1;
@@ -136,16 +131,16 @@ struct Pool {
       if (from_end > spatial) return {1, 1, 1, 1, 0, 1};
       const Index from = input[input.size() - from_end];
       const Index to = output[input.size() - from_end];
-      if (!adaptive) return windows.axis(spatial - from_end, from, to);
+      if (adaptive == 0) return windows.axis(spatial - from_end, from, to);
       if (to > 0 && from % to == 0) return {from, to, from / to, from / to, 0, 1};
       return {from, to, kernels::PoolAxis::adaptive, 1, 0, 1};
     };
-    return {product(input, 0, channel), input[channel], axis(3), axis(2), axis(1),
-            windows.counts_padding,     windows.divisor};
+    return {product(input, 0, channel),  input[channel], axis(3), axis(2), axis(1),
+            windows.counts_padding != 0, windows.divisor};
   }
 };
 
-inline Pool adaptive_pool_of(int spatial, const Extents& size) { return {spatial, true, {size, {}, {}}}; }
+inline Pool adaptive_pool_of(int spatial, const Extents& size) { return {spatial, 1, {size, {}, {}}}; }
 
 // Takes in a stride and a padding that were template arguments. False after an error.
 WEFT_NOINLINE inline bool fix_windows(const char* op, PoolWindows& windows, Index stride, Index padding) {

@@ -17,11 +17,8 @@ WEFT_NOINLINE Any<T, D> progression(const char* op, const D& device, Index count
                                     Index turn = highest<Index>, W last = 0) {
   Any<W, D> x = allocate_on<W>(op, device, count);
   if (!launch(x, op, kernels::Progression<W>{data_of(x), count, first, step, turn, last})) return {};
-  if constexpr (std::is_same_v<T, W>) {
-    return x;
-  } else {
-    return from_handle<T, D>(copied_node<T, W, D>(op, *node_of(x), {}));
-  }
+  if constexpr (!std::is_same_v<T, W>) handle_of(x) = copied_node<T, W, D>(op, *node_of(x), {});
+  return from_handle<T, D>(handle_of(x));
 }
 
 // W is int64 or double.
@@ -84,9 +81,8 @@ struct EyeOp {
   template <class D>
   Any<T, D> forward(Call& /*call*/, const D& device) const {
     Any<T, D> x = full_any<T>(name, device, {rows, columns}, 0);
-    return x.valid() && fill_elements(name, raw_view(name, x, {smaller(rows, columns), columns + 1}), convert<T>(1))
-               ? x
-               : Any<T, D>();
+    return fill_elements(name, raw_view(name, x, {smaller(rows, columns), columns + 1}), convert<T>(1)) ? x
+                                                                                                        : Any<T, D>();
   }
 };
 

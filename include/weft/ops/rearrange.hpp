@@ -30,13 +30,10 @@ WEFT_NOINLINE Any<T, D> repeat_any(const Any<T, D>& x, const Extents& repeats) {
                 ": give a count for each axis, 8 at most");
   }
   Any<T, D> y = with_shape(op, x, joined(repeated(repeats.size() - x.rank(), 1), shape_of(x)));
-  bool copied = false;
   for (int axis = repeats.size() - 1; axis >= 0; --axis) {
-    if (repeats[axis] == 1) continue;
-    y = lengthen(op, y, axis, repeats[axis], false);
-    copied = true;
+    if (repeats[axis] != 1) y = lengthen(op, y, axis, repeats[axis], false);
   }
-  return copied ? y : clone(y);
+  return repeats == repeated(repeats.size(), 1) ? clone(y) : y;
 }
 
 template <class T, class D>
@@ -112,10 +109,7 @@ struct FlipOp : OverAxes {
     return copy_by_strides(name, y, x, offset, strides) ? y : Any<T, D>();
   }
 
-  template <class T, class D>
-  void backward(Pass<T, D>& pass) const {
-    pass.give(0, apply(name, *this, pass.gradient()));
-  }
+  void backward(auto& pass) const { pass.give(0, apply(name, *this, pass.gradient())); }
 };
 
 constexpr Verdict pixel_rule(const Extents& x, const Extents& factor_and_direction) {
@@ -135,9 +129,7 @@ constexpr Verdict pixel_rule(const Extents& x, const Extents& factor_and_directi
     } else if (x[axis] % scale == 0) {
       result[axis] /= scale;
     } else {
-      return {
-          spreads ? "the factor's square must divide the channels" : "the factor must divide the height and the width",
-          x[axis], scale};
+      return {spreads ? "the factor's square must divide C" : "the factor must divide H and W", x[axis], scale};
     }
   }
   return result;
@@ -146,9 +138,8 @@ constexpr Verdict pixel_rule(const Extents& x, const Extents& factor_and_directi
 // With `spreads`, channels become positions. Without, positions become channels.
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> shuffle_pixels(const char* op, const Any<T, D>& x, Index factor, bool spreads) {
-  if (!usable(op, x)) return {};
   const Verdict verdict = pixel_rule(shape_of(x), {factor, spreads});
-  if (verdict.problem != nullptr) return refuse(op, verdict, shape_of(x), " by ", factor);
+  if (!accepted(op, verdict, x, " by ", factor)) return {};
   const int first = x.rank() - 3;
   const Extents& fine = spreads ? verdict.extents : shape_of(x);
   const Index batch = product(shape_of(x), 0, first);
@@ -200,7 +191,7 @@ auto repeat_interleave(const X& x, const Repeats& repeats, Index axis) {
 
 template <Index Axis, detail::IsTensor X, class Repeats>
 auto repeat_interleave(const X& x, const Repeats& repeats) {
-  using Rule = detail::ShapeRule<detail::resize_axis_rule, detail::ShapeOf<X>, detail::Integers<Axis, dyn>>;
+  using Rule = detail::ShapeRule<detail::sliced_rule, detail::ShapeOf<X>, detail::Integers<Axis, false>>;
   static_assert(detail::same_extent<Rule::got, Rule::want>, "repeat_interleave: there is no such axis");
   return detail::shaped<typename Rule::Result>(repeat_interleave(x, repeats, Axis));
 }

@@ -95,9 +95,8 @@ template <bool Checks, IsTensor Y>
 bool launch_checksum([[maybe_unused]] const Y& y, [[maybe_unused]] const Node& sum) {
   if constexpr (shares_host_memory<DeviceOf<Y>>) {
     const auto* bytes = reinterpret_cast<const std::byte*>(data_of(y));
-    return launch(
-        y, "recompute",
-        kernels::Checksum<Checks>{bytes, layout_of(y), sizeof(ElementOf<Y>), elements_of<std::uint32_t>(sum)});
+    const kernels::Checksum<Checks> kernel{bytes, layout_of(y), sizeof(ElementOf<Y>), elements_of<std::uint32_t>(sum)};
+    return launch(y, "recompute", kernel);
   }
   return true;
 }
@@ -105,9 +104,8 @@ bool launch_checksum([[maybe_unused]] const Y& y, [[maybe_unused]] const Node& s
 // Both runs get the same tensor, so memory that a tape would copy is copied first.
 template <IsTensor X>
 X steady_input(const X& x) {
-  return x.valid() && node_of(x)->owner->storage == Storage::exposed
-             ? shaped<ShapeOf<X>>(copy_any<ElementOf<X>>("recompute", erased(x)))
-             : x;
+  if (!x.valid() || node_of(x)->owner->storage != Storage::exposed) return x;
+  return shaped<ShapeOf<X>>(copy_any<ElementOf<X>>("recompute", erased(x)));
 }
 
 // A kernel does this, so that a captured step repeats it, and a GPU is not waited for.

@@ -12,22 +12,7 @@ constexpr const char* recurrent_name(CellKind kind) {
   return kind == CellKind::lstm ? "LSTM" : kind == CellKind::gru ? "GRU" : "RNN";
 }
 
-// [gates * hidden, in], [gates * hidden, hidden], and twice [gates * hidden] or absent.
-template <class X>
-struct CellWeights {
-  X weight_ih, weight_hh, bias_ih, bias_hh;
-};
-
-// Only an LSTM has a `c`. For the other cells it is absent.
-template <class T, class D>
-struct RecurrentRun {
-  Any<T, D> output, h, c;
-};
-
-template <class T, class D>
-Any<T, D> raw_slot(const char* op, const Any<T, D>& slots, Index slot) {
-  return raw_window(op, slots, {0, slot, 1, 1, true});
-}
+auto raw_slot(const char* op, const auto& slots, Index slot) { return raw_window(op, slots, {0, slot, 1, 1, true}); }
 
 // Sets `to`, which it returns, to `from`, or to zeros if that is absent.
 template <class T, class D>
@@ -35,9 +20,9 @@ Any<T, D> copy_or_zeros(const char* op, const Any<T, D>& to, const Any<T, D>& fr
   return (from.valid() ? copy_elements(op, to, from) : fill_elements(op, to, 0)) ? to : Any<T, D>();
 }
 
-// The output, h and c.
+// The output, h and c. Only an LSTM has a `c`, and for the other cells it is absent.
 template <class T, class D>
-using RecurrentResults = std::array<Any<T, D>, 3>;
+using RecurrentRun = std::array<Any<T, D>, 3>;
 
 // The steps, from the inputs' projections. Nothing else reads those, their own gradient included, so the kernel may
 // write over them. Only a GRU has a bias here.
@@ -47,8 +32,8 @@ struct StepsOp {
   kernels::Sequence sequence;
 
   template <class T, class D>
-  RecurrentResults<T, D> forward(Call& call, const Any<T, D>& gates, const Any<T, D>& weight_hh,
-                                 const Any<T, D>& bias_hh, const Any<T, D>& h, const Any<T, D>& c) const {
+  RecurrentRun<T, D> forward(Call& call, const Any<T, D>& gates, const Any<T, D>& weight_hh, const Any<T, D>& bias_hh,
+                             const Any<T, D>& h, const Any<T, D>& c) const {
     const char* op = call.op;
     const Any<T, D> none = absent<T, D>();
     const Extents slot{sequence.batch, sequence.hidden};
@@ -56,9 +41,8 @@ struct StepsOp {
     const Any<T, D> weight = row_major(op, weight_hh);
     const Any<T, D> bias = row_major(op, bias_hh);
     const Any<T, D> states = allocate<T>(op, gates, joined(sequence.steps + 1, slot));
-    const Any<T, D> memory = kernels::gate_count(sequence.kind) > 1
-                                 ? allocate<T>(op, gates, joined(keeps ? sequence.steps + 1 : 1, slot))
-                                 : none;
+    const Extents kept = joined(keeps ? sequence.steps + 1 : 1, slot);
+    const Any<T, D> memory = kernels::gate_count(sequence.kind) > 1 ? allocate<T>(op, gates, kept) : none;
     if (!usable(op, weight, states) || !usable_or_absent(op, bias, memory)) return {};
     const bool has_cell = sequence.kind == CellKind::lstm;
     if (!copy_or_zeros(op, raw_slot(op, states, sequence.first_slot()), h).valid()) return {};
@@ -71,9 +55,9 @@ struct StepsOp {
     const auto copy_of = [&](const Any<T, D>& slots, Index at) {
       return copy_or_zeros(op, allocate<T>(op, slots, slot), raw_slot(op, slots, at));
     };
-    RecurrentResults<T, D> run{raw_window(op, states, {0, sequence.slot_after(0), sequence.steps}),
-                               copy_of(states, sequence.last_slot()),
-                               has_cell ? copy_of(memory, keeps ? sequence.last_slot() : 0) : none};
+    RecurrentRun<T, D> run{raw_window(op, states, {0, sequence.slot_after(0), sequence.steps}),
+                           copy_of(states, sequence.last_slot()),
+                           has_cell ? copy_of(memory, keeps ? sequence.last_slot() : 0) : none};
     return saving(call, run, {weight_hh, gates, states, memory});
   }
 
@@ -87,23 +71,14 @@ struct StepsOp {
     const Any<T, D> for_output = row_major(op, pass.gradient(0));
     const Extents slot{sequence.batch, sequence.hidden};
     const Any<T, D> for_h = copy_or_zeros(op, allocate<T>(op, gates, slot), pass.gradient(1));
-    const Any<T, D> for_c = sequence.kind == CellKind::lstm
-                                ? copy_or_zeros(op, allocate<T>(op, gates, slot), pass.gradient(2))
-                                : absent<T, D>();
-    Any<T, D> for_projection = allocate<T>(op, gates, gates.shape());
-    const Any<T, D> for_product =
-        sequence.kind == CellKind::gru ? allocate<T>(op, gates, gates.shape()) : for_projection;
-    if (!usable(op, weight, for_h, for_projection, for_product) || !usable_or_absent(op, for_output, for_c)) return;
-    const kernels::RecurrenceGradient<T> kernel{sequence,
-                                                data_of(weight),
-                                                data_of(gates),
-                                                data_of(states),
-                                                data_of(memory),
-                                                data_of(for_output),
-                                                data_of(for_h),
-                                                data_of(for_c),
-                                                data_of(for_projection),
-                                                data_of(for_product)};
+    const bool has_cell = sequence.kind == CellKind::lstm;
+    const auto for_c = has_cell ? copy_or_zeros(op, allocate<T>(op, gates, slot), pass.gradient(2)) : absent<T, D>();
+    Any<T, D> for_gates = allocate<T>(op, gates, gates.shape());
+    const Any<T, D> for_product = sequence.kind == CellKind::gru ? allocate<T>(op, gates, gates.shape()) : for_gates;
+    if (!usable(op, weight, for_h, for_gates, for_product) || !usable_or_absent(op, for_output, for_c)) return;
+    const kernels::RecurrenceGradient<T> kernel{
+        sequence,       data_of(weight), data_of(gates),     data_of(states),     data_of(memory), data_of(for_output),
+        data_of(for_h), data_of(for_c),  data_of(for_gates), data_of(for_product)};
     if (!launch(gates, op, kernel)) return;
 
     const Index rows = sequence.steps * sequence.batch;
@@ -114,7 +89,7 @@ struct StepsOp {
       pass.give_raw(1, matrix_product(op, products, before, {true, false}));
     }
     if (pass.wants(2)) pass.give_raw(2, sum_to(op, products, sequence.width()));
-    pass.give_raw(0, std::move(for_projection));
+    pass.give_raw(0, std::move(for_gates));
     pass.give_raw(3, for_h);
     pass.give_raw(4, for_c);
   }
@@ -142,21 +117,14 @@ struct RecurrentOp {
 
   // A GRU's reset gate comes between its biases. The other cells need only their sum.
   template <class T, class D>
-  RecurrentResults<T, D> forward(Call& call, const Any<T, D>& x, const Any<T, D>& weight_ih, const Any<T, D>& weight_hh,
-                                 const Any<T, D>& bias_ih, const Any<T, D>& bias_hh, const Any<T, D>& h,
-                                 const Any<T, D>& c) const {
+  RecurrentRun<T, D> forward(Call& call, const Any<T, D>& x, const Any<T, D>& weight_ih, const Any<T, D>& weight_hh,
+                             const Any<T, D>& bias_ih, const Any<T, D>& bias_hh, const Any<T, D>& h,
+                             const Any<T, D>& c) const {
     const bool joins = kind != CellKind::gru && bias_hh.valid();
     const Any<T, D> gates = linear_any(x, weight_ih, !joins ? bias_ih : bias_ih.valid() ? bias_ih + bias_hh : bias_hh);
     const StepsOp steps{{kind, reverse, call.extents[0], call.extents[1], call.extents[2]}};
     return apply(call.op, steps, gates, weight_hh, joins ? absent<T, D>() : bias_hh, h, c);
   }
 };
-
-template <class T, class D>
-WEFT_NOINLINE RecurrentRun<T, D> recurrence(const char* op, CellKind kind, bool reverse, const Any<T, D>& x,
-                                            const CellWeights<Any<T, D>>& w, const Any<T, D>& h, const Any<T, D>& c) {
-  auto run = apply(op, RecurrentOp{kind, reverse}, x, w.weight_ih, w.weight_hh, w.bias_ih, w.bias_hh, h, c);
-  return {std::move(run[0]), std::move(run[1]), std::move(run[2])};
-}
 
 }}  // namespace weft::detail::WEFT_CONFIG

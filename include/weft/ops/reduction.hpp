@@ -1,6 +1,7 @@
 // The reductions other than `sum` and `mean`, whose forms they share.
 #pragma once
 
+#include "weft/ops/cat.hpp"
 #include "weft/ops/math.hpp"
 
 namespace weft { inline namespace WEFT_CONFIG {
@@ -33,9 +34,8 @@ WEFT_NOINLINE Any<T, D> raw_extreme(const Call& call, const Any<T, D>& x, unsign
 
 constexpr Verdict filled_reduction_rule(const Extents& x, const Extents& axes, const Extents& keep) {
   const Verdict verdict = reduction_rule(x, axes, keep);
-  return verdict.problem != nullptr || reduced_count(x, axes_mask(axes, x.size())) > 0
-             ? verdict
-             : Verdict("there are no elements", 0, 1);
+  if (verdict.problem != nullptr || reduced_count(x, axes_mask(axes, x.size())) > 0) return verdict;
+  return {"there are no elements", 0, 1};
 }
 
 template <bool Largest>
@@ -63,12 +63,6 @@ struct ExtremeOp : OverAxes {
   }
 };
 
-template <bool Largest, class T, class D>
-WEFT_NOINLINE Any<T, D> extreme_any(const Any<T, D>& x, const Extents& axes, bool keep,
-                                    const char* op = ExtremeOp<Largest>::name) {
-  return apply(op, ExtremeOp<Largest>{{axes, keep}}, x);
-}
-
 template <bool Largest>
 struct PositionOp : OverAxes {
   static constexpr const char* name = Largest ? "argmax" : "argmin";
@@ -89,27 +83,16 @@ struct PositionOp : OverAxes {
   }
 };
 
-template <bool Largest, class T, class D>
-WEFT_NOINLINE Any<std::int64_t, D> position_of_extreme(const Any<T, D>& x, const Extents& axes, bool keep,
-                                                       const char* op = PositionOp<Largest>::name) {
-  return apply(op, PositionOp<Largest>{{axes, keep}}, x);
+// An op whose only options are those of `OverAxes`.
+template <class Op>
+WEFT_NOINLINE auto reduce_with(const auto& x, const Extents& axes, bool keep, const char* op = Op::name) {
+  return apply(op, Op{{axes, keep}}, x);
 }
 
 template <bool OneSuffices, class T, class D>
 Any<bool, D> truth_any(const Any<T, D>& x, const Extents& axes, bool keep) {
   const char* op = OneSuffices ? "any" : "all";
   return usable(op, x) ? apply(op, ExtremeOp<OneSuffices>{{axes, keep}, 1}, cast<bool>(x)) : Any<bool, D>();
-}
-
-// `front`, and then `back`, along an axis.
-template <class T, class D>
-Any<T, D> end_to_end(const Any<T, D>& front, const Any<T, D>& back, int axis) {
-  if (!usable("prod", front, back)) return {};
-  const Index seam = shape_of(front)[axis];
-  const Extents extents = replaced(shape_of(front), axis, seam + shape_of(back)[axis]);
-  const Layout whole{extents, dense_strides(extents, row_major_order(extents.size()))};
-  return apply("prod", SurroundOp{{axis, 0, seam}, whole}, front) +
-         apply("prod", SurroundOp{{axis, seam, extents[axis]}, whole}, back);
 }
 
 // For each element, the product of the others along an axis. It multiplies in pairs and never divides, so it and
@@ -122,10 +105,9 @@ Any<T, D> product_of_others(const Any<T, D>& x, int axis) {
   const Any<T, D> a = sliced("prod", x, {axis, 0, half});
   const Any<T, D> b = sliced("prod", x, {axis, half, 2 * half});
   const Any<T, D> outside =
-      product_of_others(odd ? end_to_end(a * b, sliced("prod", x, {axis, 2 * half, 2 * half + 1}), axis) : a * b, axis);
+      product_of_others(odd ? cat({a * b, sliced("prod", x, {axis, -1, highest<Index>})}, axis) : a * b, axis);
   const Any<T, D> paired = sliced("prod", outside, {axis, 0, half});
-  const Any<T, D> even = end_to_end(paired * b, paired * a, axis);
-  return odd ? end_to_end(even, sliced("prod", outside, {axis, half, half + 1}), axis) : even;
+  return cat({paired * b, paired * a, sliced("prod", outside, {axis, half, half + 1})}, axis);
 }
 
 // The axes stay, with extent 1. For floating-point elements there is only one.
@@ -139,8 +121,7 @@ struct ProdOp : OverAxes {
     return saving(call, y, {x});
   }
 
-  template <class T, class D>
-  void backward(Pass<T, D>& pass) const {
+  void backward(auto& pass) const {
     pass.give(0, pass.gradient() * product_of_others(pass.saved(0), static_cast<int>(axes[0])));
   }
 };
@@ -172,11 +153,6 @@ struct LogSumExpOp : OverAxes {
     return log(sum_any<false>(exp(x - spread(name, shift, mask(x.shape()), x.shape())), axes, keep != 0)) + shift;
   }
 };
-
-template <class T, class D>
-Any<T, D> logsumexp_any(const Any<T, D>& x, const Extents& axes, bool keep) {
-  return apply("logsumexp", LogSumExpOp{{axes, keep}}, x);
-}
 
 // Two passes, since mean(x * x) - mean(x)^2 cancels.
 struct VarianceOp : OverAxes {
@@ -214,15 +190,11 @@ Any<T, D> root_of(const Any<T, D>& x, double degree) {
   return where(zero, degree > 0 ? T{0} : infinity<T>, pow(where(zero, 1, x), 1 / degree));
 }
 
-template <class T, class D>
-Any<T, D> var_any(const Any<T, D>& x, const Extents& axes, bool keep, const VarianceOptions& options,
-                  const char* op = "var") {
-  return apply(op, VarianceOp{{axes, keep}, Scalar::of(static_cast<T>(options.correction))}, x);
-}
-
-template <class T, class D>
-Any<T, D> stddev_any(const Any<T, D>& x, const Extents& axes, bool keep, const VarianceOptions& options) {
-  return root_of(var_any(x, axes, keep, options, "stddev"), 2);
+template <bool Root, class T, class D>
+Any<T, D> var_any(const Any<T, D>& x, const Extents& axes, bool keep, const VarianceOptions& options) {
+  const VarianceOp variance{{axes, keep}, Scalar::of(static_cast<T>(options.correction))};
+  if constexpr (Root) return root_of(apply("stddev", variance, x), 2);
+  return apply("var", variance, x);
 }
 
 template <class T, class D>
@@ -232,9 +204,9 @@ WEFT_NOINLINE Any<T, D> vector_norm_any(const Any<T, D>& x, const Extents& axes,
   const double ord = options.ord;
   unsigned mask = 0;
   if (!find_mask(op, node_of(x), axes, mask)) return {};
-  if (is_infinite(ord)) return (ord > 0 ? extreme_any<true, T, D> : extreme_any<false, T, D>)(abs(x), axes, keep, op);
-  if (const Verdict verdict = filled_reduction_rule(shape_of(x), axes, keep); ord < 0 && verdict.problem != nullptr)
-    return refuse(op, verdict, shape_of(x), " over the axes ", axes);
+  if (is_infinite(ord) && ord > 0) return reduce_with<ExtremeOp<true>>(abs(x), axes, keep, op);
+  if (is_infinite(ord)) return reduce_with<ExtremeOp<false>>(abs(x), axes, keep, op);
+  if (ord < 0 && !accepted(op, filled_reduction_rule(shape_of(x), axes, keep), x, " over the axes ", axes)) return {};
   const auto total = [&](const Any<T, D>& terms) { return sum_over(op, terms, {mask, keep ? mask : 0}); };
   if (ord == 0) return total(abs(sign(x)));
   if (ord == 1) return total(abs(x));
@@ -280,13 +252,13 @@ auto with_reduced_shape(Y y) {
 namespace weft { inline namespace WEFT_CONFIG {
 
 /// The largest and the smallest element, or NaN if there is one. Ties share the gradient. The forms are those of `sum`.
-WEFT_REDUCTION(amax, detail::extreme_any<true>, X)
-WEFT_REDUCTION(amin, detail::extreme_any<false>, X)
+WEFT_REDUCTION(amax, detail::reduce_with<detail::ExtremeOp<true>>, X)
+WEFT_REDUCTION(amin, detail::reduce_with<detail::ExtremeOp<false>>, X)
 
 /// The int64 index of the first largest or smallest element: `argmax<1>(x)` takes [a, b, c] to [a, c]. With no
 /// axis, it counts through all the elements, row-major.
-WEFT_REDUCTION(argmax, detail::position_of_extreme<true>, X)
-WEFT_REDUCTION(argmin, detail::position_of_extreme<false>, X)
+WEFT_REDUCTION(argmax, detail::reduce_with<detail::PositionOp<true>>, X)
+WEFT_REDUCTION(argmin, detail::reduce_with<detail::PositionOp<false>>, X)
 
 /// Whether any element is not 0, and whether all are not, as bool. The forms are those of `sum`.
 WEFT_REDUCTION(any, detail::truth_any<true>, X)
@@ -296,14 +268,14 @@ WEFT_REDUCTION(all, detail::truth_any<false>, X)
 WEFT_REDUCTION(prod, detail::prod_any, X)
 
 /// log(sum(exp(x))) with no overflow. The forms are those of `sum`.
-WEFT_REDUCTION(logsumexp, detail::logsumexp_any, X)
+WEFT_REDUCTION(logsumexp, detail::reduce_with<detail::LogSumExpOp>, X)
 
 /// The variance. The forms are those of `sum`, and options may follow: `var<1>(x, {.correction = 0})`,
 /// `var(x, {0, 2}, true, {...})`, or over all axes `var(x, {}, {...})`.
-WEFT_REDUCTION_WITH_OPTIONS(var, detail::var_any, VarianceOptions)
+WEFT_REDUCTION_WITH_OPTIONS(var, detail::var_any<false>, VarianceOptions)
 
 /// The square root of `var`, in the same forms. It is PyTorch's `std`, which in C++ names a namespace.
-WEFT_REDUCTION_WITH_OPTIONS(stddev, detail::stddev_any, VarianceOptions)
+WEFT_REDUCTION_WITH_OPTIONS(stddev, detail::var_any<true>, VarianceOptions)
 
 /// sum(abs(x)^ord)^(1 / ord). The forms are those of `var`: `vector_norm(x)`, `vector_norm<1>(x, {.ord = 1})`.
 WEFT_REDUCTION_WITH_OPTIONS(vector_norm, detail::vector_norm_any, VectorNormOptions)

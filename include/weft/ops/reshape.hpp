@@ -21,9 +21,6 @@ WEFT_NOINLINE inline bool find_strides(const Layout& from, Layout& to) {
   return true;
 }
 
-template <class T, class D>
-Any<T, D> reshaped(const char* op, const Any<T, D>& x, const Extents& extents);
-
 // `extents` must have as many elements as the operand.
 struct ReshapeOp {
   static constexpr const char* name = "reshape";
@@ -38,10 +35,7 @@ struct ReshapeOp {
     return raw_view(call.op, row_major(call.op, x), layout);
   }
 
-  template <class T, class D>
-  void backward(Pass<T, D>& pass) const {
-    pass.give(0, reshaped(pass.op(), pass.gradient(), pass.shape(0)));
-  }
+  void backward(auto& pass) const { pass.give(0, apply(pass.op(), ReshapeOp{pass.shape(0)}, pass.gradient())); }
 };
 
 template <class T, class D>
@@ -49,13 +43,11 @@ WEFT_NOINLINE Any<T, D> reshaped(const char* op, const Any<T, D>& x, const Exten
   return apply(op, ReshapeOp{extents}, x);
 }
 
-// Reshapes to what `rule` makes of the extents of `x` and `arguments`.
-template <class T, class D, class Rule, class... Arguments>
-Any<T, D> reshape_by(const char* op, Rule rule, const Any<T, D>& x, const Arguments&... arguments) {
-  if (!usable(op, x)) return {};
-  const Verdict verdict = rule(shape_of(x), arguments...);
-  if (verdict.problem != nullptr) return refuse(op, verdict, shape_of(x), " with ", arguments...);
-  return reshaped(op, x, verdict.extents);
+// Reshapes to what `Rule` makes of the extents of `x` and `arguments`.
+template <auto Rule, class T, class D, class... Arguments>
+Any<T, D> reshape_by(const char* op, const Any<T, D>& x, const Arguments&... arguments) {
+  const Verdict verdict = Rule(shape_of(x), arguments...);
+  return accepted(op, verdict, x, " with ", arguments...) ? reshaped(op, x, verdict.extents) : Any<T, D>();
 }
 
 constexpr Verdict reshape_rule(const Extents& x, const Extents& wanted) {
@@ -104,10 +96,9 @@ constexpr Verdict strict_squeeze_rule(const Extents& x, const Extents& axis) {
 #define WEFT_STATIC_RESHAPE(op, problem, rule, ...)                                               \
   using Rule = detail::ShapeRule<detail::rule, S, __VA_ARGS__>;                                   \
   static_assert(detail::same_extent<Rule::got, Rule::want>, op ": " problem);                     \
-  const auto apply = [&]<class... Lists>() {                                                      \
-    return detail::reshape_by(op, detail::rule, detail::erased(x), detail::extents_of<Lists>...); \
-  };                                                                                              \
-  return detail::shaped<typename Rule::Result>(apply.template operator()<__VA_ARGS__>())
+  return detail::shaped<typename Rule::Result>([&]<class... Lists>() {                            \
+    return detail::reshape_by<detail::rule>(op, detail::erased(x), detail::extents_of<Lists>...); \
+  }.template operator()<__VA_ARGS__>())
 
 namespace weft { inline namespace WEFT_CONFIG {
 
@@ -118,7 +109,7 @@ Tensor<To, T, D> reshape(const Tensor<S, T, D>& x) {
   using Rule = detail::ShapeRule<detail::reshape_rule, S, To>;
   static_assert(detail::same_extent<Rule::got, Rule::want>, "reshape: the numbers of elements differ");
   return detail::shaped<To>(
-      detail::reshape_by("reshape", detail::reshape_rule, detail::erased(x), detail::extents_of<To>));
+      detail::reshape_by<detail::reshape_rule>("reshape", detail::erased(x), detail::extents_of<To>));
 }
 
 /// `reshape(x, {n, -1})` or `reshape<Shape<dyn, 4>>(x, {n, 4})`. One extent of -1 is inferred.
@@ -127,14 +118,14 @@ auto reshape(const Tensor<S, T, D>& x, const detail::Integer (&size)[Rank]) {
   using Result = std::conditional_t<std::is_void_v<To>, detail::DynamicShape<Rank>, To>;
   static_assert(detail::agree(Result::rank, Rank), "reshape: give an extent for each axis");
   return detail::checked<Result>(
-      "reshape", detail::reshape_by("reshape", detail::reshape_rule, detail::erased(x), detail::listed(size)));
+      "reshape", detail::reshape_by<detail::reshape_rule>("reshape", detail::erased(x), detail::listed(size)));
 }
 
 /// `reshape(x, y.shape())`.
 template <class To = AnyShape, class S, class T, class D, detail::IntegerList List>
 Tensor<To, T, D> reshape(const Tensor<S, T, D>& x, const List& size) {
   return detail::checked<To>("reshape",
-                             detail::reshape_by("reshape", detail::reshape_rule, detail::erased(x), Extents(size)));
+                             detail::reshape_by<detail::reshape_rule>("reshape", detail::erased(x), Extents(size)));
 }
 
 /// Joins the axes from `First` to `Last`: `flatten<1>(x)` takes [a, b, c] to [a, b * c].
@@ -145,7 +136,7 @@ auto flatten(const Tensor<S, T, D>& x) {
 
 template <class S, class T, class D>
 Tensor<AnyShape, T, D> flatten(const Tensor<S, T, D>& x, Index first, Index last = -1) {
-  return detail::reshape_by("flatten", detail::flatten_rule, detail::erased(x), Extents{first, last});
+  return detail::reshape_by<detail::flatten_rule>("flatten", detail::erased(x), Extents{first, last});
 }
 
 /// Splits one axis: `unflatten<1, 2, dyn>(x)` takes [a, 6] to [a, 2, 3]. One extent of -1 is inferred.
@@ -157,7 +148,7 @@ auto unflatten(const Tensor<S, T, D>& x) {
 
 template <class S, class T, class D>
 Tensor<AnyShape, T, D> unflatten(const Tensor<S, T, D>& x, Index axis, const Extents& sizes) {
-  return detail::reshape_by("unflatten", detail::unflatten_rule, detail::erased(x), Extents(axis), sizes);
+  return detail::reshape_by<detail::unflatten_rule>("unflatten", detail::erased(x), Extents(axis), sizes);
 }
 
 /// Adds an axis of extent 1: `unsqueeze<0>(x)` takes [a, b] to [1, a, b].
@@ -168,7 +159,7 @@ auto unsqueeze(const Tensor<S, T, D>& x) {
 
 template <class S, class T, class D>
 Tensor<AnyShape, T, D> unsqueeze(const Tensor<S, T, D>& x, Index axis) {
-  return detail::reshape_by("unsqueeze", detail::unsqueeze_rule, detail::erased(x), Extents(axis));
+  return detail::reshape_by<detail::unsqueeze_rule>("unsqueeze", detail::erased(x), Extents(axis));
 }
 
 /// Drops an axis, which must have extent 1: `squeeze<1>(x)` takes [a, 1, b] to [a, b].
@@ -180,7 +171,7 @@ auto squeeze(const Tensor<S, T, D>& x) {
 /// Drops those of `axes`, or of all axes, that have extent 1.
 template <class S, class T, class D>
 Tensor<AnyShape, T, D> squeeze(const Tensor<S, T, D>& x, const Extents& axes = {}) {
-  return detail::reshape_by("squeeze", detail::squeeze_rule, detail::erased(x), axes);
+  return detail::reshape_by<detail::squeeze_rule>("squeeze", detail::erased(x), axes);
 }
 
 }}  // namespace weft::WEFT_CONFIG

@@ -5,14 +5,6 @@
 #include "weft/ops/sort.hpp"
 #include "weft/tensor/random.hpp"
 
-namespace weft { inline namespace WEFT_CONFIG {
-
-struct MultinomialOptions {
-  bool replacement = false;
-};
-
-}}  // namespace weft::WEFT_CONFIG
-
 namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // The order of random keys, which are too long for ties to matter.
@@ -20,12 +12,12 @@ template <class D>
 Places<D> randperm_any(const D& device, Index count) {
   const auto keys =
       draw<std::int64_t>("randperm", device, count, kernels::Distribution::uniform, 0, highest<std::int64_t>);
-  return order_along("randperm", keys, 0, nullptr, false);
+  return apply("randperm", OrderOp{0, 0, true, false}, keys);
 }
 
 template <class T, class D>
 Any<T, D> bernoulli_any(const D& device, const Extents& extents, double p) {
-  if (!(p >= 0 && p <= 1)) return fail(ErrorCode::invalid_argument, "bernoulli: p is ", p, ", and must be from 0 to 1");
+  if (!check_probability("bernoulli", "p", p)) return {};
   using W = std::conditional_t<is_real<T>, T, float>;
   return cast<T>(draw<W>("bernoulli", device, extents, kernels::Distribution::bernoulli, static_cast<W>(p), 1));
 }
@@ -50,9 +42,8 @@ WEFT_NOINLINE Places<D> multinomial_any(const Any<T, D>& weights, Index samples,
   static_assert(is_floating<T>, "multinomial: the weights must be floating-point");
   const char* op = "multinomial";
   const Any<T, D> dense = row_major(op, weights);
-  if (!usable(op, dense)) return {};
   const Verdict verdict = multinomial_rule(shape_of(weights), samples);
-  if (verdict.problem != nullptr) return refuse(op, verdict, shape_of(weights));
+  if (!accepted(op, verdict, dense)) return {};
   const Index categories = shape_of(weights).back();
   if (samples <= 0 || categories == 0 || (!replacement && samples > categories)) {
     return fail(ErrorCode::invalid_argument, op, ": ", samples, " samples cannot be drawn from ", categories,
@@ -68,6 +59,10 @@ WEFT_NOINLINE Places<D> multinomial_any(const Any<T, D>& weights, Index samples,
 }}  // namespace weft::detail::WEFT_CONFIG
 
 namespace weft { inline namespace WEFT_CONFIG {
+
+struct MultinomialOptions {
+  bool replacement = false;
+};
 
 /// [count]: 0 to count - 1 in a random order, as int64.
 template <class S = Shape<dyn>, detail::Device D>

@@ -43,13 +43,9 @@ struct SliceOp {
     return part.drop ? without(x, part.axis) : replaced(x, part.axis, part.count);
   }
 
-  template <class T, class D>
-  Any<T, D> forward(Call& call, const Any<T, D>& x) const {
-    return raw_window(call.op, x, window(shape_of(x)));
-  }
+  auto forward(Call& call, const auto& x) const { return raw_window(call.op, x, window(shape_of(x))); }
 
-  template <class T, class D>
-  void backward(Pass<T, D>& pass) const;
+  void backward(auto& pass) const;
 };
 
 template <class T, class D>
@@ -69,16 +65,12 @@ struct SurroundOp {
     return copy_elements(call.op, raw_window(call.op, y, slice.window(whole.extents)), part) ? y : Any<T, D>();
   }
 
-  template <class T, class D>
-  void backward(Pass<T, D>& pass) const {
-    pass.give(0, sliced(pass.op(), pass.gradient(), slice));
-  }
+  void backward(auto& pass) const { pass.give(0, sliced(pass.op(), pass.gradient(), slice)); }
 };
 
 // Adding into the gradient so far keeps a loop over the slices of a tensor linear in its size.
-template <class T, class D>
-void SliceOp::backward(Pass<T, D>& pass) const {
-  Any<T, D> total = pass.recorded() ? absent<T, D>() : pass.take_given(0);
+void SliceOp::backward(auto& pass) const {
+  auto total = pass.take_given(0);
   if (handle_of(total).is_absent())
     return pass.give(0, apply(pass.op(), SurroundOp{*this, pass.layout(0)}, pass.gradient()));
   raw_window(pass.op(), total, window(pass.shape(0))) += pass.gradient();
@@ -87,10 +79,7 @@ void SliceOp::backward(Pass<T, D>& pass) const {
 
 // The axis counted from the front, or -1 after an error.
 WEFT_NOINLINE inline int find_axis(const char* op, const Node* x, Index axis) {
-  if (x == nullptr) {
-    fail_on_invalid(op);
-    return -1;
-  }
+  if (x == nullptr) return fail_on_invalid(op), -1;
   const int at = wrap_axis(axis, x->layout.rank());
   if (at < 0) fail(ErrorCode::out_of_range, op, ": ", x->layout.extents, " has no axis ", axis);
   return at;
@@ -111,8 +100,7 @@ Any<T, D> select_any(const Any<T, D>& x, Index axis, Index index) {
 template <class T, class D>
 Any<T, D> slice_any(const Any<T, D>& x, Index axis, Index start, Index end, Index step) {
   const int at = find_axis("slice", node_of(x), axis);
-  if (at < 0) return {};
-  if (step <= 0) return fail(ErrorCode::invalid_argument, "slice: the step is ", step, ", and must be positive");
+  if (at < 0 || !check_option("slice", "the step", step, step > 0, "positive")) return {};
   return sliced("slice", x, {at, start, end, step});
 }
 
@@ -129,15 +117,11 @@ Any<T, D> narrow_any(const Any<T, D>& x, Index axis, Index start, Index length) 
   return sliced("narrow", x, {at, start, start < 0 && start + length == 0 ? highest<Index> : start + length});
 }
 
-constexpr Verdict select_rule(const Extents& x, const Extents& axis) {
-  const int at = wrap_axis(axis[0], x.size());
-  return at < 0 ? no_such_axis(axis[0], x.size()) : without(x, at);
-}
-
-// One axis gets a new extent: `axis_and_extent` holds both.
-constexpr Verdict resize_axis_rule(const Extents& x, const Extents& axis_and_extent) {
-  const int at = wrap_axis(axis_and_extent[0], x.size());
-  return at < 0 ? no_such_axis(axis_and_extent[0], x.size()) : replaced(x, at, axis_and_extent[1]);
+// `axis_and_drop` holds an axis, and whether it goes or becomes dyn.
+constexpr Verdict sliced_rule(const Extents& x, const Extents& axis_and_drop) {
+  const int at = wrap_axis(axis_and_drop[0], x.size());
+  if (at < 0) return no_such_axis(axis_and_drop[0], x.size());
+  return axis_and_drop[1] != 0 ? without(x, at) : replaced(x, at, dyn);
 }
 
 // One of some equal parts: `axis_and_count` holds both.
@@ -146,7 +130,8 @@ constexpr Verdict equal_part_rule(const Extents& x, const Extents& axis_and_coun
   if (at < 0) return no_such_axis(axis_and_count[0], x.size());
   const Index count = axis_and_count[1];
   if (x[at] == dyn) return x;
-  if (x[at] % count != 0) return {"the count must divide the axis", x[at], count};
+  if (x[at] % count != 0)
+    return {count == 2 ? "the extent is odd" : "the count must divide the axis", x[at], x[at] - x[at] % count};
   return replaced(x, at, x[at] / count);
 }
 
@@ -191,34 +176,18 @@ Pieces<S, T, D> unbind_any(const Any<T, D>& x, Index axis) {
 template <class S, class T, class D>
 Pieces<S, T, D> split_any(const char* op, const Any<T, D>& x, Index size, Index axis, bool counts_pieces) {
   const int at = find_axis(op, node_of(x), axis);
-  if (at < 0) return {};
-  if (size <= 0) return fail(ErrorCode::invalid_argument, op, ": the size is ", size, ", and must be positive");
+  if (at < 0 || !check_option(op, "the size", size, size > 0, "positive")) return {};
   const Index extent = x.size(at);
   if (extent == 0) return Pieces<S, T, D>({op, x, {at, 0, 0}, counts_pieces ? size : 1});
   const Index each = counts_pieces ? (extent - 1) / size + 1 : size;
   return Pieces<S, T, D>({op, x, {at, 0, each}, (extent - 1) / each + 1});
 }
 
-template <class T, class D>
-Pieces<AnyShape, T, D> equal_parts_any(const Any<T, D>& x, Index axis, Index count) {
-  if (!usable("chunk", x)) return {};
-  const Verdict verdict = equal_part_rule(shape_of(x), {axis, count});
-  if (verdict.problem != nullptr) return refuse("chunk", verdict, shape_of(x), " in ", count, " along axis ", axis);
-  return split_any<AnyShape>("chunk", x, count, axis, true);
-}
-
-template <class S, Index Axis>
-struct Sliced {
-  using Rule = ShapeRule<resize_axis_rule, S, Integers<Axis, dyn>>;
-  static_assert(same_extent<Rule::got, Rule::want>, "slice, narrow, split or chunk: there is no such axis");
-  using Result = typename Rule::Result;
-};
-
-template <class S, Index Axis>
-struct Selected {
-  using Rule = ShapeRule<select_rule, S, Integers<Axis>>;
-  static_assert(same_extent<Rule::got, Rule::want>, "select or unbind: there is no such axis");
-  using Result = typename Rule::Result;
+// The shape of a part of S along an axis, which goes with `Drop`.
+template <class S, Index Axis, bool Drop = false>
+struct Sliced : ShapeRule<sliced_rule, S, Integers<Axis, Drop>> {
+  static_assert(same_extent<Sliced::got, Sliced::want>,
+                "slice, narrow, split, chunk, select or unbind: there is no such axis");
 };
 
 }}  // namespace weft::detail::WEFT_CONFIG
@@ -228,7 +197,8 @@ namespace weft { inline namespace WEFT_CONFIG {
 /// One place of an axis: `select<1>(x, i)` takes [a, b, c] to [a, c]. A negative index counts from the end.
 template <Index Axis, class S, class T, class D>
 auto select(const Tensor<S, T, D>& x, Index index) {
-  return detail::shaped<typename detail::Selected<S, Axis>::Result>(detail::select_any(detail::erased(x), Axis, index));
+  return detail::shaped<typename detail::Sliced<S, Axis, true>::Result>(
+      detail::select_any(detail::erased(x), Axis, index));
 }
 
 template <class S, class T, class D>
@@ -264,7 +234,7 @@ Tensor<AnyShape, T, D> narrow(const Tensor<S, T, D>& x, Index axis, Index start,
 /// A range of `select`s along an axis, with `size()` and `[]`: `for (auto row : unbind<0>(x))`. Write with `assign`.
 template <Index Axis = 0, class S, class T, class D>
 auto unbind(const Tensor<S, T, D>& x) {
-  return detail::unbind_any<typename detail::Selected<S, Axis>::Result>(detail::erased(x), Axis);
+  return detail::unbind_any<typename detail::Sliced<S, Axis, true>::Result>(detail::erased(x), Axis);
 }
 
 template <class S, class T, class D>
@@ -320,8 +290,10 @@ template <Index Axis, Index Count, class S, class T, class D>
 auto chunk(const Tensor<S, T, D>& x) {
   using Rule = detail::ShapeRule<detail::equal_part_rule, S, detail::Integers<Axis, Count>>;
   static_assert(detail::same_extent<Rule::got, Rule::want>, "chunk: the axis must exist, and the count must divide it");
-  const auto pieces = detail::equal_parts_any(detail::erased(x), Axis, Count);
   std::array<Tensor<typename Rule::Result, T, D>, Count> parts;
+  const detail::Verdict verdict = detail::equal_part_rule(detail::shape_of(x), {Axis, Count});
+  if (!detail::accepted("chunk", verdict, x, " in ", Count, " along axis ", Axis)) return parts;
+  const auto pieces = chunk(x, Count, Axis);
   for (Index i = 0; i < pieces.size(); ++i) parts[i] = pieces[i];
   return parts;
 }

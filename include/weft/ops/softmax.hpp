@@ -14,7 +14,7 @@ struct AlongAxis {
     const Verdict verdict = reduction_rule(x, axis, 1);
     return verdict.problem != nullptr ? verdict : x;
   }
-  Failure refuse(const Call& call, const Verdict& verdict) const { return call.refuse(verdict, " along axis ", axis); }
+  Failure refuse(const Call& call) const { return call.refuse(" along axis ", axis); }
 
   // Of a tensor that lies in `order`. That is the operand's own, so a channels-last or transposed one is not copied.
   WEFT_NOINLINE kernels::Lines lines(const Extents& x, const Extents& order) const {
@@ -35,12 +35,12 @@ struct SoftmaxOp : AlongAxis {
 
   template <class T, class D>
   Any<T, D> forward(Call& call, const Any<T, D>& x) const {
+    static_assert(is_floating<T>, "softmax: the elements must be floating-point: use cast<float>(x)");
     const Extents order = memory_order(layout_of(x));
     const Any<T, D> dense = in_order(name, x, order);
     Any<T, D> y = call.allocate<T>(dense, order);
-    if (!launch(y, name, kernels::Softmax<T>{data_of(dense), data_of(y), lines(call.extents, order), Logarithm}))
-      return {};
-    return saving(call, y, {y});
+    const kernels::Softmax<T> kernel{data_of(dense), data_of(y), lines(call.extents, order), Logarithm};
+    return launch(y, name, kernel) ? saving(call, y, {y}) : Any<T, D>();
   }
 
   template <class T, class D>
@@ -49,9 +49,8 @@ struct SoftmaxOp : AlongAxis {
     if (pass.recorded()) return pass.give(0, with_ops(pass.gradient(), y));
     const Extents order = memory_order(pass.layout(0));
     const Any<T, D> g = in_order(name, pass.take_gradient(), order);
-    Any<T, D> out = g.valid() && handle_of(g).is_spare() ? g : allocate<T>(name, g, pass.shape(0), order);
-    const kernels::SoftmaxBackward<T> kernel{data_of(g), data_of(y), data_of(out), lines(pass.shape(0), order),
-                                             Logarithm};
+    Any<T, D> out = g.valid() && handle_of(g).is_spare() ? g : allocate<T>(name, g, y.shape(), order);
+    const kernels::SoftmaxBackward<T> kernel{data_of(g), data_of(y), data_of(out), lines(y.shape(), order), Logarithm};
     pass.give(0, launch(out, name, kernel) ? std::move(out) : Any<T, D>());
   }
 
@@ -62,15 +61,9 @@ struct SoftmaxOp : AlongAxis {
   }
 };
 
-template <bool Logarithm, class T, class D>
-WEFT_NOINLINE Any<T, D> softmax_any(const Any<T, D>& x, Index axis) {
-  static_assert(is_floating<T>, "softmax: the elements must be floating-point: use cast<float>(x)");
-  return apply(SoftmaxOp<Logarithm>::name, SoftmaxOp<Logarithm>{{axis}}, x);
-}
-
 struct CumsumOp : AlongAxis {
   static constexpr const char* name = "cumsum";
-  Index reversed;
+  Index reversed = 0;
 
   template <class T, class D>
   Any<Summed<T>, D> forward(Call& call, const Any<T, D>& x) const {
@@ -81,42 +74,34 @@ struct CumsumOp : AlongAxis {
         y, kernels::CumulativeSum<T>{data_of(dense), data_of(y), lines(call.extents, order), reversed != 0});
   }
 
-  template <class T, class D>
-  void backward(Pass<T, D>& pass) const {
-    pass.give(0, apply(name, CumsumOp{{axis}, 1 - reversed}, pass.gradient()));
-  }
+  void backward(auto& pass) const { pass.give(0, apply(name, CumsumOp{{axis}, 1 - reversed}, pass.gradient())); }
 };
-
-template <class T, class D>
-WEFT_NOINLINE Any<Summed<T>, D> running_sum(const Any<T, D>& x, Index axis) {
-  return apply("cumsum", CumsumOp{{axis}, 0}, x);
-}
 
 }}  // namespace weft::detail::WEFT_CONFIG
 
 // Declares `name(x, axis)`, and `name<Axis>(x)`, whose axis the compiler checks. `First` is X, or Native<X>.
-#define WEFT_ALONG_AXIS(name, erased_op, First)                                                 \
-  template <detail::IsTensor X>                                                                 \
-  auto name(const X& x, Index axis) {                                                           \
-    return detail::result<detail::ShapeOf<X>, X>(erased_op(detail::operand<First>(x), axis));   \
-  }                                                                                             \
-  template <Index Axis, detail::IsTensor X>                                                     \
-  auto name(const X& x) {                                                                       \
-    using Rule = detail::ReductionRule<detail::ShapeOf<X>, true, Axis>;                         \
-    static_assert(detail::same_extent<Rule::got, Rule::want>, #name ": there is no such axis"); \
-    return name(x, Axis);                                                                       \
+#define WEFT_ALONG_AXIS(name, Op, First)                                                                               \
+  template <detail::IsTensor X>                                                                                        \
+  auto name(const X& x, Index axis) {                                                                                  \
+    return detail::result<detail::ShapeOf<X>, X>(detail::apply(#name, detail::Op{{axis}}, detail::operand<First>(x))); \
+  }                                                                                                                    \
+  template <Index Axis, detail::IsTensor X>                                                                            \
+  auto name(const X& x) {                                                                                              \
+    using Rule = detail::ReductionRule<detail::ShapeOf<X>, true, Axis>;                                                \
+    static_assert(detail::same_extent<Rule::got, Rule::want>, #name ": there is no such axis");                        \
+    return name(x, Axis);                                                                                              \
   }
 
 namespace weft { inline namespace WEFT_CONFIG {
 
 /// `softmax<1>(x)` or `softmax(x, 1)`, with the shape of `x`.
-WEFT_ALONG_AXIS(softmax, detail::softmax_any<false>, detail::Native<X>)
+WEFT_ALONG_AXIS(softmax, SoftmaxOp<false>, detail::Native<X>)
 
 /// The logarithm of `softmax`, without its loss of precision.
-WEFT_ALONG_AXIS(log_softmax, detail::softmax_any<true>, detail::Native<X>)
+WEFT_ALONG_AXIS(log_softmax, SoftmaxOp<true>, detail::Native<X>)
 
 /// `cumsum<1>(x)` or `cumsum(x, 1)`, with the shape of `x`. Integers and bool are summed as int64.
-WEFT_ALONG_AXIS(cumsum, detail::running_sum, X)
+WEFT_ALONG_AXIS(cumsum, CumsumOp, X)
 
 }}  // namespace weft::WEFT_CONFIG
 

@@ -40,8 +40,8 @@ struct OrderOp {
     return all || x.empty() ? x : replaced(x, at, kept);
   }
 
-  Failure refuse(const Call& call, const Verdict& verdict) const {
-    return call.refuse(verdict, " along ", axis, all ? "" : ", where k is ", all ? Piece("") : Piece(kept));
+  Failure refuse(const Call& call) const {
+    return call.refuse(" along ", axis, all ? "" : ", where k is ", all ? Piece("") : Piece(kept));
   }
 
   template <class T, class D>
@@ -59,18 +59,11 @@ struct OrderOp {
   }
 };
 
-template <class T, class D>
-WEFT_NOINLINE Places<D> order_along(const char* op, const Any<T, D>& x, Index axis, const Index* kept,
-                                    bool descending) {
-  return apply(op, OrderOp{axis, kept != nullptr ? *kept : 0, kept == nullptr, descending}, x);
-}
-
 template <class S, IsTensor X>
-ValuesAndIndices<S, ElementOf<X>, DeviceOf<X>> sorted(const char* op, const X& x, Index axis, const Index* kept,
-                                                      bool descending) {
-  const auto places = order_along(op, operand<X>(x), axis, kept, descending);
+ValuesAndIndices<S, ElementOf<X>, DeviceOf<X>> sorted(const char* op, const X& x, const OrderOp& order) {
+  const auto places = apply(op, order, operand<X>(x));
   if (!places.valid()) return {};
-  return {shaped<S>(take_elements(op, indexed_axis(shape_of(x), axis), erased(x), places)), shaped<S>(places)};
+  return {shaped<S>(take_elements(op, indexed_axis(shape_of(x), order.axis), erased(x), places)), shaped<S>(places)};
 }
 
 template <class X, Index Axis>
@@ -83,7 +76,7 @@ namespace weft { inline namespace WEFT_CONFIG {
 /// `sort(x)` along the last axis, `sort<0>(x)`, or `sort(x, 0, {.descending = true})`. Both results have x's shape.
 template <detail::IsTensor X>
 auto sort(const X& x, detail::Integer axis, const SortOptions& options = {}) {
-  return detail::sorted<detail::ShapeOf<X>>("sort", x, axis.value, nullptr, options.descending);
+  return detail::sorted<detail::ShapeOf<X>>("sort", x, {axis.value, 0, true, options.descending});
 }
 
 template <Index Axis = -1, detail::IsTensor X>
@@ -95,8 +88,8 @@ auto sort(const X& x, const SortOptions& options = {}) {
 /// The indices of `sort` alone.
 template <detail::IsTensor X>
 auto argsort(const X& x, detail::Integer axis, const SortOptions& options = {}) {
-  return detail::shaped<detail::ShapeOf<X>>(
-      detail::order_along("argsort", detail::operand<X>(x), axis.value, nullptr, options.descending));
+  const detail::OrderOp order{axis.value, 0, true, options.descending};
+  return detail::shaped<detail::ShapeOf<X>>(detail::apply("argsort", order, detail::operand<X>(x)));
 }
 
 template <Index Axis = -1, detail::IsTensor X>
@@ -108,14 +101,14 @@ auto argsort(const X& x, const SortOptions& options = {}) {
 /// The `k` largest or smallest along an axis, by default the last, in order: [a, b] to [a, k].
 template <detail::IsTensor X>
 auto topk(const X& x, Index k, detail::Integer axis, const TopkOptions& options = {}) {
-  return detail::sorted<AnyShape>("topk", x, axis.value, &k, options.largest);
+  return detail::sorted<AnyShape>("topk", x, {axis.value, k, false, options.largest});
 }
 
 template <Index Axis = -1, detail::IsTensor X>
 auto topk(const X& x, Index k, const TopkOptions& options = {}) {
-  using Rule = detail::ShapeRule<detail::resize_axis_rule, detail::ShapeOf<X>, detail::Integers<Axis, dyn>>;
+  using Rule = detail::ShapeRule<detail::sliced_rule, detail::ShapeOf<X>, detail::Integers<Axis, false>>;
   static_assert(detail::same_extent<Rule::got, Rule::want>, "topk: there is no such axis");
-  return detail::sorted<typename Rule::Result>("topk", x, Axis, &k, options.largest);
+  return detail::sorted<typename Rule::Result>("topk", x, {Axis, k, false, options.largest});
 }
 
 }}  // namespace weft::WEFT_CONFIG

@@ -4,18 +4,6 @@
 #include "weft/kernels/reduction.hpp"
 #include "weft/ops/cast.hpp"
 
-namespace weft { inline namespace WEFT_CONFIG {
-
-/// The type of `keepdim`.
-struct KeepDim {
-  constexpr operator bool() const { return true; }
-};
-
-/// `sum<1>(x, keepdim)` leaves the reduced axes in place, with extent 1.
-inline constexpr KeepDim keepdim{};
-
-}}  // namespace weft::WEFT_CONFIG
-
 namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // A bit for each of `axes`, which must exist. No axes means all.
@@ -58,9 +46,7 @@ struct OverAxes {
   Index keep;
 
   Verdict rule(const Extents& x) const { return reduction_rule(x, axes, keep); }
-  Failure refuse(const Call& call, const Verdict& verdict) const {
-    return call.refuse(verdict, " over the axes ", axes);
-  }
+  Failure refuse(const Call& call) const { return call.refuse(" over the axes ", axes); }
   unsigned mask(const Extents& x) const { return axes_mask(axes, x.size()); }
 };
 
@@ -139,10 +125,7 @@ struct SpreadOp {
     return raw_view(call.op, x, layout);
   }
 
-  template <class T, class D>
-  void backward(Pass<T, D>& pass) const {
-    pass.give(0, sum_over(pass.op(), pass.gradient(), inverse(pass.shape(0))));
-  }
+  void backward(auto& pass) const { pass.give(0, sum_over(pass.op(), pass.gradient(), inverse(pass.shape(0)))); }
 };
 
 // Where `x` has the rank of `extents`, it lacks no axis.
@@ -199,6 +182,14 @@ struct ReductionRule<AnyShape, false> : ReductionRule<Shape<>, false> {};
   }
 
 namespace weft { inline namespace WEFT_CONFIG {
+
+/// The type of `keepdim`.
+struct KeepDim {
+  constexpr operator bool() const { return true; }
+};
+
+/// `sum<1>(x, keepdim)` leaves the reduced axes in place, with extent 1.
+inline constexpr KeepDim keepdim{};
 
 /// `sum(x)` has shape []. `sum<1>(x)` and `sum(x, 1)` take [a, b, c] to [a, c], or with `keepdim` to [a, 1, c].
 /// Integers and bool are summed as int64.

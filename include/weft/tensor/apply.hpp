@@ -3,10 +3,10 @@
 //   static constexpr const char* name;
 //   Verdict rule(extents...) const;      the result's extents; without it, its own `extents` or the first operand's
 //   Y forward(Call&, operands...) const; gives a tensor or an array of them, which is invalid after an error
-//   void backward(Pass<T, D>&) const;    left out where there is no gradient, or `forward` is made of other ops
+//   void backward(auto& pass) const;      left out where there is no gradient, or `forward` is made of other ops
 //
 // It may also have `required`, how many of its tensors must not be absent, and for messages `operands`, their names,
-// or `refuse(call, verdict)`. One that is `opaque` shows a tracer none of its fields.
+// or `refuse(call)`. One that is `opaque` shows a tracer none of its fields.
 #pragma once
 
 #include <array>
@@ -60,8 +60,8 @@ class Call : public AppliedOp {
 
   // Reports a rule's refusal, with the operands' extents and then `options`.
   template <class... Pieces>
-  Failure refuse(const Verdict& verdict, const Pieces&... options) const {
-    return report(verdict, {Piece(options)...});
+  Failure refuse(const Pieces&... options) const {
+    return report(*refused, {Piece(options)...});
   }
 
   // Uninitialized elements for the result, on the device of `beside`.
@@ -77,7 +77,8 @@ class Call : public AppliedOp {
     return std::move(y);
   }
 
-  Extents extents;  // of the result
+  Extents extents;                   // of the result
+  const Verdict* refused = nullptr;  // for the op's `refuse`
   std::span<const char* const> operand_names;
   bool is_recorded = false;
 
@@ -183,6 +184,23 @@ const auto& for_rule(const X& x) {
   }
 }
 
+// For a function that needs a rule's verdict before it applies an op. `pieces` make up the message, in which a tensor
+// stands for its extents and must be valid. False after an error.
+template <class... Pieces>
+bool accepted(const char* op, const Verdict& verdict, const Pieces&... pieces) {
+  if (((static_cast<const void*>(&for_rule(pieces)) == &left_out) || ...)) return fail_on_invalid(op);
+  return verdict.problem == nullptr || refuse(op, verdict, for_rule(pieces)...);
+}
+
+// `check_option(op, "delta", delta, delta > 0, "above 0")`. False after an error.
+bool check_option(const char* op, const char* name, auto value, bool holds, const char* range) {
+  return holds || fail(ErrorCode::invalid_argument, op, ": ", name, " is ", value, ", and must be ", range);
+}
+
+inline bool check_probability(const char* op, const char* name, double p) {
+  return check_option(op, name, p, p >= 0 && p <= 1, "from 0 to 1");
+}
+
 template <class Op, class... X>
 using ResultOf = decltype(std::declval<const Op&>().forward(std::declval<Call&>(), std::declval<const X&>()...));
 
@@ -207,8 +225,9 @@ ResultOf<Op, X...> apply(const char* name, const Op& given, const X&... operands
   if constexpr (requires { Op::operands; }) call.operand_names = Op::operands;
   if constexpr (requires { op.rule(for_rule(operands)...); }) {
     const Verdict verdict = op.rule(for_rule(operands)...);
-    if constexpr (requires { op.refuse(call, verdict); }) {
-      if (verdict.problem != nullptr) return op.refuse(call, verdict);
+    if constexpr (requires { op.refuse(call); }) {
+      call.refused = &verdict;
+      if (verdict.problem != nullptr) return op.refuse(call);
     }
     if (!call.accept(verdict)) return {};
   } else if constexpr (requires { op.extents; }) {
