@@ -5,19 +5,11 @@
 #include <weft/weft.hpp>
 
 #include "cart_pole.hpp"
+#include "model.hpp"
 
 using namespace weft;
 
 namespace {
-
-template <Index Out>
-using Mlp = nn::Sequential<nn::Linear<4, 64>, nn::Tanh, nn::Linear<64, 64>, nn::Tanh, nn::Linear<64, Out>>;
-
-struct Agent {
-  Mlp<2> actor;   // scores for pushing left and right
-  Mlp<1> critic;  // the reward that is still to come
-  WEFT_MODULE(Agent, actor, critic);
-};
 
 constexpr int carts = 16, horizon = 128, passes = 8, batch_size = 256, test_episodes = 100;
 constexpr float discount = 0.99F, trace_decay = 0.95F, clip_range = 0.2F;

@@ -36,6 +36,23 @@ std::set<std::string> drop_unused(ModelFile& model) {
   return used;
 }
 
+// The last nodes are an Identity for each output. Where a node made its input, that node gives the output itself.
+void name_outputs(ModelFile& model) {
+  const auto identities = model.nodes.end() - std::ssize(model.outputs);
+  std::map<std::string, std::string> wanted;
+  std::map<std::string, std::string> renamed;
+  for (auto each = identities; each != model.nodes.end(); ++each) wanted.emplace(each->inputs[0], each->outputs[0]);
+  for (auto each = model.nodes.begin(); each != model.nodes.end(); ++each) {
+    for (std::string& input : each->inputs) {
+      if (renamed.contains(input)) input = renamed[input];
+    }
+    for (std::string& output : each->outputs) {
+      if (each < identities && wanted.contains(output)) output = renamed[output] = wanted[output];
+    }
+  }
+  std::erase_if(model.nodes, [](const OnnxNode& each) { return each.inputs == each.outputs; });
+}
+
 class ModelMaker {
  public:
   ModelMaker(const io::OnnxOptions& options, const tracing::Subject& subject, const std::vector<FreeAxis>& axes,
@@ -55,6 +72,7 @@ class ModelMaker {
     for (std::size_t output = 0; output < output_names.size(); ++output)
       add_output(graph_.outputs[output], output_names[output]);
     model_.nodes = std::move(builder_.nodes);
+    name_outputs(model_);
     const std::set<std::string> used = drop_unused(model_);
     std::erase_if(model_.initializers, [&](const Initializer& each) { return !used.contains(each.name); });
     return std::move(model_);

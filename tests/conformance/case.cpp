@@ -6,6 +6,10 @@
 
 #include "safetensors.hpp"
 
+#ifdef WEFT_HAS_ONNX
+#include "weft/onnx/save.hpp"
+#endif
+
 namespace conformance {
 namespace {
 
@@ -65,20 +69,41 @@ void load_from(const Tensors& given, const std::string& key, const Tensor<T>& fi
 }
 
 template <class T>
-Tensors solve(const std::string& line, Tensors given, bool strided) {
+auto row_of(const std::string& line) {
   const auto row = table<T>().find(Arguments(line).op());
   if (row == table<T>().end()) throw std::runtime_error("unsupported");
+  return row->second;
+}
+
+template <class T>
+Tensors solve(const std::string& line, Tensors given, bool strided) {
+  const auto row = row_of<T>(line);
   Case<T> question(line, std::move(given), strided);
-  row->second(question);
+  row(question);
   question.check_all_known();
   return std::move(question.answers);
 }
+
+#ifdef WEFT_HAS_ONNX
+void save(const std::string& line, Tensors given, const std::string& path, int opset) {
+  const auto row = row_of<float>(line);
+  given.erase("dout");
+  Case<float> question(line, std::move(given), false);
+  row(question);
+
+  const auto call = [&](const auto& inputs) { return question.result_for(inputs, row); };
+  weft::io::save_onnx(path, {.opset = opset}, call, question.all_inputs()).check();
+}
+#else
+constexpr std::nullptr_t save = nullptr;
+#endif
 
 Tensors solve_either(bool in_float64, const std::string& line, Tensors given, bool strided) {
   return (in_float64 ? solve<double> : solve<float>)(line, std::move(given), strided);
 }
 
-[[maybe_unused]] const bool added = solvers().emplace(device_name, Solver{[] { open_device(); }, solve_either}).second;
+[[maybe_unused]] const bool added =
+    solvers().emplace(device_name, Solver{[] { open_device(); }, solve_either, save}).second;
 
 }  // namespace
 
@@ -98,24 +123,61 @@ int Case<T>::count() const {
 }
 
 template <class T>
-auto Case<T>::in(int number) -> Of<T> {
-  if (!inputs_.contains(number)) inputs_[number] = to_tensor<T>(device_, stored(number), strided_);
-  return inputs_[number];
+template <class U>
+auto Case<T>::input(int number) const -> Of<U> {
+  if (!inputs_.contains(number)) inputs_[number] = to_tensor<U>(device_, stored(number), strided_);
+  return as_tensor<U>(inputs_[number]);
+}
+
+template <class T>
+auto Case<T>::in(int number) const -> Of<T> {
+  return input<T>(number);
 }
 
 template <class T>
 auto Case<T>::indices(int number) const -> Of<std::int64_t> {
-  return to_tensor<std::int64_t>(device_, stored(number), strided_);
+  return input<std::int64_t>(number);
 }
 
 template <class T>
 auto Case<T>::mask(int number) const -> Of<bool> {
-  return to_tensor<bool>(device_, stored(number), strided_);
+  return input<bool>(number);
+}
+
+template <class T>
+auto Case<T>::all_inputs() const -> std::vector<Any> {
+  std::vector<Any> all;
+  for (int i = 0; i < count(); ++i) all.push_back(is_indices(i) ? Any(indices(i)) : is_mask(i) ? Any(mask(i)) : in(i));
+  return all;
+}
+
+template <class T>
+auto Case<T>::result_for(const std::vector<Any>& inputs, void (*row)(Case&)) -> Any {
+  for (int i = 0; const Any& each : inputs) inputs_[i++] = each;
+  is_bound_ = true;
+  try {
+    row(*this);
+  } catch (...) {
+    inputs_.clear();
+    throw;
+  }
+  inputs_.clear();
+  return std::exchange(result_, {});
+}
+
+template <class T>
+template <class U>
+void Case<T>::put_result(const Of<U>& out) {
+  if (is_bound_) {
+    result_ = out;
+  } else {
+    answers["out"] = to_stored(out);
+  }
 }
 
 template <class T>
 void Case<T>::answer(const Of<T>& out) {
-  answers["out"] = to_stored(out);
+  put_result(out);
   if (!given_.contains("dout")) return;
   gradients_ = tape_.backward(out, to_tensor<T>(device_, given_.at("dout"), strided_));
   for (const weft::Index number : list("grad")) {
@@ -125,12 +187,12 @@ void Case<T>::answer(const Of<T>& out) {
 
 template <class T>
 void Case<T>::answer(const Of<std::int64_t>& out) {
-  answers["out"] = to_stored(out);
+  put_result(out);
 }
 
 template <class T>
 void Case<T>::answer(const Of<bool>& out) {
-  answers["out"] = to_stored(out);
+  put_result(out);
 }
 
 template <class T>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -9,6 +10,7 @@
 
 #include "weft/nn/parameters.hpp"
 #include "weft/ops/primitives.hpp"
+#include "weft/tensor/any_tensor.hpp"
 
 namespace conformance {
 
@@ -57,6 +59,9 @@ using Tensors = std::map<std::string, Stored>;
 struct Solver {
   void (*open)();  // throws if the device cannot be made
   Tensors (*solve)(bool in_float64, const std::string& line, Tensors given, bool strided);
+
+  // Writes the call as an ONNX file, in float32. Null where this build cannot.
+  void (*save)(const std::string& line, Tensors given, const std::string& path, int opset);
 };
 
 // By the device's name.
@@ -87,14 +92,17 @@ class Case : public Arguments {
   bool is_indices(int number) const { return stored(number).dtype == "I64"; }
   bool is_mask(int number) const { return stored(number).dtype == "BOOL"; }
 
-  Of<T> in(int number);
+  Of<T> in(int number) const;
   Of<std::int64_t> indices(int number) const;
   Of<bool> mask(int number) const;
 
   // Builds a module, loads its state strictly, and sets its mode.
   template <class Description>
-  auto load(const Description& description) {
-    auto model = weft::build<T>(device_, description);
+  const auto& load(const Description& description) {
+    using Model = decltype(weft::build<T>(device_, description));
+    if (model_) return *static_cast<const Model*>(model_.get());
+    model_ = std::make_shared<Model>(weft::build<T>(device_, description));
+    Model& model = *static_cast<Model*>(model_.get());
     std::size_t keys = 0;
     const auto load_one = [&](std::string_view key, const auto& field) {
       load_field(std::string(key), field);
@@ -104,7 +112,7 @@ class Case : public Arguments {
     weft::nn::for_each_buffer(model, load_one);
     expect_state_size(keys);
     model.train(flag("training", true));
-    return model;
+    return std::as_const(model);
   }
 
   // Gives the result, and the gradients if the case asks for them.
@@ -116,6 +124,7 @@ class Case : public Arguments {
   template <class Model>
   void answer(const Of<T>& out, const Model& model) {
     answer(out);
+    if (is_bound_) return;
     weft::nn::for_each_parameter(
         model, [&](std::string_view key, const auto& field) { put_gradient(std::string(key), field); });
     weft::nn::for_each_buffer(model,
@@ -125,7 +134,7 @@ class Case : public Arguments {
   // Loads a module, and answers with its result for the first input.
   template <class Description>
   void call(const Description& description) {
-    const auto model = load(description);
+    const auto& model = load(description);
     answer(model(in(0)), model);
   }
 
@@ -138,9 +147,18 @@ class Case : public Arguments {
     has(key) ? row(in(0), number(key)) : row(in(0), in(1));
   }
 
+  // For an export: the call's tensors, and the row's result for others in their place.
+  using Any = weft::AnyTensorOn<Device>;
+  std::vector<Any> all_inputs() const;
+  Any result_for(const std::vector<Any>& inputs, void (*row)(Case&));
+
   Tensors answers;
 
  private:
+  template <class U>
+  Of<U> input(int number) const;
+  template <class U>
+  void put_result(const Of<U>& out);
   const Stored& stored(int number) const { return given_.at("in" + std::to_string(number)); }
   void load_field(const std::string& key, const Of<T>& field) const;
   void load_field(const std::string& key, const Of<std::int64_t>& field) const;
@@ -152,7 +170,10 @@ class Case : public Arguments {
   Device device_;
   Tensors given_;
   bool strided_;
-  std::map<int, Of<T>> inputs_;
+  mutable std::map<int, Any> inputs_;
+  std::shared_ptr<void> model_;  // it is built once, however often the row runs
+  bool is_bound_ = false;
+  Any result_;
   weft::Tape tape_;
   weft::Gradients gradients_;
 };

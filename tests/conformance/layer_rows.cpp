@@ -18,7 +18,7 @@ void layer_rows(Table<T>& rows) {
   rows["Embedding"] = [](Case<T>& c) {
     EmbeddingOptions options;
     if (c.has("padding_idx")) options.padding_idx = c.integer("padding_idx");
-    const auto model = c.load(nn::Embedding(c.integer("num_embeddings"), c.integer("embedding_dim"), options));
+    const auto& model = c.load(nn::Embedding(c.integer("num_embeddings"), c.integer("embedding_dim"), options));
     c.answer(model(c.indices(0)), model);
   };
   rows["LayerNorm"] = [](Case<T>& c) {

@@ -1,4 +1,4 @@
-// weft_conformance [--device cpu|cuda] [--layout contiguous|strided] IN.safetensors OUT.safetensors
+// weft_conformance [--device cpu|cuda] [--layout contiguous|strided] [--onnx FOLDER] [--opset N] IN OUT
 // It exits with 77 where there is no GPU to use.
 #include <cstdio>
 #include <stdexcept>
@@ -21,6 +21,8 @@ using weft::detail::Safetensors;
 struct Command {
   std::string device = "cpu";
   bool strided = false;
+  std::string onnx_folder;
+  int opset = 17;
   std::vector<std::string> files;
 };
 
@@ -37,12 +39,18 @@ Command read_command(const std::vector<std::string>& words) {
       command.device = value;
     } else if (option == "--layout" && (value == "strided" || value == "contiguous")) {
       command.strided = value == "strided";
+    } else if (option == "--onnx") {
+      command.onnx_folder = value;
+    } else if (option == "--opset") {
+      command.opset = std::stoi(value);
     } else {
       throw std::runtime_error(std::string("this build does not take ").append(option).append(" ").append(value));
     }
   }
   if (!solvers().contains(command.device))
     throw std::runtime_error("this build does not take --device " + command.device);
+  if (!command.onnx_folder.empty() && solvers().at(command.device).save == nullptr)
+    throw std::runtime_error("this build does not take --onnx");
   if (command.files.size() != 2) throw std::runtime_error("give the files IN.safetensors and OUT.safetensors");
   return command;
 }
@@ -68,7 +76,11 @@ void run(const Command& command) {
   for (const auto& [name, line] : questions.metadata) {
     if (name == "dtype") continue;
     try {
-      solved[name] = solver.solve(dtype->value == "float64", line, std::move(given[name]), command.strided);
+      if (command.onnx_folder.empty()) {
+        solved[name] = solver.solve(dtype->value == "float64", line, std::move(given[name]), command.strided);
+      } else {
+        solver.save(line, std::move(given[name]), command.onnx_folder + "/" + name + ".onnx", command.opset);
+      }
     } catch (const std::exception& error) {
       answers.metadata.push_back({name, error.what()});
     }

@@ -14,7 +14,7 @@ void recurrent(Case<T>& c, Options options) {
   options.batch_first = c.flag("batch_first");
   options.dropout = c.number("dropout");
   options.bidirectional = c.flag("bidirectional");
-  const auto model = c.load(Layer(c.integer("input_size"), c.integer("hidden_size"), options));
+  const auto& model = c.load(Layer(c.integer("input_size"), c.integer("hidden_size"), options));
   if constexpr (!std::is_same_v<Layer, nn::LSTM<>>) {
     if (c.count() > 1) return c.answer(model(c.in(0), c.in(1)).output, model);
   }
@@ -23,7 +23,7 @@ void recurrent(Case<T>& c, Options options) {
 
 template <class Cell, class Options, class T>
 void cell(Case<T>& c, const Options& options) {
-  const auto model = c.load(Cell(c.integer("input_size"), c.integer("hidden_size"), options));
+  const auto& model = c.load(Cell(c.integer("input_size"), c.integer("hidden_size"), options));
   if constexpr (std::is_same_v<Cell, nn::LSTMCell<>>) {
     c.answer(model(c.in(0)).h, model);
   } else {
@@ -42,7 +42,7 @@ nn::AttentionMask optional_mask(Case<T>& c, int number) {
 }
 
 template <class Layer, class T>
-auto transformer_layer(Case<T>& c) {
+const auto& transformer_layer(Case<T>& c) {
   const bool is_gelu = c.is_word("activation", "gelu", "relu");
   return c.load(Layer(c.integer("d_model"), c.integer("nhead"),
                       {.dim_feedforward = c.integer("dim_feedforward", 2048),
@@ -73,20 +73,20 @@ void sequence_rows(Table<T>& rows) {
   rows["GRU"] = [](Case<T>& c) { recurrent<nn::GRU<>>(c, nn::GRUOptions{}); };
   rows["LSTM"] = [](Case<T>& c) { recurrent<nn::LSTM<>>(c, nn::LSTMOptions{}); };
   rows["MultiheadAttention"] = [](Case<T>& c) {
-    const auto model = c.load(nn::MultiheadAttention(c.integer("embed_dim"), c.integer("num_heads"),
-                                                     {.dropout = c.number("dropout"),
-                                                      .bias = c.flag("bias", true),
-                                                      .kdim = c.optional_integer("kdim"),
-                                                      .vdim = c.optional_integer("vdim"),
-                                                      .batch_first = c.flag("batch_first")}));
+    const auto& model = c.load(nn::MultiheadAttention(c.integer("embed_dim"), c.integer("num_heads"),
+                                                      {.dropout = c.number("dropout"),
+                                                       .bias = c.flag("bias", true),
+                                                       .kdim = c.optional_integer("kdim"),
+                                                       .vdim = c.optional_integer("vdim"),
+                                                       .batch_first = c.flag("batch_first")}));
     c.answer(model(c.in(0), c.in(1), c.in(2), {optional_mask(c, 3)}).output, model);
   };
   rows["TransformerEncoderLayer"] = [](Case<T>& c) {
-    const auto model = transformer_layer<nn::TransformerEncoderLayer<>>(c);
+    const auto& model = transformer_layer<nn::TransformerEncoderLayer<>>(c);
     c.answer(model(c.in(0), {optional_mask(c, 1), optional_mask(c, 2)}), model);
   };
   rows["TransformerDecoderLayer"] = [](Case<T>& c) {
-    const auto model = transformer_layer<nn::TransformerDecoderLayer<>>(c);
+    const auto& model = transformer_layer<nn::TransformerDecoderLayer<>>(c);
     c.answer(
         model(c.in(0), c.in(1), {optional_mask(c, 2), optional_mask(c, 3), optional_mask(c, 4), optional_mask(c, 5)}),
         model);

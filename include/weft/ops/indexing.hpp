@@ -45,7 +45,9 @@ WEFT_NOINLINE Any<T, D> scatter_any(const Any<T, D>& x, Index axis, const Places
   const Any<T, D> table = with_an_axis(op, x);
   Any<T, D> block = with_an_axis(op, source);
   for (int at = 0; at < extents.size(); ++at) {
-    if (shape_of(block)[at] != extents[at]) block = sliced(op, block, {at, 0, extents[at]});
+    // A graph must hold at other extents too.
+    if (shape_of(block)[at] != extents[at] || thread_tapes.tracer != nullptr)
+      block = sliced(op, block, {at, 0, extents[at]});
   }
   return with_shape(op, scatter_along(op, {{indexed_axis(shape_of(x), axis)}, Adds}, index, block, table), shape_of(x));
 }
