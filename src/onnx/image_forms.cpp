@@ -102,6 +102,22 @@ Term adaptive_pool_form(const Site& op, const Pool& pool, Term x, bool averages)
   return x;
 }
 
+// As `pad` of the spatial axes, in a form that no runtime folds into the pooling that follows.
+Term between_zeros(Term x, const Wholes& before, const Wholes& after) {
+  Builder& builder = *x.builder;
+  for (std::int64_t axis = 2; axis < 2 + std::ssize(before); ++axis) {
+    if (before[axis - 2] == 0 && after[axis - 2] == 0) continue;
+    const Term front = node("Shape", {x}, {{"end", axis}}, DType::int64);
+    const Term back = node("Shape", {x}, {{"start", axis + 1}}, DType::int64);
+    const auto zeros = [&](std::int64_t count) {
+      const Term extents = node("Concat", {front, builder.list({count}), back}, {{"axis", std::int64_t{0}}});
+      return node("Expand", {builder.number(0, x.type), extents});
+    };
+    x = node("Concat", {zeros(before[axis - 2]), x, zeros(after[axis - 2])}, {{"axis", axis}});
+  }
+  return x;
+}
+
 // Runtimes disagree on the last window of `ceil_mode`. More padding at the end gives PyTorch's at any extent.
 Term windowed_pool_form(const Pool& pool, const Term& x, bool averages) {
   const PoolWindows& windows = pool.windows;
@@ -135,17 +151,16 @@ Term windowed_pool_form(const Pool& pool, const Term& x, bool averages) {
                   joined_lists(none, none), dilations);
   }
   const auto counting = [](bool padding) { return Attribute("count_include_pad", padding ? 1 : 0); };
-  if (windows.has_divisor != 0)
-    return pooled(x, pads, counting(true)) * (window_size / static_cast<double>(windows.divisor));
-  if (windows.counts_padding == 0 || extra == none) return pooled(x, pads, counting(windows.counts_padding != 0));
+  const bool is_even = std::ranges::count(pads, pads[0]) == std::ssize(pads);
+  if (windows.has_divisor != 0) {
+    return pooled(between_zeros(x, before, after), joined_lists(none, none), counting(false)) *
+           (window_size / static_cast<double>(windows.divisor));
+  }
+  if (windows.counts_padding == 0) return pooled(x, pads, counting(false));
+  if (extra == none && (is_even || x.builder->opset < 19)) return pooled(x, pads, counting(true));
 
-  // The padding counts and the extra does not. A runtime would fold a Pad into the pooling, so this is a ratio of two.
-  Sizes one_channel{1, 1};
-  one_channel.resize(2 + kernel.size(), 1);
-  const Term extents = node("Shape", {x}, {{"start", 2}}, DType::int64);
-  const Term padded = extents + x.builder->list(sizes_of(before)) * 2;
-  const Term ones = node("Expand", {expand(x.builder->number(1, x.type), one_channel), padded});
-  return pooled(x, pads, counting(true)) / pooled(ones, joined_lists(none, extra), counting(true));
+  // The padding counts and the extra does not. Also, from opset 19 on, ONNX Runtime miscounts uneven padding.
+  return pooled(between_zeros(x, before, before), joined_lists(none, extra), counting(false));
 }
 
 Term pool_form(const Site& op, bool averages) {
