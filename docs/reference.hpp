@@ -45,7 +45,7 @@
 /// | macro | |
 /// |---|---|
 /// | `WEFT_FREESTANDING` | define it to use the headers with no heap, threads, atomics or files |
-/// | `WEFT_HAS_CUDA`, `WEFT_HAS_DISTRIBUTED` | defined by the CMake targets `weft::cuda` and `weft::distributed` |
+/// | `WEFT_HAS_ONNX`, `WEFT_HAS_CUDA`, `WEFT_HAS_DISTRIBUTED` | defined by the CMake targets of those names |
 /// | `WEFT_EXCEPTIONS` | 1 if errors are thrown, and 0 if they are kept for weft::take_error |
 /// | `WEFT_VERSION_MAJOR`, `WEFT_VERSION_MINOR`, `WEFT_VERSION_PATCH` | the release |
 
@@ -62,7 +62,7 @@
 /// Optimizers, schedules and clipping.
 
 /// \namespace weft::io
-/// Weight files and checkpoints.
+/// Weight files, checkpoints and ONNX.
 
 /// \namespace weft::datasets
 /// Samples, batches, transforms, and the files that they come from.

@@ -68,7 +68,7 @@ def preprocess(source: Path) -> str:
                 Path(stubs, name).parent.mkdir(parents=True, exist_ok=True)
                 Path(stubs, name).touch()
         flags = ["-std=c++20", "-E", "-C", "-dD", "-nostdinc"]
-        flags += ["-DWEFT_PRECOMPILED", "-DWEFT_HAS_CUDA", "-DWEFT_HAS_DISTRIBUTED"]
+        flags += ["-DWEFT_PRECOMPILED", "-DWEFT_HAS_ONNX", "-DWEFT_HAS_CUDA", "-DWEFT_HAS_DISTRIBUTED"]
         command = [os.environ.get("CXX", "c++"), *flags, f"-I{INCLUDE}", f"-I{stubs}", str(source)]
         return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 

@@ -32,5 +32,6 @@ if(NOT TARGET weft::distributed)
 endif()
 weft_samples(docs_samples ${pages})
 target_link_libraries(docs_samples PRIVATE
-  weft::weft $<TARGET_NAME_IF_EXISTS:weft::distributed> Eigen3::Eigen dlpack::dlpack)
+  weft::onnx $<TARGET_NAME_IF_EXISTS:weft::distributed> Eigen3::Eigen dlpack::dlpack)
+target_include_directories(docs_samples PRIVATE ${top}/src)
 target_compile_definitions(docs_samples PRIVATE WEFT_HAS_CUDA)

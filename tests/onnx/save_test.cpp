@@ -1,6 +1,7 @@
 // What `save_onnx` writes, and what it refuses.
 #include <fstream>
 
+#include "new_op.hpp"
 #include "onnx/exporting.hpp"
 
 namespace weft::test { namespace {
@@ -164,6 +165,7 @@ TEST_F(Save, NamesTheOpAndTheModuleThatAFileCannotRepeat) {
           {}, [&](const Rows& x) { return x * tensor(dev, std::vector<float>(3, static_cast<float>(x.size(0)))); },
           rows(2)),
       HasSubstr("other values from the host"));
+  EXPECT_THAT(refusal({}, [](const Rows& x) { return ramp(x); }, rows(2)), HasSubstr("ramp: the op has no ONNX form"));
   const auto slope = [](const Rows& x) {
     Tape tape;
     tape.watch(x);
