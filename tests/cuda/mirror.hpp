@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "weft/device/cuda_launch.hpp"
+#include "weft/kernels/cuda.hpp"
 
 namespace weft::test {
 

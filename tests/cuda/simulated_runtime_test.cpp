@@ -71,7 +71,7 @@ TEST(Allocator, BlocksNeverOverlapAndAllComeBack) {
     auto* block = static_cast<std::byte*>(allocator.allocate(bytes));
     ASSERT_NE(block, nullptr);
     ASSERT_EQ(reinterpret_cast<std::uintptr_t>(block) % 256, 0U);
-    ASSERT_TRUE(allocator.holds(block + bytes - 1));
+    ASSERT_EQ(allocator.block_around(block + bytes - 1).data(), block);
     const auto [at, is_new] = live.emplace(block, bytes);
     ASSERT_TRUE(is_new);
     ASSERT_TRUE(at == live.begin() || std::prev(at)->first + std::prev(at)->second <= block);

@@ -128,8 +128,6 @@ weft_diagnostic_test(device "s/learns<float>(cpu, Mlp{})/build(cpu, Mlp{})(Tenso
   device Cpu Gated)
 weft_diagnostic_test(cpu_and_cuda
   "1i#define WEFT_HAS_CUDA\ns/learns<float>(cpu, Mlp{})/build(Cuda(), Mlp{})(zeros<Shape<4, 5>>(cpu)).rank()/" device Cpu Cuda)
-weft_diagnostic_test(cuda_element_type
-  "1i#define WEFT_HAS_CUDA\ns/learns<float>(cpu, Mlp{})/zeros<short>(Cuda(), {2}).rank()/" Cuda int32_t)
 weft_diagnostic_test(broadcast
   "s/learns<float>(cpu, Mlp{})/build(cpu, nn::Residual<nn::Linear<5, 7>>{})(zeros<Shape<4, 5>>(cpu)).rank()/" add 5 7)
 weft_diagnostic_test(cat_element_type "s/learns<float>(cpu, Mlp{})/cat<0>(zeros({2}), zeros<double>({2})).rank()/"

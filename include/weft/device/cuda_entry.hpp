@@ -26,9 +26,11 @@ struct Fault {
 
 struct Context;
 
-// kernels/cuda.hpp lists those that it has.
+// kernels/cuda.hpp defines this. A unit that lacks that list then fails to compile, and does not fall back on the CPU.
 template <class Kernel>
-inline constexpr bool has_kernel = false;
+struct Listed;
+template <class Kernel>
+inline constexpr bool has_kernel = Listed<Kernel>::value;
 
 // Queues a kernel on the context's stream. src/cuda instantiates it.
 template <class Kernel>

@@ -36,11 +36,13 @@ inline constexpr bool is_same_template = false;
 template <template <class...> class A>
 inline constexpr bool is_same_template<A, A> = true;
 
-template <template <class...> class Kernel, template <class...> class... Listed>
-inline constexpr bool is_among = (is_same_template<Kernel, Listed> || ...);
+template <template <class...> class Kernel, template <class...> class... Others>
+inline constexpr bool is_among = (is_same_template<Kernel, Others> || ...);
 
+template <class Kernel>
+inline constexpr bool is_listed = false;
 template <template <class...> class Kernel, class... T>
-inline constexpr bool has_kernel<Kernel<T...>> =
+inline constexpr bool is_listed<Kernel<T...>> =
     (has_type<T> && ...) &&
     is_among<Kernel, kernels::Attention, kernels::AttentionGradient, kernels::Bernoulli, kernels::ChannelNorm,
              kernels::CheckProbabilities, kernels::ClassLoss, kernels::ClassLossBackward, kernels::Convolution,
@@ -52,12 +54,15 @@ inline constexpr bool has_kernel<Kernel<T...>> =
              kernels::SoftmaxBackward, kernels::Sort, kernels::SquaredDeviation, kernels::Sum>;
 
 template <class T, bool Largest>
-inline constexpr bool has_kernel<kernels::Extreme<T, Largest>> = has_type<T>;
+inline constexpr bool is_listed<kernels::Extreme<T, Largest>> = has_type<T>;
 template <class T, kernels::PoolBy By, bool Transposed>
-inline constexpr bool has_kernel<kernels::LinearPool<T, By, Transposed>> = true;
+inline constexpr bool is_listed<kernels::LinearPool<T, By, Transposed>> = true;
 template <class Rule, class T, int Batch>
-inline constexpr bool has_kernel<kernels::Update<Rule, T, Batch>> = true;
+inline constexpr bool is_listed<kernels::Update<Rule, T, Batch>> = true;
 template <>
-inline constexpr bool has_kernel<kernels::Collective> = true;
+inline constexpr bool is_listed<kernels::Collective> = true;
+
+template <class Kernel>
+struct Listed : std::bool_constant<is_listed<Kernel>> {};
 
 }}  // namespace weft::detail::gpu::WEFT_RELEASE
