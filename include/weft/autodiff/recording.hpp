@@ -236,6 +236,7 @@ class Recording : public Listener {
   // What is made under NoGrad is a constant to the tapes that it pauses. A value must not keep an arena in use that
   // is not its own device's.
   bool enrol_result(const char* op, Node& node) {
+    if (!freestanding && node.id.get() == 0) node.id.set(new_id());  // no other thread has it yet
     const Index slot = enrol(op, node);
     if (slot < 0) return false;
     if (outer != nullptr && thread_tapes.last_muted != 0) return true;

@@ -14,6 +14,7 @@ struct ProductOp {
 
   Verdict rule(const Extents& a, const Extents& b, const Extents& /*bias*/) const {
     const Extents matrix{a[a.size() - (flip_a ? 1 : 2)], b[b.size() - (flip_b ? 2 : 1)]};
+    if (a.size() == 2 && b.size() == 2) return matrix;
     return joined(broadcast_rule(part(a, 0, a.size() - 2), part(b, 0, b.size() - 2)).extents, matrix);
   }
 
@@ -21,7 +22,7 @@ struct ProductOp {
   Any<T, D> forward(Call& call, const Any<T, D>& a, const Any<T, D>& b, const Any<T, D>& bias) const {
     const Any<T, D> row = row_major(call.op, bias);
     Any<T, D> c = call.allocate<T>(a);
-    kernels::Matmul<T> kernel{};
+    kernels::Matmul<T> kernel;
     kernel.batch = part(call.extents, 0, call.extents.size() - 2);
     const auto read = [&](const Layout& x, bool flip, Index& rows, Index& row_step, Index& columns,
                           Index& column_step) {
@@ -31,7 +32,8 @@ struct ProductOp {
       row_step = x.strides[down];
       columns = x.extents[across];
       column_step = x.strides[across];
-      return broadcast_strides({part(x.extents, 0, x.rank() - 2), x.strides}, kernel.batch);
+      return kernel.batch.empty() ? Extents()
+                                  : broadcast_strides({part(x.extents, 0, x.rank() - 2), x.strides}, kernel.batch);
     };
     kernel.a_batch = read(layout_of(a), flip_a, kernel.m, kernel.a_row, kernel.k, kernel.a_column);
     kernel.b_batch = read(layout_of(b), flip_b, kernel.k, kernel.b_row, kernel.n, kernel.b_column);
@@ -44,14 +46,13 @@ struct ProductOp {
   }
 
   void backward(auto& pass) const {
-    const auto g = pass.gradient();
+    auto g = pass.take_gradient();
     const auto give = [&](int input, const auto& left, const auto& right, ProductOp flips) {
-      if (pass.wants(input))
-        pass.give(input, sum_to(pass.op(), matrix_product(pass.op(), left, right, flips), pass.shape(input)));
+      pass.give(input, sum_to(pass.op(), matrix_product(pass.op(), left, right, flips), pass.shape(input)));
     };
-    flip_a ? give(0, pass.saved(1), g, {flip_b, true}) : give(0, g, pass.saved(1), {false, !flip_b});
-    flip_b ? give(1, g, pass.saved(0), {true, flip_a}) : give(1, pass.saved(0), g, {!flip_a, false});
-    if (pass.wants(2)) pass.give(2, sum_to(pass.op(), g, pass.shape(2)));
+    if (pass.wants(0)) flip_a ? give(0, pass.saved(1), g, {flip_b, true}) : give(0, g, pass.saved(1), {false, !flip_b});
+    if (pass.wants(1)) flip_b ? give(1, g, pass.saved(0), {true, flip_a}) : give(1, pass.saved(0), g, {!flip_a, false});
+    if (pass.wants(2)) pass.give(2, sum_to(pass.op(), std::move(g), pass.shape(2)));
   }
 };
 
@@ -66,9 +67,9 @@ template <class T, class D>
 Any<T, D> rows_product(const Call& call, const Any<T, D>& x, const Any<T, D>& matrix, bool flip,
                        const Any<T, D>& bias) {
   const Extents& extents = shape_of(x);
-  const Any<T, D> rows = x.rank() == 2 ? x : reshaped(call.op, x, {product(extents, 0, x.rank() - 1), extents.back()});
-  Any<T, D> y = matrix_product(call.op, rows, matrix, {false, flip}, bias);
-  return shape_of(y) == call.extents || !y.valid() ? y : reshaped(call.op, y, call.extents);
+  if (x.rank() == 2 && call.extents.size() == 2) return matrix_product(call.op, x, matrix, {false, flip}, bias);
+  const Any<T, D> rows = reshaped(call.op, x, {product(extents, 0, x.rank() - 1), extents.back()});
+  return reshaped(call.op, matrix_product(call.op, rows, matrix, {false, flip}, bias), call.extents);
 }
 
 constexpr Verdict matmul_rule(const Extents& a, const Extents& b) {
@@ -86,7 +87,7 @@ struct MatmulOp {
   static constexpr auto rule = matmul_rule;
 
   static Failure refuse(const Call& call) {
-    return detail::refuse(name, *call.refused, call.shape(0), " x ", call.shape(1));
+    return detail::refuse(name, call.verdict, call.shape(0), " x ", call.shape(1));
   }
 
   template <class T, class D>

@@ -119,7 +119,7 @@ struct Pool {
 
   WEFT_COLD Failure refuse(const Call& call) const {
     if (adaptive != 0) return call.refuse(" to ", windows.kernel);
-    return detail::refuse(call.op, *call.refused, "input ", call.shape(0), ", kernel ", windows.kernel, ", stride ",
+    return detail::refuse(call.op, call.verdict, "input ", call.shape(0), ", kernel ", windows.kernel, ", stride ",
                           windows.steps(), ", padding ", windows.padding, ", dilation ", windows.dilation);
   }
 

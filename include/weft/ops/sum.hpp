@@ -73,7 +73,9 @@ struct SumOp {
   static constexpr const char* name = "sum";
   unsigned mask, kept = 0, averaged = 0;
 
-  Verdict rule(const Extents& x) const { return reduced_extents(reduced_extents(x, kept, true), mask & ~kept, false); }
+  Verdict rule(const Extents& x) const {
+    return reduced_extents(kept != 0 ? reduced_extents(x, kept, true) : x, mask & ~kept, false);
+  }
 
   template <class T, class D>
   Any<Summed<T>, D> forward(Call& call, const Any<T, D>& x) const {

@@ -40,12 +40,6 @@ class Call : public AppliedOp {
     return true;
   }
 
-  // Takes the result's extents from a rule. False after an error.
-  WEFT_NOINLINE bool accept(const Verdict& verdict) {
-    extents = verdict.extents;
-    return verdict.problem == nullptr || report(verdict, {});
-  }
-
   // Tells the tapes, unless `forward` has, and the tracer.
   WEFT_NOINLINE void finish(std::span<Node* const> made) {
     results = made;
@@ -61,7 +55,7 @@ class Call : public AppliedOp {
   // Reports a rule's refusal, with the operands' extents and then `options`.
   template <class... Pieces>
   Failure refuse(const Pieces&... options) const {
-    return report(*refused, {Piece(options)...});
+    return report({Piece(options)...});
   }
 
   // Uninitialized elements for the result, on the device of `beside`.
@@ -77,13 +71,15 @@ class Call : public AppliedOp {
     return std::move(y);
   }
 
-  Extents extents;                   // of the result
-  const Verdict* refused = nullptr;  // for the op's `refuse`
+  union {
+    Verdict verdict;  // `apply` makes it in its place
+  };
+  const Extents& extents = verdict.extents;  // of the result
   std::span<const char* const> operand_names;
   bool is_recorded = false;
 
  private:
-  WEFT_COLD Failure report(const Verdict& verdict, std::initializer_list<Piece> options) const {
+  WEFT_COLD Failure report(std::initializer_list<Piece> options) const {
     Text text;
     const Node* last = nullptr;
     for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -224,17 +220,15 @@ ResultOf<Op, X...> apply(const char* name, const Op& given, const X&... operands
 
   if constexpr (requires { Op::operands; }) call.operand_names = Op::operands;
   if constexpr (requires { op.rule(for_rule(operands)...); }) {
-    const Verdict verdict = op.rule(for_rule(operands)...);
-    if constexpr (requires { op.refuse(call); }) {
-      call.refused = &verdict;
-      if (verdict.problem != nullptr) return op.refuse(call);
+    if ((new (&call.verdict) Verdict(op.rule(for_rule(operands)...)))->problem != nullptr) {
+      if constexpr (requires { op.refuse(call); }) return op.refuse(call);
+      return call.refuse();
     }
-    if (!call.accept(verdict)) return {};
   } else if constexpr (requires { op.extents; }) {
-    call.extents = op.extents;
+    new (&call.verdict) Verdict(op.extents);
   } else if constexpr ((IsTensor<X> || ...)) {
     static_assert(!requires { &Op::rule; }, "an op's rule takes one argument for each operand");
-    call.extents = call.shape(0);
+    new (&call.verdict) Verdict(call.shape(0));
   }
 
   Y y = op.forward(call, operands...);
