@@ -222,8 +222,8 @@ void FreeAxes::probe(std::size_t at) {
   std::ranges::sort(extents);
   extents.erase(std::unique(extents.begin(), extents.end()), extents.end());
 
-  Graph graph;
   for (const Index extent : extents) {
+    Graph graph;
     if (!allows(axis, extent) || !takes_alike(example_with(at, extent), graph)) continue;
     axis.is_read = axis.is_read || graph.extents_read != traces_[0].extents_read;
     axis.taken.push_back(extent);

@@ -52,7 +52,7 @@ def fault_of(path: Path, samples: list[Sample]) -> str | None:
                 for got, want in zip(session.run(None, feed), outputs, strict=True):
                     if fault := difference(torch.as_tensor(got), want):
                         return f"on {[list(x.shape) for x in inputs]} with {level}: {fault}"
-    except Exception as error:  # the runtime's errors share no base
+    except Exception as error:  # noqa: BLE001 - the runtime's errors share no base
         return None if "ValidateOpsetForDomain" in str(error) else str(error)  # an opset that it does not know yet
     return None
 
@@ -83,7 +83,9 @@ def resized(given: check.Tensors, path: Path, may_shrink: bool) -> check.Tensors
         for axis, dim in enumerate(port.type.tensor_type.shape.dim):
             x = tensors[f"in{number}"]
             if dim.dim_param and (size := x.shape[axis]):
-                other = random.choice([size + random.randint(1, 9), size * 2, random.randint(1, size) if may_shrink else size])
+                other = random.choice(
+                    [size + random.randint(1, 9), size * 2, random.randint(1, size) if may_shrink else size]
+                )
                 places = torch.arange(extents.setdefault(dim.dim_param, other)) % size
                 tensors[f"in{number}"] = x.index_select(axis, places)
     return tensors

@@ -32,7 +32,7 @@ auto noisy(Index size) {
 // For each batch of a loop, its random numbers and then its indices.
 std::vector<Numbers> rest_of_epoch(auto& loader) {
   std::vector<Numbers> batches;
-  for (auto [noise, index] : loader) {
+  for (const auto& [noise, index] : loader) {
     batches.push_back(noise.to_vector());
     batches.push_back(index.to_vector());
   }
@@ -177,7 +177,7 @@ TEST(DataLoader, RanksShareEachBatch) {
   std::vector<Numbers> joined(6);
   for (options.world_size = 3; options.rank < 3; ++options.rank) {
     DataLoader loader(Cpu(), noisy(9), options);
-    for (auto [noise, index] : loader) {
+    for (const auto& [noise, index] : loader) {
       const bool last = loader.position() == 3;
       EXPECT_EQ(loader.global_batch_size(), last ? 1 : 4);
       EXPECT_EQ(noise.shape(), Extents({(options.rank == 0 ? 2 : 1) - last, 1}));
@@ -297,7 +297,7 @@ TEST(DataLoader, ALoopInsideAnotherLeavesItAlone) {
     std::vector<Numbers> outer;
     std::vector<std::vector<Numbers>> inner;
     std::vector<std::byte> saved;
-    for (auto [noise, index] : loader) {
+    for (const auto& [noise, index] : loader) {
       outer.insert(outer.end(), {noise.to_vector(), index.to_vector()});
       inner.push_back(rest_of_epoch(loader));
       leave_after(loader, 1);

@@ -23,7 +23,7 @@ bool stops_at_the_failure(int workers) {
   const auto doubled = datasets::transform(rows, [](auto row) { return row * 2; });
   datasets::DataLoader loader(Cpu(), doubled, {.batch_size = 2, .num_workers = workers});
   float total = 0;
-  for (auto [x, y] : loader) total += sum(x).item();
+  for (const auto& [x, y] : loader) total += sum(x).item();
   return says(take_error(), "[3]") && total == 24 && loader.position() == 3 && !std::get<0>(loader.next()).valid() &&
          !take_error().ok();
 }

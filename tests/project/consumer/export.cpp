@@ -2,6 +2,9 @@
 #include <vector>
 #include <weft/weft.hpp>
 
+// A program that links weft::onnx has this through weft.hpp.
+#include <weft/onnx/save.hpp>
+
 int main() {
   const weft::Cpu dev;
   const auto model = weft::build(dev, weft::nn::Linear<3, 2>{});
