@@ -1,3 +1,11 @@
 add_executable(weft_weights_to_header weights_to_header.cpp)
 target_link_libraries(weft_weights_to_header PRIVATE weft::weft)
 weft_build_quickly(weft_weights_to_header)
+
+if(TARGET weft::onnx)
+  add_executable(weft_program weft/main.cpp weft/models.cpp weft/generate.cpp)
+  set_target_properties(weft_program PROPERTIES OUTPUT_NAME weft RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  target_link_libraries(weft_program PRIVATE weft::onnx)
+  target_include_directories(weft_program PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_compile_options(weft_program PRIVATE -O1)
+endif()

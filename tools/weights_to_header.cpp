@@ -1,31 +1,21 @@
 // Writes a weight file as a C++ header: one constant array that holds it as safetensors, with every tensor aligned.
 // With the headers alone it reads safetensors, and with weft::weft also sharded files and NumPy's.
-#include <algorithm>
 #include <cstdio>
 #include <filesystem>
 #include <weft/weft.hpp>
 
+#include "header_text.hpp"
+
 namespace {
 
 using namespace weft;
+using namespace weft::tools;
 namespace files = detail::files;
 
 constexpr const char* usage =
     "usage: weft_weights_to_header [--float32] FILE HEADER NAME\n"
     "Writes the weights or the checkpoint in FILE to HEADER, as the array of bytes NAME, which io::wrap_model,\n"
     "io::wrap_tensor, io::load and io::load_checkpoint take. --float32 converts floating-point weights.\n";
-
-bool is_identifier(std::string_view name) {
-  const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
-  const auto is_allowed = [&](char c) { return c == '_' || is_digit(c) || ((c | 32) >= 'a' && (c | 32) <= 'z'); };
-  return !name.empty() && !is_digit(name[0]) && std::ranges::all_of(name, is_allowed);
-}
-
-// A key may hold anything, and must not end its comment.
-std::string printable(std::string key) {
-  std::ranges::replace_if(key, [](char c) { return c < ' ' || c > '~'; }, '?');
-  return key;
-}
 
 struct Converted {
   std::vector<unsigned char> bytes;
@@ -69,18 +59,6 @@ Converted convert(const io::Source& source, bool to_float32) {
   return converted;
 }
 
-std::string header_text(const Converted& file, const std::string& name) {
-  std::string text = "// Written by weft_weights_to_header. It holds:\n" + file.contents +
-                     "// clang-format off\n#pragma once\n\nalignas(8) inline constexpr unsigned char " + name +
-                     "[] = {";
-  for (std::size_t i = 0; i < file.bytes.size(); ++i) {
-    text += i % 28 == 0 ? "\n  " : "";
-    text += std::to_string(file.bytes[i]);
-    text += ',';
-  }
-  return text + "\n};\n";
-}
-
 int refuse(const std::string& message) {
   std::fprintf(stderr, "weft_weights_to_header: %s\n", message.c_str());
   return 1;
@@ -103,7 +81,10 @@ int main(int count, char** given) {
   }
 
   std::string text;
-  Status status = files::guarded(file, [&] { text = header_text(convert(file, to_float32), name); });
+  Status status = files::guarded(file, [&] {
+    const Converted converted = convert(file, to_float32);
+    text = header_text("// Written by weft_weights_to_header. It holds:\n" + converted.contents, converted.bytes, name);
+  });
   const detail::Bytes pieces[] = {std::as_bytes(std::span(text))};
   if (status.ok()) status = detail::write_file(header, pieces, &files::source_format);
   return status.ok() ? 0 : refuse(status.message());

@@ -96,6 +96,7 @@
 #endif
 
 #ifdef WEFT_HAS_ONNX
+#include "weft/onnx/load.hpp"
 #include "weft/onnx/save.hpp"
 #endif
 

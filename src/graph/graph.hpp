@@ -21,6 +21,7 @@ struct Value {
   Place place;
   Handle constant{};           // a weight, or any other tensor that neither is an input nor comes of one of the ops
   std::uint32_t checksum = 0;  // of a constant in memory that the program can change unseen
+  Handle elements{};           // in a trace with elements, of a value that depends on no input
 };
 
 // Besides the ops that Weft declares, a write through a view uses two: `places` gives each element of its operand its
@@ -44,6 +45,11 @@ struct Graph {
 
 // Row-major.
 std::vector<std::byte> bytes_of(const Value& constant);
+
+bool makes_view(std::string_view op);
+
+// Traces the function on its examples, with its kernels run.
+Graph trace_with_elements(const Subject& subject);
 
 // Calls the function on its examples, so that whatever it makes at its first call is made, and its own errors show.
 void rehearse(const Subject& subject);

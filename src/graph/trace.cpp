@@ -1,4 +1,5 @@
 // Makes a graph of the ops that a function applies.
+#include <algorithm>
 #include <mutex>
 #include <unordered_map>
 
@@ -15,10 +16,6 @@ constexpr Index most_checked_elements = 1 << 16;
 
 // Thrown to end a trace that has grown too long.
 struct Enough {};
-
-bool makes_view(std::string_view op) {
-  return op == "reshape" || op == "permute" || op == "spread" || op == "slice" || op == "diagonal";
-}
 
 // It takes the place of a capture's recorder, which tells it of each tensor, kernel, write, and read on the host. So
 // nothing can bypass the ops unseen.
@@ -67,6 +64,7 @@ class GraphTracer final : public Tracer, public CaptureHooks {
   const Node* survivor() const { return made_.empty() ? nullptr : made_.begin()->first; }
 
   Graph graph;
+  bool keeps_elements = false;
 
  private:
   // Elements that tensors share. A write gives them a new value.
@@ -113,6 +111,12 @@ class GraphTracer final : public Tracer, public CaptureHooks {
     for (const Node* result : applied.results)
       op.results.push_back(add_value(applied.result_type, result->layout.extents, op.place));
     const std::vector<Index> results = op.results;
+    const auto is_settled = [&](Index input) {
+      return input < 0 || graph.value(input).constant || graph.value(input).elements;
+    };
+    for (std::size_t i = 0; keeps_elements && i < results.size() && std::ranges::all_of(op.inputs, is_settled); ++i) {
+      graph.values[static_cast<std::size_t>(results[i])].elements = Handle::share(applied.results[i]);
+    }
     add_op(std::move(op));
 
     if (name == "assign") return write(operands[0], results[0]);
@@ -279,6 +283,18 @@ void refuse_state(const Node& survivor) {
 }
 
 }  // namespace
+
+bool makes_view(std::string_view op) {
+  return op == "reshape" || op == "permute" || op == "spread" || op == "slice" || op == "diagonal";
+}
+
+Graph trace_with_elements(const Subject& subject) {
+  GraphTracer tracer(subject, false, highest<std::size_t>);
+  tracer.keeps_elements = true;
+  tracer.run({});
+  tracer.check();
+  return std::move(tracer.graph);
+}
 
 std::string Place::describe(const Names& names) const {
   return module.address != nullptr ? function + (" in " + names.modules.of(module, function)) : function;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <protozero/pbf_writer.hpp>
 
+#include "onnx/pieces.hpp"
 #include "onnx/schema.hpp"
 #include "weft/io/slot.hpp"
 
@@ -49,15 +50,6 @@ Attribute Attribute::tensor(const char* name, const std::string& message) {
   Attribute attribute;
   start_attribute(attribute.bytes, name, AttributeType::tensor).add_message(attribute_field::t, message);
   return attribute;
-}
-
-std::string tensor_head(const std::string& name, DType type, const Extents& extents) {
-  std::string bytes;
-  protozero::pbf_writer writer(bytes);
-  for (const Index extent : extents) writer.add_int64(tensor_field::dims, extent);
-  writer.add_int32(tensor_field::data_type, code_of(type));
-  if (!name.empty()) writer.add_string(tensor_field::name, name);
-  return bytes;
 }
 
 std::string Builder::new_name(const std::string& stem) {

@@ -49,9 +49,6 @@ struct OnnxNode {
   Attributes attributes;
 };
 
-// The fields of a tensor's message that come before its elements.
-std::string tensor_head(const std::string& name, DType type, const Extents& extents);
-
 class Builder {
  public:
   explicit Builder(int version) : opset(version) {}

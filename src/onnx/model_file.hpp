@@ -1,4 +1,4 @@
-// Writes a model as protocol buffers, with its weights inside or in a second file.
+// Writes an exported model as protocol buffers.
 #pragma once
 
 #include "onnx/builder.hpp"
@@ -26,7 +26,6 @@ struct ModelFile {
   std::vector<std::pair<std::string, std::string>> metadata;
 };
 
-// What was there stays whole, with its data, until all of the new model is.
 void write_model(const io::Destination& to, const ModelFile& model, bool wants_external_data);
 
 }  // namespace weft::detail::onnx

@@ -77,7 +77,9 @@ class CapturedUnchanging {
   Way choose(const Arguments&... arguments) const {
     auto& signature = detail::capturing::start_call(plans_, options_, &detail::type_tag<void(Arguments...)>);
     [[maybe_unused]] const auto add_tensor = [&]<class X>(const X& x) {
-      signature.add_tensor(detail::handle_of(x), sizeof(detail::ElementOf<X>));
+      if constexpr (detail::is_any_tensor<X>) signature.add_word(static_cast<std::uint64_t>(detail::dtype_in(x)));
+      signature.add_tensor(detail::handle_of(x),
+                           static_cast<std::size_t>(detail::element_type(detail::dtype_in(x)).bytes()));
     };
     [[maybe_unused]] const auto add_word = [&](std::uint64_t word) { signature.add_word(word); };
     (detail::capturing::for_each_part(arguments, add_tensor, add_word), ...);

@@ -7,13 +7,12 @@
 
 namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
 
-// Calls `on_tensor(tensor)` for each tensor in `value`, and `on_word(bits)` for each number and each length. Only a
-// caller that `TakesAny` meets an AnyTensor.
-template <bool TakesAny = false, class X, class OnTensor, class OnWord>
+// Calls `on_tensor(tensor)` for each tensor in `value`, and `on_word(bits)` for each number and each length.
+template <class X, class OnTensor, class OnWord>
 void for_each_part(X& value, const OnTensor& on_tensor, const OnWord& on_word) {
   using Plain = std::remove_const_t<X>;
-  [[maybe_unused]] const auto each = [&](auto&... parts) { (for_each_part<TakesAny>(parts, on_tensor, on_word), ...); };
-  if constexpr (IsTensor<Plain> || (TakesAny && is_any_tensor<Plain>)) {
+  [[maybe_unused]] const auto each = [&](auto&... parts) { (for_each_part(parts, on_tensor, on_word), ...); };
+  if constexpr (IsTensor<Plain> || is_any_tensor<Plain>) {
     on_tensor(value);
   } else if constexpr ((std::is_arithmetic_v<Plain> || std::is_enum_v<Plain>) && sizeof(Plain) <= 8) {
     std::uint64_t bits = 0;

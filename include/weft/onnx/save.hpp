@@ -4,10 +4,6 @@
 #include "weft/io/places.hpp"
 #include "weft/onnx/subject.hpp"
 
-#if !defined(WEFT_PRECOMPILED) || !WEFT_EXCEPTIONS
-#error "weft::onnx needs exceptions, and the CMake target weft::onnx"
-#endif
-
 namespace weft::io { inline namespace WEFT_CONFIG {
 
 /// Says more about one axis of one input: `{.input = 0, .axis = 1, .name = "time", .max = 512}`.
@@ -54,7 +50,7 @@ Status save_onnx(const Destination& to, const OnnxOptions& options, Function&& f
 }
 
 template <class Function, class... Examples>
-  requires(!std::is_same_v<std::remove_cvref_t<Function>, OnnxOptions>)
+  requires(!std::is_same_v<std::remove_cvref_t<Function>, OnnxOptions> && sizeof...(Examples) > 0)
 Status save_onnx(const Destination& to, Function&& function, const Examples&... examples) {
   return save_onnx(to, OnnxOptions{}, function, examples...);
 }

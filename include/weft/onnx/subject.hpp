@@ -7,14 +7,15 @@
 
 #include "weft/capture/values.hpp"
 #include "weft/io/bytes.hpp"
+#include "weft/onnx/home.hpp"
 #include "weft/profile/module_names.hpp"
 
 namespace weft::detail::tracing { inline namespace WEFT_CONFIG {
 
 // A tensor with none of its type left.
 struct Untyped {
-  Handle node;
-  DType type;
+  Handle node{};
+  DType type = DType::none;
 };
 
 struct Example : Untyped {
@@ -58,7 +59,7 @@ void for_each_held(X& value, const Action& action) {
       action(handle_of(x), dtype_of<ElementOf<Held>>, dyn_axes);
     }
   };
-  capturing::for_each_part<true>(value, meet, [](std::uint64_t /*bits*/) {});
+  capturing::for_each_part(value, meet, [](std::uint64_t /*bits*/) {});
 }
 
 // Returns `use(subject)`.

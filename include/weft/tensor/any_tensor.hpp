@@ -68,4 +68,29 @@ inline constexpr bool is_any_tensor = false;
 template <class D>
 inline constexpr bool is_any_tensor<AnyTensorOn<D>> = true;
 
+template <class X>
+  requires is_any_tensor<std::remove_const_t<X>>
+std::conditional_t<std::is_const_v<X>, const Handle&, Handle&> handle_of(X& x) {
+  return Access::state(x).node;
+}
+
+// The caller vouches for the element type.
+template <class D>
+AnyTensorOn<D> any_from(Handle node, DType type) {
+  AnyTensorOn<D> any;
+  handle_of(any) = std::move(node);
+  Access::state(any).type = type;
+  return any;
+}
+
+// Of a Tensor or an AnyTensor. That of an invalid AnyTensor is bool.
+template <class X>
+DType dtype_in([[maybe_unused]] const X& x) {
+  if constexpr (is_any_tensor<X>) {
+    return x.valid() ? Access::state(x).type : DType::boolean;
+  } else {
+    return dtype_of<ElementOf<X>>;
+  }
+}
+
 }}  // namespace weft::detail::WEFT_CONFIG

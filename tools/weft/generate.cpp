@@ -1,0 +1,72 @@
+// The command that writes a model as C++.
+#include <filesystem>
+#include <iostream>
+
+#include "../header_text.hpp"
+#include "command.hpp"
+#include "graph/source.hpp"
+
+namespace weft::tools {
+namespace {
+
+namespace tracing = detail::tracing;
+
+void write_text(const std::string& path, const std::string& text) {
+  const detail::Bytes pieces[] = {std::as_bytes(std::span(text))};
+  detail::write_file(path, pieces).check();
+}
+
+// It may replace only what it wrote itself.
+void check_own(const std::filesystem::path& folder) {
+  for (const char* name : {"model.hpp", "weights.hpp", "weights.safetensors"}) {
+    if (!std::filesystem::exists(folder / name)) continue;
+    detail::files::InputFile file;
+    detail::files::Opening opening;
+    const std::filesystem::path marked = folder / (std::string_view(name).ends_with(".hpp") ? name : "weights.hpp");
+    if (std::filesystem::exists(marked) &&
+        opening.read(file.open(marked.string())).starts_with("// Written by weft generate."))
+      continue;
+    throw std::runtime_error((folder / name).string() + " is there already, and weft generate did not write it");
+  }
+}
+
+}  // namespace
+
+void generate(const Command& command) {
+  const std::string name = command.has("--name") ? command.all("--name").back() : "Model";
+  if (!is_identifier(name)) throw UsageError("\"" + name + "\" is no C++ name");
+  const Cpu dev;
+  const Model model = load_model(dev, command);
+  const Tensors given = made_up_inputs(dev, model, command, true);
+  std::vector<AnyTensor> examples;
+  std::vector<std::string> input_names;
+  std::vector<std::string> output_names;
+  for (const io::OnnxPort& port : model.inputs()) examples.push_back(given.at(input_names.emplace_back(port.name)));
+  for (const io::OnnxPort& port : model.outputs()) output_names.push_back(port.name);
+
+  const auto call = [&](const std::vector<AnyTensor>& tensors) {
+    std::vector<Model::Input> inputs;
+    for (const AnyTensor& x : tensors) inputs.push_back({{}, x});
+    return model(inputs);
+  };
+  const auto write = [&](const tracing::Subject& subject) {
+    return tracing::write_source(subject, name, input_names, output_names);
+  };
+  const tracing::Source source = tracing::with_subject(model, write, call, examples);
+
+  Tensors weights;
+  for (const auto& [key, tensor] : source.weights) weights[key] = detail::any_from<Cpu>(tensor.node, tensor.type);
+  std::vector<unsigned char> bytes;
+  io::save(bytes, weights).check();
+  const std::filesystem::path folder = command.files[1];
+  check_own(folder);
+  std::filesystem::create_directories(folder);
+  const std::string comment =
+      "// Written by weft generate.\n// Use it so: weft::io::wrap_model(dev, " + name + "{}, " + name + "_weights)\n";
+  write_text((folder / "weights.hpp").string(), header_text(comment, bytes, name + "_weights"));
+  io::save(folder / "weights.safetensors", weights).check();
+  write_text((folder / "model.hpp").string(), source.text);
+  std::cout << "wrote " << name << ", with " << bytes.size() << " bytes of weights, to " << folder.string() << "\n";
+}
+
+}  // namespace weft::tools
