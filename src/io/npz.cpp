@@ -245,7 +245,8 @@ Outcome write_archive(std::FILE* file, const ArchiveMember* members, Index count
 
 namespace weft::detail::files { inline namespace WEFT_RELEASE {
 
-constexpr Outcome no_libzip{ErrorCode::unsupported, ".npz files need weft::weft built with libzip (libzip-dev)"};
+constexpr Outcome no_libzip{ErrorCode::unsupported,
+                            ".npz files and those of torch.save need weft::weft built with libzip (libzip-dev)"};
 
 Outcome open_archive(const char*, const std::byte*, Index, Archive*&, Index&) noexcept { return no_libzip; }
 void close_archive(Archive*) noexcept {}

@@ -191,9 +191,7 @@ TEST(Weights, RefusesOtherFilesByName) {
     std::ofstream(folder / "model.bin", std::ios::binary) << text;
     return io::load(folder / "model.bin", Tensors{});
   };
-  const std::string python = "torch.load(\"" + folder / "model.bin" + "\", map_location";
-  EXPECT_REFUSED(python, load("\x80\x02\x8a\nl\xfc\x9c"));
-  EXPECT_REFUSED(python, load("PK\3\4" + std::string(22, '\0') + std::string("\12\0\0\0", 4) + "a/data.pkl"));
+  EXPECT_REFUSED("a pickle that torch.save did not write", load("\x80\x02\x8a\nl\xfc\x9c"));
   EXPECT_REFUSED("Git LFS", load("version https://git-lfs.github.com/spec/v1\n"));
   EXPECT_REFUSED("model.bin: not safetensors", load("<!DOCTYPE html>"));
   EXPECT_REFUSED("model.bin: 0 bytes", load(""));

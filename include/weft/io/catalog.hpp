@@ -195,7 +195,16 @@ class Catalog {
     for (const Entry& entry : entries) action(entry);
   }
 
+  // Of the elements in row-major order, or in column-major order if the entry says so.
   bool read(const Entry& entry, Index at, Room into) const {
+    return strides_.empty() ? read_stored(entry, at, into) : read_pickled(entry, at, into);
+  }
+
+  void mark(const Entry& entry) { marks_[static_cast<std::size_t>(entry.number)] = 1; }
+  bool is_marked(const Entry& entry) const { return marks_[static_cast<std::size_t>(entry.number)] != 0; }
+
+ private:
+  bool read_stored(const Entry& entry, Index at, Room into) const {
 #ifdef WEFT_PRECOMPILED
     if (archive_ != nullptr) {
       return accept(read_member(archive_, entry.file, entry.offset + at, into.data(), std::ssize(into)));
@@ -204,10 +213,10 @@ class Catalog {
     return inputs_[static_cast<std::size_t>(entry.file)].read(entry.offset + at, into);
   }
 
-  void mark(const Entry& entry) { marks_[static_cast<std::size_t>(entry.number)] = 1; }
-  bool is_marked(const Entry& entry) const { return marks_[static_cast<std::size_t>(entry.number)] != 0; }
-
- private:
+  template <class = void>
+  bool read_pickled(const Entry& entry, Index at, Room into) const;
+  template <class = void>
+  bool add_torch(Index members);
   template <class = void>
   bool add_any(const io::Source& source);
   template <class = void>
@@ -235,6 +244,9 @@ class Catalog {
   Archive* archive_ = nullptr;
   std::vector<const Entry*> by_name_;
   std::vector<unsigned char> marks_;
+  std::vector<Extents> strides_;             // for each entry, in a file of torch.save
+  mutable std::vector<std::byte> gathered_;  // the elements of one of those that has gaps or another order
+  mutable Index gathered_number_ = -1;
   Index end_ = 0;
   bool is_checkpoint_ = false;
 };

@@ -3,8 +3,9 @@
 
 #include <cstdio>
 
+#include "weft/core/dtype.hpp"
 #include "weft/core/error_code.hpp"
-#include "weft/core/extents.hpp"
+#include "weft/core/layout.hpp"
 
 namespace weft::detail::files { inline namespace WEFT_RELEASE {
 
@@ -53,6 +54,32 @@ Outcome read_member(Archive* archive, Index number, Index offset, std::byte* int
 // Writes to a new file. `fill` sets all the bytes of one member, or returns false. One is in memory at a time.
 Outcome write_archive(std::FILE* file, const ArchiveMember* members, Index count, void* state,
                       bool (*fill)(void* state, Index number, std::byte* into)) noexcept;
+
+// A file of torch.save. Without an archive, `read` gives its bytes.
+struct TorchFile {
+  Archive* archive;
+  Index members;
+  Index size;
+  void* state;
+  bool (*read)(void* state, Index offset, std::byte* into, Index count);
+};
+
+// A tensor or a number. Anything that only Python can make has no type.
+struct TorchEntry {
+  static constexpr Index in_offset = -1;  // as the `file` of a number, whose bits are its `offset`
+
+  const char* key;
+  Index key_size;
+  DType type;
+  Extents shape, strides;
+  Index file, offset;
+};
+
+// The keys of nested containers are joined by dots.
+Outcome list_torch_file(const TorchFile& file, void (*add)(void* state, const TorchEntry& entry)) noexcept;
+
+// Copies elements of `size` bytes into row-major order.
+void gather_elements(const std::byte* from, const Layout& layout, Index size, std::byte* to) noexcept;
 
 // Calls `add` for each key of the index of a sharded file, with the name of its shard.
 Outcome read_shard_index(const std::byte* json, Index size, void* state,

@@ -32,14 +32,8 @@ std::string path_in_python(const io::Source& source) {
   return path + '"';
 }
 
-inline constexpr const char* saving_in_python =
-    "Convert it in Python:\nimport torch, safetensors.torch as s; s.save_file({k: v.clone().contiguous() for k, v in ";
-
-template <class = void>
-WEFT_COLD bool fail_on_pickle(const io::Source& source) {
-  return fail(ErrorCode::unsupported, "it is a PyTorch pickle, which can run code, so Weft does not read it. ",
-              saving_in_python, "torch.load(", path_in_python(source),
-              ", map_location=\"cpu\", weights_only=True).items()}, \"model.safetensors\")");
+inline bool is_pickle(std::string_view start) {
+  return start.size() > 2 && start[0] == '\x80' && start[1] >= 2 && start[1] <= 5;
 }
 
 WEFT_COLD inline bool fail_on_format(const char* name, const char* reader = "its own library") {
@@ -57,12 +51,12 @@ WEFT_COLD bool check_archive(const io::Source& source, const Input& input, std::
   std::string end(static_cast<std::size_t>(smaller(input.size, Index{1} << 16)), '\0');
   if (!input.read(input.size - std::ssize(end), room_at(end.data(), std::ssize(end)))) return false;
   if (end.find("/constants.pkl") != end.npos) {
-    return fail(ErrorCode::unsupported, "it is TorchScript, which Weft does not read. ", saving_in_python,
+    return fail(ErrorCode::unsupported, "it is TorchScript, which Weft does not read. Convert it in Python:\n",
+                "import torch, safetensors.torch as s; s.save_file({k: v.clone().contiguous() for k, v in ",
                 "torch.jit.load(", path_in_python(source),
                 ", map_location=\"cpu\").state_dict().items()}, \"model.safetensors\")");
   }
-  if (end.find("model.weights.h5") != end.npos) return fail_on_format("a Keras model, with HDF5 inside", "keras");
-  return !first.ends_with("data.pkl") || fail_on_pickle(source);
+  return end.find("model.weights.h5") == end.npos || fail_on_format("a Keras model, with HDF5 inside", "keras");
 }
 
 // ONNX has no mark. Its first field is a small version number, and another of a model's fields follows.
@@ -79,11 +73,11 @@ WEFT_COLD bool check_not_foreign(const io::Source& source, const Input& input, s
   };
   if (is_safetensors(start) || has(0, "\x93NUMPY")) return true;
   if (has(0, "PK\3\4")) return check_archive(source, input, start);
-  if (has(0, "\x80") && start.size() > 2 && start[1] >= 2 && start[1] <= 5) return fail_on_pickle(source);
   if (has(0, "GGUF")) return fail_on_format("GGUF", "Python's gguf");
   if (has(4, "TFL3")) return fail_on_format("TFLite", "LiteRT");
   if (has(0, "\x89HDF") || has(512, "\x89HDF\r\n")) return fail_on_format("HDF5", "h5py");
-  if (is_onnx(start)) return fail_on_format("ONNX", "Python's onnx");
+  if (is_onnx(start))
+    return fail(ErrorCode::unsupported, "it is ONNX, which holds a whole model: read it with io::load_onnx");
   if (has(0, "version https://git-lfs")) {
     return fail(ErrorCode::bad_format, "it is a Git LFS pointer, not the file itself: run git lfs pull");
   }

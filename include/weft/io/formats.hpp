@@ -21,11 +21,13 @@ WEFT_COLD bool Catalog::add_any(const io::Source& source) {
   if (is_safetensors(start)) return add_safetensors(source);
   if (start.starts_with("\x93NUMPY")) return add_npy({.name = std::string(bare_key)}, input.size);
   if (start.starts_with("PK\3\4") || start.starts_with("PK\5\6")) return add_npz(source);
+  if (is_pickle(start)) return add_torch(0);
   if (has_extension(source.weft_path, ".json")) return add_index(source.weft_path);
   const Format* named = format_named_by(source.weft_path);
   if (named == nullptr || std::string_view(named->name) == safetensors_format.name) return add_safetensors(source);
-  return fail(ErrorCode::bad_format, "the name says that it is ", named->name,
-              ", and its first bytes are not those of safetensors, .npy or .npz, which are what Weft reads");
+  return fail(
+      ErrorCode::bad_format, "the name says that it is ", named->name,
+      ", and its first bytes are not those of safetensors, .npy, .npz or torch.save, which are what Weft reads");
 }
 
 // It reads the last of the inputs. The tensors must cover the data exactly, so that nothing overlaps or hides.
@@ -120,14 +122,17 @@ WEFT_COLD bool Catalog::add_npz(const io::Source& source) {
                            count))) {
     return false;
   }
+  for (Index number = 0; number < count; ++number) {
+    const std::string_view name = archive_member(archive_, number).name;
+    if (name.substr(name.find('/') + 1) == "data.pkl") return add_torch(count);
+  }
   bool has_arrays = false;
-  bool has_pickle = false;
   for (Index number = 0; number < count; ++number) {
     const ArchiveMember member = archive_member(archive_, number);
     std::string_view name = member.name;
     // Folders, and what archivers hide in an archive that was packed by hand.
     if (name.ends_with('/') || name.starts_with("__MACOSX/") || name.ends_with(".DS_Store")) continue;
-    has_pickle = has_pickle || name.ends_with(".pkl");
+
     const bool named_as_array = name.ends_with(".npy");
     if (named_as_array) name.remove_suffix(4);
     const Entry entry{.name = std::string(name), .file = number};
@@ -142,8 +147,45 @@ WEFT_COLD bool Catalog::add_npz(const io::Source& source) {
     if (!within(in_quotes(member.name), add)) return false;
   }
   if (has_arrays || entries.empty()) return true;
-  if (has_pickle) return fail_on_pickle(source);
+
   return fail(ErrorCode::bad_format, "it is a ZIP archive with no NumPy arrays: unpack it, and load the weights in it");
+}
+
+template <class>
+WEFT_COLD bool Catalog::add_torch(Index members) {
+  if (inputs_[0].size == Input::unknown) return fail(ErrorCode::unsupported, "a pickle cannot come from a callback");
+  const auto read = [](void* self, Index at, std::byte* into, Index count) {
+    return guarded({}, [&] { static_cast<Catalog*>(self)->inputs_[0].read(at, room_at(into, count)); }).ok();
+  };
+  const auto add = [](void* self, const TorchEntry& found) {
+    const std::string key =
+        found.key_size > 0 ? std::string(found.key, static_cast<std::size_t>(found.key_size)) : std::string(bare_key);
+    Entry entry{.name = key, .shape = found.shape, .offset = found.offset, .file = found.file};
+    if (found.type != DType::none)
+      entry.bytes = product(found.shape) * (entry.type = &element_type(found.type))->bytes();
+    static_cast<Catalog*>(self)->entries.push_back(found.type != DType::none ? entry : other_entry(entry, 'O', {}, 1));
+    static_cast<Catalog*>(self)->strides_.push_back(found.strides);
+  };
+  return accept(list_torch_file({archive_, members, inputs_[0].size, this, read}, add));
+}
+
+template <class>
+bool Catalog::read_pickled(const Entry& entry, Index at, Room into) const {
+  if (into.empty()) return true;
+  if (entry.file == TorchEntry::in_offset) {
+    const std::int64_t bits = entry.offset;
+    return copy_bytes(into.data(), reinterpret_cast<const std::byte*>(&bits) + at, into.size()), true;
+  }
+  const Layout layout{entry.shape, strides_[static_cast<std::size_t>(entry.number)]};
+  if (is_row_major(layout)) return read_stored(entry, at, into);
+  if (gathered_number_ != entry.number) {
+    std::vector<std::byte> stored(static_cast<std::size_t>(span_of(layout) * entry.type->bytes()));
+    if (!read_stored(entry, 0, stored)) return false;
+    gathered_.resize(static_cast<std::size_t>(entry.bytes));
+    gather_elements(stored.data(), layout, entry.type->bytes(), gathered_.data());
+    gathered_number_ = entry.number;
+  }
+  return copy_bytes(into.data(), gathered_.data() + at, into.size()), true;
 }
 
 // A save replaces the index before it touches a shard. So if the index still stands once its shards are open, they
@@ -185,6 +227,10 @@ WEFT_COLD bool Catalog::add_shards(const std::string& index_path) {
       if (failing()) return;
       Opening opening;
       const std::string_view start = opening.read(inputs_.back());
+      if (!is_safetensors(start) && (is_pickle(start) || start.starts_with("PK\3\4"))) {
+        fail(ErrorCode::unsupported,
+             "only safetensors can be shards: load each of these files by itself, with `strict` off");
+      }
       if (!failing() && check_not_foreign(shard, inputs_.back(), start)) add_safetensors(shard);
     };
     if (!within(in_quotes(item->value), open_shard)) return false;
@@ -207,7 +253,15 @@ bool Catalog::add_npy(Entry /*entry*/, Index /*size*/) {
 }
 template <class>
 bool Catalog::add_npz(const io::Source& /*source*/) {
-  return fail_on_headers_alone(".npz files");
+  return fail_on_headers_alone(".npz files and those of torch.save");
+}
+template <class>
+bool Catalog::add_torch(Index /*members*/) {
+  return fail_on_headers_alone("the files of torch.save");
+}
+template <class>
+bool Catalog::read_pickled(const Entry& /*entry*/, Index /*at*/, Room /*into*/) const {
+  return false;
 }
 template <class>
 bool Catalog::add_index(const std::string& /*path*/) {
