@@ -38,7 +38,7 @@ foreach(source IN LISTS test_sources)
     target_include_directories(${name} SYSTEM PRIVATE ${WEFT_PROTOZERO_INCLUDE_DIR})
   elseif(source MATCHES "large_test")
     target_compile_options(${name} PRIVATE -O1)
-  elseif(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT source MATCHES "own_names") # it must not see weft::test
+  elseif(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT source MATCHES "own_names|programs") # they need other headers
     target_precompile_headers(${name} REUSE_FROM test_headers)
   endif()
 
@@ -53,7 +53,8 @@ endforeach()
 
 target_compile_definitions(io_checkpoint_test PRIVATE WEFT_VERSION_1="${CMAKE_CURRENT_SOURCE_DIR}/io/version_1.safetensors")
 target_compile_definitions(io_replacing_test PRIVATE WEFT_SHARDS_0_1="${CMAKE_CURRENT_SOURCE_DIR}/io/shards_0_1")
-foreach(test io_weights_test io_replacing_test)
+target_compile_definitions(io_torch_test PRIVATE WEFT_TORCH_SAVE="${CMAKE_CURRENT_SOURCE_DIR}/io/torch_save")
+foreach(test io_weights_test io_replacing_test io_torch_test)
   target_compile_definitions(${test} PRIVATE WEFT_LIBRARIES="$<JOIN:$<TARGET_PROPERTY:weft,WEFT_LIBRARIES>,+>")
 endforeach()
 target_compile_definitions(training_fit_test PRIVATE WEFT_FIRST_RUN="${CMAKE_CURRENT_SOURCE_DIR}/training/run_0.1.safetensors")
@@ -92,7 +93,8 @@ if(WEFT_BUILD_EXAMPLES)
       WEFT_EXAMPLES="${PROJECT_BINARY_DIR}/examples" WEFT_EXAMPLE_SOURCES="${PROJECT_SOURCE_DIR}/examples")
   endforeach()
   add_dependencies(examples_fashion_mnist_test fashion_mnist)
-  add_dependencies(examples_programs_test csv_regression char_gpt denoiser cart_pole fine_tune)
+  add_dependencies(examples_programs_test csv_regression char_gpt denoiser cart_pole fine_tune fine_tune_onnx)
+  target_link_libraries(examples_programs_test PRIVATE weft::onnx)
   if(TARGET gpt2)
     add_dependencies(examples_programs_test gpt2)
   endif()
@@ -121,7 +123,7 @@ add_subdirectory(docs)
 
 # What ThreadSanitizer runs: split kernels, shared models, replays, published weights, the loader's workers.
 set(threaded kernels_split_test training_threads_test device_cpu_test autodiff_tape_test capture_capture_test capture_unchanging_test
-  capture_prepare_test datasets_loader_test)
+  capture_prepare_test datasets_loader_test onnx_loaded_model_test)
 add_custom_target(threaded_tests)
 add_dependencies(threaded_tests ${threaded} capture_publishing)
 set_tests_properties(${threaded} PROPERTIES LABELS threaded)

@@ -13,7 +13,7 @@ using testing::Not;
 using testing::StartsWith;
 
 TEST_F(Example, EachSaysHowItIsUsed) {
-  for (const char* name : {"csv_regression", "char_gpt", "denoiser", "cart_pole", "fine_tune"}) {
+  for (const char* name : {"csv_regression", "char_gpt", "denoiser", "cart_pole", "fine_tune", "fine_tune_onnx"}) {
     EXPECT_THAT(run(name, "--help", 2), StartsWith("usage: "));
   }
 }
@@ -48,16 +48,32 @@ TEST_F(Example, CartPole) {
   EXPECT_THAT(read("cart_pole_run/curves.svg"), HasSubstr("episode length"));
 }
 
+void write_photos(const Cpu& dev, const std::string& folder) {
+  for (const std::string name : {"/dark/", "/light/"}) {
+    const std::string kind = folder + name;
+    std::filesystem::create_directories(kind);
+    for (Index i = 0; i < 3; ++i) {
+      const auto image = 0.3 * rand(dev, {3, 40 + i, 50}) + (name == "/dark/" ? 0 : 0.7);
+      datasets::write_png(kind + std::to_string(i) + ".png", image).check();
+    }
+  }
+}
+
+TEST_F(Example, FineTuneOnnx) {
+  const Cpu dev({.seed = 1});
+  const auto published = build(dev, nn::Sequential<nn::Conv2d<3, 4, 3>, nn::ReLU, nn::MaxPool2d<2>>{});
+  io::save_onnx(folder_ / "given.onnx", published, zeros<Shape<dyn, 3, 8, 8>>(dev, {1, 3, 8, 8})).check();
+  write_photos(dev, folder_ / "photos");
+  EXPECT_THAT(run("fine_tune_onnx", "given.onnx output_0 photos 30"), HasSubstr("validation accuracy 100.0%"));
+  const auto tuned = io::load_onnx(dev, folder_ / "fine_tuned.onnx").value();
+  const auto dark_and_light = cat<0>(full(dev, {1, 3, 8, 8}, -1.5), full(dev, {1, 3, 8, 8}, 1.5));
+  EXPECT_THAT(argmax(as_tensor<float>(tuned(dark_and_light)["scores"]), 1).to_vector(), testing::ElementsAre(0, 1));
+}
+
 TEST_F(Example, FineTune) {
   const Cpu dev;
   io::save(folder_ / "weights.safetensors", build(dev, resnet::ResNet18())).check();
-  for (const std::string name : {"dark", "light"}) {
-    std::filesystem::create_directories(folder_ / "photos/" + name);
-    for (Index i = 0; i < 3; ++i) {
-      const auto image = 0.3 * rand(dev, {3, 40 + i, 50}) + (name == "dark" ? 0 : 0.7);
-      datasets::write_png(folder_ / "photos/" + name + "/" + std::to_string(i) + ".png", image).check();
-    }
-  }
+  write_photos(dev, folder_ / "photos");
   EXPECT_THAT(run("fine_tune", "weights.safetensors photos 1"), HasSubstr("class 0 is dark\nclass 1 is light\n"));
   const auto weight = [&](const char* file, const char* key) {
     return io::load_tensor<float>(dev, folder_ / file + ".safetensors", key).value().to_vector();

@@ -1,5 +1,5 @@
-// Exports a function, checks the file's structure, and stores Weft's answers for other inputs beside it.
-// Where WEFT_ONNX_FOLDER is set the files stay there, for tests/conformance/check_onnx.py to run.
+// Exports a function, checks the file's structure, loads it again, and stores Weft's answers for other inputs beside
+// it. Where WEFT_ONNX_FOLDER is set the files stay there, for tests/conformance/check_onnx.py to run.
 #pragma once
 
 #include <weft/weft.hpp>
@@ -9,6 +9,12 @@
 #include "temporary_folder.hpp"
 
 namespace weft::test {
+
+inline std::vector<double> numbers(const AnyTensor& x) {
+  std::vector<std::byte> file;
+  io::save(file, std::map<std::string, AnyTensor>{{"x", x}}).check();
+  return values(io::load_tensor<double>(default_device(), file, "x", {.convert_dtype = true}).value());
+}
 
 class Exporting : public testing::Test {
  protected:
@@ -22,6 +28,7 @@ class Exporting : public testing::Test {
     std::apply([&](const auto&... examples) { io::save_onnx(stem + ".onnx", options, function, examples...).check(); },
                inputs(sizes[0]));
 
+    const auto loaded = io::load_onnx(dev, stem + ".onnx").value();
     std::map<std::string, AnyTensor> samples;
     for (const Index size : sizes) {
       const auto add = [&](const char* kind, const auto& value) {
@@ -32,6 +39,7 @@ class Exporting : public testing::Test {
       const auto given = inputs(size);
       add("/in", given);
       add("/out", std::apply(function, given));
+      expect_answers(loaded, samples, std::to_string(size));
     }
     io::save(stem + ".safetensors", samples).check();
 
@@ -62,6 +70,23 @@ class Exporting : public testing::Test {
   TemporaryFolder folder;
 
  private:
+  // The later calls replay a plan.
+  static void expect_answers(const io::OnnxModel<>& model, const std::map<std::string, AnyTensor>& samples,
+                             const std::string& size) {
+    std::vector<io::OnnxModel<>::Input> inputs;
+    while (inputs.size() < model.inputs().size())
+      inputs.push_back({{}, samples.at(size + "/in" + std::to_string(inputs.size()))});
+    for (int call = 0; call < 3; ++call) {
+      int number = 0;
+      for (const AnyTensor& result : model(inputs)) {
+        const AnyTensor& expected = samples.at(size + "/out" + std::to_string(number++));
+        EXPECT_EQ(result.shape(), expected.shape());
+        EXPECT_EQ(result.dtype(), expected.dtype());
+        EXPECT_THAT(numbers(result), near(numbers(expected), 1e-4)) << "at size " << size;
+      }
+    }
+  }
+
   int count_ = 0;
 };
 

@@ -29,6 +29,7 @@ endfunction()
 
 weft_program_test(api.capture.precompiled ${api}/capture.cpp weft::weft)
 weft_program_test(api.modules.precompiled ${api}/modules.cpp weft::weft)
+weft_program_test(api.onnx_round_trip ${api}/onnx_round_trip.cpp weft::onnx)
 weft_program_test(project.no_exceptions no_exceptions.cpp weft::weft -fno-exceptions)
 weft_program_test(project.out_of_memory out_of_memory.cpp weft::weft)
 weft_program_test(project.beside_macros beside_macros.cpp weft::weft)

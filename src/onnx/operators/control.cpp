@@ -12,10 +12,9 @@ const Block& graph_of(const Call& call, const char* name) {
 
 Array wide(const Value& value) { return cast(value.array, dynamic::widened(value.type)); }
 
-Array give(Call& call, const Values& results) {
-  for (std::size_t i = 1; i < results.size(); ++i) call.add(wide(results[i]), results[i].type);
-  call.type = results.at(0).type;
-  return wide(results[0]);
+Array give(Call& call, Values results) {
+  call.more = std::move(results);
+  return {};
 }
 
 // The values that the rounds of a body give, to be stacked.
@@ -60,10 +59,7 @@ Array loop(Call& call) {
   require(call.has(0) || call.has(1), "it has neither a count nor a condition, and so no end");
   const Index most = call.whole_input(0, highest<Index>);
   Values state{{}, call.has(1) ? call.stored(1) : number(1, DType::boolean)};
-  const std::size_t carried = larger<std::size_t>(body.inputs.size(), 2);
-  for (std::size_t i = 2; i < carried; ++i)
-    state.push_back(call[static_cast<int>(i)] ? call.stored(static_cast<int>(i)) : Value());
-  require(std::ssize(state) == larger(call.count(), 2), "its body takes ", body.inputs.size(), " inputs");
+  for (int i = 2; i < call.count(); ++i) state.push_back(call.any(i));
   Piles piles(body, state.size() - 1);
   for (Index round = 0; round < most && (!call.has(1) || call.read_wholes(state[1].array).at(0) != 0); ++round) {
     state[0] = reshape(list_of({round}), {});

@@ -176,7 +176,7 @@ void add_elementwise_operators(Operators& all) {
                  "approximate=none|tanh"};
   all["Shrink"] = {shrink, "bias lambd"};
 
-  all["Identity"] = {[](Call& call) { return call[0]; }, "", "="};
+  all["Identity"] = {[](Call& call) { return call.more = {call.any(0)}, Array(); }, "", "="};
   all["Cast"] = {[](Call& call) { return converted(call, type_of_code(call.whole("to"))); }, "to saturate round_mode",
                  "="};
   all["CastLike"] = {[](Call& call) { return converted(call, call.stored(1).type); }, "saturate round_mode", "=-"};

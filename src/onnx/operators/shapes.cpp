@@ -108,16 +108,8 @@ Array split(Call& call) {
     for (Index i = 0, each = (extent + count - 1) / count; i < count; ++i)
       sizes.push_back(std::clamp<Index>(extent - i * each, 0, each));
   }
-  Index start = 0;
-  for (const Index size : sizes) {
-    require(size >= 0 && size <= extent - start, "the sizes do not add up to axis ", axis, " of ", x.shape());
-    call.add(slice(x, axis, start, start + size));
-    start += size;
-  }
-  require(start == extent, "the sizes do not add up to axis ", axis, " of ", x.shape());
-  const Array first = call.more[0].array;
-  call.more.erase(call.more.begin());
-  return first;
+  for (const Array& part : split_by(x, axis, sizes)) call.add(part);
+  return {};
 }
 
 Array slice_operator(Call& call) {
@@ -227,6 +219,18 @@ Array triangle(Call& call) {
 }
 
 }  // namespace
+
+Arrays split_by(const Array& x, Index axis, const Wholes& sizes) {
+  Arrays parts;
+  Index start = 0;
+  for (const Index size : sizes) {
+    require(size >= 0 && size <= x.size(axis) - start, "the sizes do not add up to axis ", axis, " of ", x.shape());
+    parts.push_back(slice(x, axis, start, start + size));
+    start += size;
+  }
+  require(start == x.size(axis), "the sizes do not add up to axis ", axis, " of ", x.shape());
+  return parts;
+}
 
 void add_shape_operators(Operators& all) {
   all["Shape"] = {shape, "start end", "-"};

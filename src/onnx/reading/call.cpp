@@ -7,9 +7,10 @@ namespace weft::detail::onnx::reading {
 const Operators& operators() {
   static const Operators table = [] {
     Operators all;
-    for (const auto add : {add_elementwise_operators, add_shape_operators, add_indexing_operators,
-                           add_reduction_operators, add_product_operators, add_norm_operators, add_window_operators,
-                           add_resize_operators, add_recurrent_operators, add_control_operators, add_host_operators}) {
+    for (const auto add :
+         {add_elementwise_operators, add_shape_operators, add_indexing_operators, add_reduction_operators,
+          add_product_operators, add_norm_operators, add_window_operators, add_resize_operators,
+          add_recurrent_operators, add_control_operators, add_sequence_operators, add_host_operators}) {
       add(all);
     }
     return all;
@@ -31,12 +32,13 @@ Values Run::run(const Block& block, const Values& inputs) {
   for (const Step& step : block.steps) {
     try {
       Call call(*this, step);
-      const Array first = step.op->run(call);
+      if (const Array first = step.op->run(call)) call.more.emplace(call.more.begin(), first, call.type);
       for (std::size_t i = 0; i < step.outputs.size(); ++i) {
         if (step.outputs[i] < 0) continue;
-        const Value result = i == 0 ? Value(first, call.type) : call.more.at(i - 1);
-        require(static_cast<bool>(result.array), "it gives no output ", i);
-        values_[step.outputs[i]] = result.array.type == DType::boolean ? result.array : cast(result.array, result.type);
+        const Value& result = call.more.at(i);
+        require(result.array || result.sequence, "it gives no output ", i);
+        const DType type = result.array.type == DType::boolean ? DType::boolean : result.type;
+        values_[step.outputs[i]] = result.sequence ? result : cast(result.array, type);
       }
     } catch (const Error& error) {
       refuse_with(error.code(), step.describe(), ": ", error.what());
@@ -49,6 +51,12 @@ Values Run::run(const Block& block, const Values& inputs) {
   Values outputs;
   for (const Index slot : block.outputs) outputs.push_back(get(slot));
   return outputs;
+}
+
+Value Call::stored(int input) const {
+  Value value = any(input);
+  require(value.sequence == nullptr, "input ", input, " is a sequence, and must be a tensor");
+  return value;
 }
 
 // Arithmetic on uint64 is done in int64, so it is refused where that would differ.

@@ -5,10 +5,11 @@
 
 namespace weft::detail::onnx::reading {
 
-// An array, and the type that the file gives it. They differ only for a weight.
+// An array or a sequence of them, and the type that the file gives it, which a weight or an item may not have.
 struct Value {
   Array array{};
   DType type = DType::none;
+  std::shared_ptr<const Arrays> sequence{};
 
   Value() = default;
   Value(Array given) : array(std::move(given)), type(array.type) {}
@@ -36,14 +37,15 @@ class Run {
 
 class Call {
  public:
-  Call(Run& its_run, const Step& its_step) : run(its_run), step(its_step), type(stored(0).type) {}
+  Call(Run& its_run, const Step& its_step) : run(its_run), step(its_step), type(any(0).type) {}
 
   int opset() const { return step.opset; }
   int count() const { return static_cast<int>(step.inputs.size()); }
   bool has(int input) const { return input < count() && step.inputs[input] >= 0; }
   bool wants(std::size_t output) const { return output < step.outputs.size() && step.outputs[output] >= 0; }
 
-  Value stored(int input) const { return has(input) ? run.get(step.inputs[input]) : Value(); }
+  Value any(int input) const { return has(input) ? run.get(step.inputs[input]) : Value(); }
+  Value stored(int input) const;  // which must be no sequence
 
   // In the type that primitives compute in, and empty if it is left out.
   Array operator[](int input) const;
@@ -80,7 +82,7 @@ class Call {
     return has(input) ? read_wholes((*this)[input]) : wholes(name);
   }
 
-  // Adds a result after the first, to be stored as that one is or as `as`.
+  // Adds a result, to be stored as the first is or as `as`. An operator that returns an empty array adds them all.
   void add(const Array& result) { add(result, type); }
   void add(const Array& result, DType as) { more.emplace_back(result, as); }
 
@@ -102,7 +104,10 @@ void add_window_operators(Operators& all);
 void add_resize_operators(Operators& all);
 void add_recurrent_operators(Operators& all);
 void add_control_operators(Operators& all);
+void add_sequence_operators(Operators& all);
 void add_host_operators(Operators& all);
+
+Arrays split_by(const Array& x, Index axis, const Wholes& sizes);
 
 // Softmax as `opset` defines it. Before 13 it takes all the axes from `axis` on as one.
 Array softmax_by(dynamic::Along kind, const Array& x, Index axis, int opset);

@@ -74,12 +74,16 @@ void bind_operator(Step& step) {
     refuse_with(ErrorCode::unsupported, "it has ", step.outputs.size(), " outputs, and Weft gives ", op.most_outputs);
 }
 
+bool is_tensor(const Fields& value) {
+  return value.text(value_field::type).empty() ||
+         !value.message(value_field::type).texts(value_field::tensor_type).empty();
+}
+
 io::OnnxPort port_of(const Fields& value, DType& type) {
   io::OnnxPort port{std::string(value.text(value_field::name))};
-  const Fields kinds = value.message(value_field::type);
-  const Fields tensor = kinds.message(value_field::tensor_type);
+  const Fields tensor = value.message(value_field::type).message(value_field::tensor_type);
   const Status status = files::guarded(in_quotes(port.name), [&] {
-    if (!value.text(value_field::type).empty() && kinds.texts(value_field::tensor_type).empty()) {
+    if (!is_tensor(value)) {
       refuse_with(ErrorCode::unsupported, "it is a sequence, a map or an optional, and Weft takes only tensors");
     }
     const std::int64_t code = tensor.number(value_field::elem_type);

@@ -289,7 +289,7 @@ class Compiler {
       --open_graphs_;
       for (const std::string_view value : inner.fields().texts(graph_field::output)) {
         auto& [element, extents] = attribute.graph->described.emplace_back();
-        extents = port_of(Fields(value), element).shape;
+        if (is_tensor(Fields(value))) extents = port_of(Fields(value), element).shape;
       }
     }
     return attribute;

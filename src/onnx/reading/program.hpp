@@ -100,6 +100,7 @@ void mark_last_uses(Program& program);
 // Checks that Weft has the step's operator, with these attributes and as many inputs and outputs, and sets `op`.
 void bind_operator(Step& step);
 
+bool is_tensor(const Fields& value);  // as far as the file says
 io::OnnxPort port_of(const Fields& value, DType& type);
 
 }  // namespace weft::detail::onnx::reading

@@ -76,6 +76,7 @@ Arrays run_plain(const Runner& runner, const State& state, const Arrays& inputs,
   Run run(*runner.program, state);
   Arrays outputs;
   for (const Value& value : run.run(runner.program->main, {inputs.begin(), inputs.end()})) {
+    if (!value.array) refuse_with(ErrorCode::unsupported, "an output is a sequence, and Weft gives only tensors");
     const Node& owner = *value.array.node->owner;
     bool is_shared = value.array.is_known || owner.trainable || owner.frozen;
     for (std::size_t i = 0; i < runner.program->facts.buffers.size(); ++i)
