@@ -6,6 +6,10 @@ foreach(example fashion_mnist csv_regression char_gpt denoiser cart_pole fine_tu
   add_subdirectory(${example})
 endforeach()
 
+if(TARGET weft::onnx)
+  add_subdirectory(fine_tune_onnx)
+endif()
+
 find_package(nlohmann_json 3 QUIET)
 find_path(PCRE2_INCLUDE_DIR pcre2.h)
 if(nlohmann_json_FOUND AND PCRE2_INCLUDE_DIR)

@@ -84,6 +84,8 @@ foreach(test conformance_recorded_test onnx_conformance_test)
     WEFT_CONFORMANCE="$<TARGET_FILE:weft_conformance>" WEFT_RECORDED="${recorded}")
   add_dependencies(${test} weft_conformance)
 endforeach()
+target_compile_definitions(onnx_program_test PRIVATE WEFT_PROGRAM="$<TARGET_FILE:weft_program>")
+add_dependencies(onnx_program_test weft_program)
 target_include_directories(onnx_models_test PRIVATE ${PROJECT_SOURCE_DIR})
 
 if(WEFT_BUILD_EXAMPLES)

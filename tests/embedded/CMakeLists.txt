@@ -67,6 +67,13 @@ embedded_test(state.start IN state.cortex-m4 NEEDS ${arm} COMMAND embedded_state
 board_test(state cortex-m4 AFTER state.start)
 embedded_test(state.finish IN state.cortex-m4 NEEDS ${arm} AFTER state.cortex-m4 COMMAND embedded_state finish)
 
+weft_test_program(embedded_onnx_models onnx_models.cpp)
+target_link_libraries(embedded_onnx_models PRIVATE weft::onnx)
+embedded_test(generated.models IN generated.cortex-m4 COMMAND embedded_onnx_models)
+embedded_test(generated.headers IN generated.cortex-m4 AFTER generated.models COMMAND
+  ${here}/generate_headers $<TARGET_FILE:weft_program> $<TARGET_FILE:weft_weights_to_header>)
+board_test(generated cortex-m4 AFTER generated.headers)
+
 embedded_test(example.checkout IN example NEEDS ${arm} COMMAND ${here}/check_example ${example} cortex-m7 ${generator})
 if(WEFT_INSTALL)
   embedded_test(example.installed IN installed NEEDS ${arm} COMMAND

@@ -8,8 +8,10 @@ namespace weft::tools {
 namespace {
 
 constexpr const char* usage = R"(usage:
-  weft inspect FILE
+  weft inspect FILE [--values]
+
       Lists a weight file, a checkpoint or an ONNX model. For a model that Weft cannot load, it says why.
+      --values lists the values inside a model in place of its weights, in the order in which they are computed.
   weft run MODEL INPUTS OUTPUTS [--output NAME]... [--threads N]
       Runs an ONNX model. INPUTS and OUTPUTS are weight files, such as safetensors, keyed by the graph's names.
   weft bench MODEL [INPUTS] [--shape NAME=1x3x224x224]... [--output NAME]... [--threads N] [--json] [--profile]
@@ -28,7 +30,7 @@ struct Verb {
   std::string_view options;  // one that ends in = takes a value
 };
 
-constexpr Verb verbs[] = {{"inspect", inspect, 1, 1, ""},
+constexpr Verb verbs[] = {{"inspect", inspect, 1, 1, "--values "},
                           {"run", run, 3, 3, "--output= --threads= "},
                           {"bench", bench, 1, 2, "--shape= --output= --threads= --json --profile "},
                           {"generate", generate, 2, 2, "--shape= --output= --name= "}};

@@ -104,6 +104,11 @@ void inspect(const Command& command) {
   for (const io::OnnxPort& port : model.inputs()) std::cout << "input " << printable(to_string(port)) << "\n";
   for (const io::OnnxPort& port : model.outputs()) std::cout << "output " << printable(to_string(port)) << "\n";
   print_metadata(model.metadata());
+  if (command.has("--values")) {
+    for (const auto& [name, type] : inner_values(*model.weft_runner))
+      std::cout << "value " << printable(name) << ": " << type << "\n";
+    return;
+  }
   const auto lister = [](const char* kind) {
     return [kind](std::string_view key, const auto& x) {
       std::cout << kind << printable(to_string(io::OnnxPort{std::string(key), "float32", true, x.shape()})) << "\n";

@@ -56,6 +56,7 @@ struct Named {
 };
 
 const Facts& facts_of(const Runner& runner);
+std::vector<std::pair<std::string, std::string>> inner_values(const Runner& runner);  // a name and an operator
 Runner* copy_runner(const Runner& runner, const dynamic::Home& home);
 void destroy_runner(Runner* runner);
 std::vector<tracing::Untyped> run(Runner& runner, const State& state, const std::vector<Named>& inputs);

@@ -7,6 +7,8 @@
 
 #include "weft/io/slot.hpp"
 
+#include "weft/capture/memory.hpp"
+
 namespace weft::detail::onnx::reading {
 namespace {
 
@@ -215,7 +217,9 @@ class Reader {
       if (stored != wanted)
         refuse_with(ErrorCode::bad_format, element_type(type).name, " ", extents, " takes ", wanted,
                     " bytes, and it has ", stored);
-      return elements_of<std::byte>(*(tensor.elements = dynamic::known_array(type, extents)).node);
+      auto* elements = elements_of<std::byte>(*(tensor.elements = dynamic::known_array(type, extents)).node);
+      prefer_huge_pages(elements, static_cast<std::size_t>(wanted));  // or page faults take most of the time
+      return elements;
     };
 
     if (fields.number(tensor_field::data_location) == 1) {

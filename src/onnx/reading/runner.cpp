@@ -129,6 +129,17 @@ const Facts& facts_of(const Runner& runner) { return runner.program->facts; }
 Runner* copy_runner(const Runner& runner, const dynamic::Home& home) { return new Runner(runner.program, home); }
 void destroy_runner(Runner* runner) { delete runner; }
 
+std::vector<std::pair<std::string, std::string>> inner_values(const Runner& runner) {
+  std::vector<std::pair<std::string, std::string>> values;
+  for (const Step& step : runner.program->main.steps) {
+    for (const Index slot : step.outputs) {
+      if (slot >= 0)
+        values.emplace_back(runner.program->slots[slot].name, step.type.substr(step.type.starts_with(' ') ? 1 : 0));
+    }
+  }
+  return values;
+}
+
 // A size runs plain the first time. That shows whether the host reads values, and a size that never returns costs no
 // plan.
 std::vector<Untyped> run(Runner& runner, const State& state, const std::vector<Named>& given) {

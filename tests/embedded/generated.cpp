@@ -1,0 +1,40 @@
+// Runs and trains what `weft generate` wrote, with its weights in flash. `generate_headers` makes the headers.
+#include "cnn/model.hpp"
+#include "cnn/weights.hpp"
+#include "expect.hpp"
+#include "policy/model.hpp"
+#include "policy/weights.hpp"
+#include "samples.hpp"
+
+using namespace weft;
+
+alignas(64) std::byte memory[100'000];
+
+template <class... X>
+auto first(const std::tuple<X...>& outputs) {
+  return std::get<0>(outputs);
+}
+auto first(const auto& output) { return output; }
+
+int main() {
+  const Cpu dev({.arena = memory});
+  const auto sample = [&](const char* key) { return io::wrap_tensor(dev, samples, key).value(); };
+  const auto agrees = [&](const auto& result, const char* key) {
+    return amax(abs(first(result) - sample(key))).item() <= 1e-5F * amax(abs(sample(key))).item();
+  };
+  const auto policy = io::wrap_model(dev, Policy{}, Policy_weights).value();
+  expect(agrees(policy(sample("x"), sample("h"), sample("c")), "action"), "the policy gives the file's answer");
+
+  auto cnn = io::wrap_model(dev, Cnn{}, Cnn_weights).value();
+  cnn.eval();
+  expect(agrees(cnn(sample("image")), "scores"), "the CNN gives the file's answer");
+
+  nn::unfreeze(cnn);
+  optim::SGD optimizer(cnn, {.lr = 0.05});
+  for (int step = 0; step < 20; ++step) {
+    Tape tape;
+    optimizer.step(tape.backward(cross_entropy(cnn(sample("image")), arange(dev, 1))));
+  }
+  expect(cross_entropy(cnn(sample("image")), arange(dev, 1)).item() < 0.1F, "the CNN learns");
+  return outcome();
+}
