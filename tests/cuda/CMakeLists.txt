@@ -39,6 +39,9 @@ foreach(source IN LISTS cuda_tests)
   weft_cuda_test(cuda_${name} cuda_${name}_objects)
 endforeach()
 
+target_link_libraries(cuda_onnx_test_objects PUBLIC weft::onnx)
+target_include_directories(cuda_onnx_test_objects SYSTEM PRIVATE ${WEFT_PROTOZERO_INCLUDE_DIR})
+
 # The conformance rows again, for Cuda.
 add_library(conformance_on_cuda OBJECT ${conformance_rows})
 target_link_libraries(conformance_on_cuda PRIVATE weft::weft)
