@@ -43,6 +43,14 @@ TEST(OnnxLoad, GivesOutputsWhoseSizeDependsOnValues) {
   }
 }
 
+TEST(OnnxLoad, AlignsCornersAsTheFilesWriterDoes) {
+  const std::string options = word("mode", "linear") + word("coordinate_transformation_mode", "align_corners");
+  const std::string file = model(input("x", {5}) + stored(reals("scales", {1}, {0.5F})) +
+                                 node("Resize", {"x", "", "scales"}, {"y"}, options) + output("y"));
+  EXPECT_THAT(floats(loaded(file + field(2, "pytorch"))(given({1, 2, 3, 4, 5}))[0]), ElementsAre(1, 5));
+  EXPECT_FAILS("runtimes disagree", loaded(file)(given({1, 2, 3, 4, 5})));
+}
+
 TEST(OnnxLoad, OrdersNodes) {
   const auto twice =
       loaded(model(input("x", {1}) + node("Neg", {"t"}, {"y"}) + node("Add", {"x", "x"}, {"t"}) + output("y")));

@@ -62,8 +62,19 @@ class Resizing {
       require(axis.scale > 0 && axis.exact < 0x1p31, "the scale ", axis.scale, " is out of range");
       // A scale is a float, and runtimes take its product in that type.
       axis.to = sizes.empty() ? static_cast<Index>(static_cast<float>(axis.exact)) : std::lround(axis.exact);
+      if (sizes.empty() && coordinates_ == "align_corners") settle_corners(axis);
     }
     return axes;
+  }
+
+  // ONNX's reference aligns the corners of the unrounded output, and PyTorch and the runtimes those of the real one.
+  void settle_corners(Axis& axis) const {
+    const auto rounded = static_cast<double>(axis.to);
+    if (axis.to > 1 && std::abs(axis.exact - rounded) > 1e-6 * rounded && call_.run.producer() != "pytorch") {
+      refuse_with(ErrorCode::unsupported, "runtimes disagree on align_corners where a scale gives no whole size, as ",
+                  axis.scale, " does of ", axis.from, ": give sizes");
+    }
+    axis.exact = rounded;
   }
 
   Array by_own_op(In x, const std::vector<Axis>& axes) const {

@@ -25,6 +25,7 @@ class Run {
 
   Values run(const Block& block, const Values& inputs);
   Value get(Index slot) const;
+  std::string_view producer() const { return program_.file.fields().text(model_field::producer_name); }
   bool is_buffer(Index slot) const { return slot >= 0 && program_.slots[slot].buffer >= 0; }
 
   const State& state;
