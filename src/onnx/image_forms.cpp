@@ -61,9 +61,9 @@ Term convolution_form(Site& op) {
   if (has_pads) attributes.emplace_back("pads", pads);
   if (std::ssize(kernel) == spatial) attributes.emplace_back("kernel_shape", kernel);
   if (settings.transposed) attributes.emplace_back("output_padding", for_each_axis(settings.output_padding, spatial));
+  const char* type = settings.transposed ? "ConvTranspose" : "Conv";
   return batched(op, spatial, [&](const Term& x) {
-    return node(settings.transposed ? "ConvTranspose" : "Conv",
-                {has_pads ? x : pad(x, image_pads(before, after)), op[1], op[2]}, attributes);
+    return node(type, {has_pads ? x : pad(x, image_pads(before, after)), op[1], op[2]}, attributes);
   });
 }
 

@@ -52,7 +52,7 @@ def window(rank: int) -> dict[str, Any]:
 
 def convolution() -> Node:
     rank, groups = randint(1, 3), randint(1, 3)
-    options = window(rank) | {"group": groups}
+    options: dict[str, Any] = window(rank) | {"group": groups}
     op = choice(["Conv", "ConvTranspose"])
     if op == "ConvTranspose":
         options["output_padding"] = maybe([randint(0, stride - 1) for stride in options["strides"]])

@@ -56,13 +56,14 @@ class ExternalFiles {
     if (!model_.weft_is_file)
       refuse_with(ErrorCode::unsupported, "it lies in the file ", in_quotes(location),
                   ", so load the model from its path");
-    const auto [known, is_new] = open_.try_emplace(std::string(location));
+    const bool is_new = !open_.contains(std::string(location));
+    Open& known = open_[std::string(location)];
     if (is_new) {
-      const Status status = files::guarded(in_quotes(location),
-                                           [&] { known->second.input = known->second.file.open(checked(location)); });
+      const Status status =
+          files::guarded(in_quotes(location), [&] { known.input = known.file.open(checked(location)); });
       status.check();
     }
-    return known->second.input;
+    return known.input;
   }
 
  private:

@@ -10,7 +10,7 @@ import torch
 class Trap:
     """Python's own loader would run a command to make one."""
 
-    def __reduce__(self):
+    def __reduce__(self) -> tuple[object, ...]:
         return (os.system, ("touch trap_was_run",))
 
 
