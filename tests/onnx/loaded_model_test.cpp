@@ -82,6 +82,14 @@ TEST_F(LoadedModel, ReplaysWithTheWeightsOfTheMoment) {
   }
 }
 
+TEST_F(LoadedModel, ReplaysWithAWeightThatWasReplaced) {
+  for (int call = 0; call < 4; ++call) scores(net, x);
+  nn::for_each_parameter(net, [](std::string_view key, auto& weight) {
+    if (key == "head") weight = zeros_like(weight);
+  });
+  EXPECT_THAT(values(scores(net, x)), testing::Each(0));
+}
+
 TEST_F(LoadedModel, ServesManyThreads) {
   std::vector<std::vector<double>> expected;
   for (Index rows = 1; rows <= 3; ++rows) expected.push_back(values(scores(clone(net), narrow(x, 0, 0, rows))));
