@@ -15,6 +15,7 @@
 #include "weft/capture/unchanging.hpp"
 #include "weft/device/choice.hpp"
 #include "weft/io/checkpoint.hpp"
+#include "weft/io/load_model.hpp"
 #include "weft/io/weights.hpp"
 #include "weft/io/wrap.hpp"
 #include "weft/nn/activation.hpp"
@@ -27,6 +28,7 @@
 #include "weft/nn/flatten.hpp"
 #include "weft/nn/init_structured.hpp"
 #include "weft/nn/linear.hpp"
+#include "weft/nn/lora.hpp"
 #include "weft/nn/loss.hpp"
 #include "weft/nn/normalization.hpp"
 #include "weft/nn/pad.hpp"
@@ -34,6 +36,7 @@
 #include "weft/nn/pixel_shuffle.hpp"
 #include "weft/nn/pooling.hpp"
 #include "weft/nn/print.hpp"
+#include "weft/nn/quantize.hpp"
 #include "weft/nn/recurrent.hpp"
 #include "weft/nn/state.hpp"
 #include "weft/nn/transformer.hpp"
@@ -47,8 +50,10 @@
 #include "weft/ops/custom.hpp"
 #include "weft/ops/dropout.hpp"
 #include "weft/ops/embedding.hpp"
+#include "weft/ops/fake_quantize.hpp"
 #include "weft/ops/gradcheck.hpp"
 #include "weft/ops/indexing.hpp"
+#include "weft/ops/integer.hpp"
 #include "weft/ops/interpolate.hpp"
 #include "weft/ops/layer_norm.hpp"
 #include "weft/ops/loss.hpp"
@@ -62,6 +67,7 @@
 #include "weft/ops/rearrange.hpp"
 #include "weft/ops/recompute.hpp"
 #include "weft/ops/reduction.hpp"
+#include "weft/ops/rotary.hpp"
 #include "weft/ops/sampling.hpp"
 #include "weft/ops/similarity.hpp"
 #include "weft/ops/softmax.hpp"
@@ -97,6 +103,7 @@
 
 #ifdef WEFT_HAS_ONNX
 #include "weft/onnx/load.hpp"
+#include "weft/onnx/quantize.hpp"
 #include "weft/onnx/save.hpp"
 #endif
 

@@ -23,6 +23,9 @@ void run_compiled(const Kernel& kernel, Context& context) {
 #define WEFT_COMPILE_REAL(Kernel) \
   WEFT_COMPILE(Kernel<float>)     \
   WEFT_COMPILE(Kernel<double>)
+#define WEFT_COMPILE_HALVES(Kernel) \
+  WEFT_COMPILE(Kernel<float16>)     \
+  WEFT_COMPILE(Kernel<bfloat16>)
 #define WEFT_COMPILE_FUNCTOR(Functor) \
   WEFT_COMPILE(Map<Functor, float>)   \
   WEFT_COMPILE(Map<Functor, double>)

@@ -5,6 +5,10 @@
 #include <cstdlib>
 #include <string_view>
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
 namespace weft::detail { inline namespace WEFT_RELEASE {
 namespace {
 
@@ -34,6 +38,23 @@ Setting<Isa> chosen_isa() noexcept {
   if (text == "baseline") return {Isa::baseline, nullptr};
   if (text == "avx2") return {std::min(best_isa(), Isa::avx2), nullptr};
   return {best_isa(), text.empty() || text == "avx512" ? nullptr : text.data()};
+}
+
+kernels::Extensions chosen_extensions() noexcept {
+#ifdef __x86_64__
+  if (!variable("WEFT_ISA").empty() || best_isa() == Isa::baseline) return {};
+  // Intel's cores take longer over a pair of bfloat16 than over two floats.
+  if (best_isa() == Isa::avx512)
+    return {__builtin_cpu_supports("avx512vnni") != 0, __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd")};
+  static const bool has_vnni = [] {
+    unsigned flags = 0, last = 0, unused = 0;
+    return __get_cpuid_count(7, 0, &last, &unused, &unused, &unused) != 0 && last >= 1 &&
+           __get_cpuid_count(7, 1, &flags, &unused, &unused, &unused) != 0 && (flags >> 4 & 1U) != 0;
+  }();
+  return {has_vnni, false};
+#else
+  return {};
+#endif
 }
 
 Setting<int> default_threads() noexcept {

@@ -1,4 +1,5 @@
 #include "graph/expressions.hpp"
+#include "weft/ops/integer.hpp"
 
 #include <algorithm>
 #include <charconv>
@@ -183,6 +184,57 @@ std::string attention_form(const Site& at) {
   return call("scaled_dot_product_attention", arguments);
 }
 
+std::string range_text(const integer::Range& range) { return braced({range.zero, range.least, range.most}); }
+std::string coding_text(const integer::Coding& coding) {
+  return "{" + real(coding.scale) + ", " + to_string(coding.zero) + "}";
+}
+
+std::string windows_text(const std::array<integer::Window, 3>& windows, int spatial) {
+  Words words;
+  for (int axis = 0; axis < spatial; ++axis) {
+    const auto& [kernel, stride, before, after, dilation] = windows.at(static_cast<std::size_t>(axis));
+    words.push_back(braced({kernel, stride, before, after, dilation}));
+  }
+  return ".windows = {{" + joined_words(words) + "}}";
+}
+
+// The integer ops take and give float, whatever the model is built as.
+std::string integer_call(const Site& at, const std::string& name, const Words& arguments) {
+  const bool is_float = at.result().type == DType::float32;
+  const std::string text =
+      call("weft::integer::" + name + "<" + (is_float ? "float" : type_name(at.result().type)) + ">", arguments);
+  return is_float ? call("weft::cast<T>", {text}) : text;
+}
+
+std::string integer_layer_form(const Site& at) {
+  const auto& [layer, is_linear] = at.options<IntegerLayerOp<float>>();
+  Words fields{".outputs = " + to_string(layer.outputs), ".groups = " + to_string(layer.groups)};
+  if (!is_linear) fields.push_back(windows_text(layer.windows, at.input(0).extents.size() - 2));
+  fields.insert(fields.end(), {".input_zero = " + to_string(layer.input_zero), ".range = " + range_text(layer.range),
+                               ".has_weight_zeros = " + truth(layer.has_weight_zeros),
+                               ".has_small_pairs = " + truth(layer.has_small_pairs)});
+  return integer_call(at, is_linear ? "linear" : "convolve", {at.x[0], at.x[1], "{" + joined_words(fields) + "}"});
+}
+
+std::string integer_pool_form(const Site& at) {
+  const integer::Pooling& pooling = at.options<IntegerPoolOp<float>>().pooling;
+  const Words fields{".sums = " + truth(pooling.sums), windows_text(pooling.windows, at.input(0).extents.size() - 2),
+                     ".input_zero = " + to_string(pooling.input_zero), ".scale = " + real(pooling.scale),
+                     ".range = " + range_text(pooling.range)};
+  return integer_call(at, "pool", {at.x[0], "{" + joined_words(fields) + "}"});
+}
+
+std::string rescale_form(const Site& at) {
+  const auto& [a, b, range] = at.options<RescaleOp<float>>();
+  if (at.x[1].empty()) return integer_call(at, "rescale", {at.x[0], coding_text(a), range_text(range)});
+  return integer_call(at, "add", {at.x[0], coding_text(a), at.x[1], coding_text(b), range_text(range)});
+}
+
+std::string quantize_form(const Site& at) {
+  const auto& [scale, range] = at.options<QuantizeOp>();
+  return call("weft::integer::quantize", {call("weft::cast<float>", {at.x[0]}), real(scale), range_text(range)});
+}
+
 const char* cell_name(CellKind kind) {
   return kind == CellKind::lstm   ? "lstm_cell"
          : kind == CellKind::gru  ? "gru_cell"
@@ -255,6 +307,10 @@ const std::map<std::string_view, std::string (*)(const Site&)> forms{
     {"row_norm", row_norm_form},
     {"channel_norm", channel_norm_form},
     {"attention", attention_form},
+    {"integer_layer", integer_layer_form},
+    {"integer_pool", integer_pool_form},
+    {"rescale", rescale_form},
+    {"quantize", quantize_form},
     {"recurrent", recurrent_form}};
 
 constexpr const char* recurrent_helpers = R"(

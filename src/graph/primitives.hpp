@@ -4,6 +4,7 @@
 #include "graph/array.hpp"
 #include "weft/kernels/recurrent.hpp"
 #include "weft/ops/convolution_rule.hpp"
+#include "weft/ops/integer_options.hpp"
 #include "weft/ops/pooling_plan.hpp"
 
 namespace weft { inline namespace WEFT_CONFIG {
@@ -63,6 +64,16 @@ inline Primitive<Array(In x, List last, In weight, In bias, double eps, bool cen
 inline Primitive<Array(In x, In mean, In variance, In weight, In bias, const BatchNormOptions&)> batch_norm;
 inline Primitive<Array(In x, Index groups, In weight, In bias, double eps)> group_norm;
 inline Primitive<Array(In query, In key, In value, In mask, const AttentionOptions&)> attention;
+
+// `out` is the type of the result. A scale and a zero point that the model measures are operands, and may be left out.
+inline Primitive<Array(const integer::Layer&, bool is_linear, DType out, In x, In weights, In scale, In zero)>
+    integer_layer;
+inline Primitive<Array(const integer::Pooling&, DType out, In x)> integer_pool;
+inline Primitive<Array(const integer::Coding& of_a, const integer::Coding& of_b, const integer::Range&, DType out, In a,
+                       In b)>
+    rescale;
+inline Primitive<Array(In x, float scale, const integer::Range&)> quantize;
+inline Primitive<Arrays(In x)> measure_and_quantize;  // the bytes, their scale and their zero point
 
 // The operands and the results are those of RecurrentOp.
 inline Primitive<Arrays(kernels::CellKind, bool reverse, const Arrays& operands)> recurrence;

@@ -127,7 +127,7 @@ class Writer {
       const std::string part =
           constants.size() > most_fields ? "part_" + std::to_string(fields_.size() / most_fields) + "." : "";
       const bool is_parameter = value.type == DType::float32 && origins_[at]->trainable;
-      const std::string pinned = value.type == DType::float32 ? "" : ", " + type_name(value.type);
+      const std::string pinned = value.type == DType::float32 ? "" : ", const " + type_name(value.type);
       std::string line = std::string("weft::nn::") + (is_parameter ? "Param<" : "Buffer<") + shape_type(value) +
                          pinned + "> " + field + ";";
       if (has_key)

@@ -7,7 +7,7 @@ if(NOT WEFT_PROTOZERO_INCLUDE_DIR)
   return()
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp reading/*.cpp operators/*.cpp ../graph/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp reading/*.cpp operators/*.cpp quantizing/*.cpp ../graph/*.cpp)
 file(GLOB primitives CONFIGURE_DEPENDS ../graph/primitives/*.cpp)
 add_library(weft_onnx STATIC ${sources} ${primitives})
 add_library(weft::onnx ALIAS weft_onnx)

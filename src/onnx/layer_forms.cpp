@@ -2,6 +2,7 @@
 #include "onnx/site.hpp"
 #include "weft/ops/attention.hpp"
 #include "weft/ops/batch_norm.hpp"
+#include "weft/ops/fake_quantize.hpp"
 #include "weft/ops/layer_norm.hpp"
 #include "weft/ops/recurrent.hpp"
 
@@ -111,6 +112,22 @@ Term recurrent_form(Site& op) {
   return squeeze(results[0], {1});
 }
 
+Term fake_quantize_form(Site& op) {
+  const auto& how = op.options<FakeQuantizeOp>();
+  const DType type = how.least >= 0 ? DType::uint8 : DType::int8;
+  const Index least = type == DType::int8 ? -128 : 0;
+  if (how.least < least || how.most > least + 255 || op[0].type != DType::float32)
+    op.refuse("QuantizeLinear takes only float32, to a range within uint8 or int8");
+  const auto shaped = [&](const Term& given) { return how.axis < 0 ? reshape(given, {}) : reshape(given, {-1}); };
+  const Term scale = op.rank(1) == (how.axis < 0 ? 0 : 1) ? op[1] : shaped(op[1]);
+  const Term zero = cast(op.rank(2) == (how.axis < 0 ? 0 : 1) ? op[2] : shaped(op[2]), type);
+  const Attributes along = how.axis < 0 ? Attributes() : Attributes{{"axis", how.axis}};
+  Term bytes = node("QuantizeLinear", {op[0], scale, zero}, along, type);
+  const auto bound = [&](Index value) { return op.builder.number(static_cast<double>(value), type); };
+  if (how.most - how.least < 255) bytes = node("Clip", {bytes, bound(how.least), bound(how.most)});
+  return node("DequantizeLinear", {bytes, scale, zero}, along, DType::float32);
+}
+
 }  // namespace
 
 void add_layer_forms(Forms& forms) {
@@ -122,6 +139,7 @@ void add_layer_forms(Forms& forms) {
   forms["row_norm"] = row_norm_form;
   forms["channel_norm"] = channel_norm_form;
   forms["attention"] = attention_form;
+  forms["fake_quantize"] = fake_quantize_form;
   forms["recurrent"] = recurrent_form;
 }
 

@@ -44,7 +44,7 @@ function(board_test program board)
 endfunction()
 
 board_test(no_heap cortex-m0)
-foreach(program no_heap every_op scalar_kernels tiny failures)
+foreach(program no_heap every_op scalar_kernels integer_kernels tiny failures)
   board_test(${program} cortex-m4)
 endforeach()
 set_tests_properties(embedded.every_op.cortex-m4 embedded.failures.cortex-m4 PROPERTIES COST 50)
@@ -73,6 +73,8 @@ embedded_test(generated.models IN generated.cortex-m4 COMMAND embedded_onnx_mode
 embedded_test(generated.headers IN generated.cortex-m4 AFTER generated.models COMMAND
   ${here}/generate_headers $<TARGET_FILE:weft_program> $<TARGET_FILE:weft_weights_to_header>)
 board_test(generated cortex-m4 AFTER generated.headers)
+embedded_test(keywords.cortex-m4 IN generated.cortex-m4 NEEDS ${arm} AFTER generated.cortex-m4 COMMAND ${here}/run_firmware
+  ${here}/firmware keywords)
 
 embedded_test(example.checkout IN example NEEDS ${arm} COMMAND ${here}/check_example ${example} cortex-m7 ${generator})
 if(WEFT_INSTALL)
@@ -87,7 +89,9 @@ endif()
 # The kernels' tests on NEON. That of the split is left out, since it needs weft::weft's threads.
 set(neon AARCH64_CXX AARCH64_USER_QEMU GOOGLETEST_SOURCES)
 embedded_test(neon.googletest IN neon NEEDS ${neon} COMMAND ${here}/run_on_neon ${WEFT_GOOGLETEST_SOURCES})
-foreach(kernel convolution math matmul normalization pooling upsampling)
+foreach(kernel convolution low_precision math matmul normalization pooling upsampling)
   embedded_test(neon.${kernel} IN neon NEEDS ${neon} AFTER neon.googletest COMMAND
     ${here}/run_on_neon ${WEFT_GOOGLETEST_SOURCES} ${PROJECT_SOURCE_DIR} ${kernel}_test)
 endforeach()
+embedded_test(neon.dot_products IN neon NEEDS ${neon} AFTER neon.googletest COMMAND
+  ${here}/run_on_neon ${WEFT_GOOGLETEST_SOURCES} ${PROJECT_SOURCE_DIR} low_precision_test cortex-a76)

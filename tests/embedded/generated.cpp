@@ -5,6 +5,8 @@
 #include "policy/model.hpp"
 #include "policy/weights.hpp"
 #include "samples.hpp"
+#include "small/model.hpp"
+#include "small/weights.hpp"
 
 using namespace weft;
 
@@ -29,12 +31,19 @@ int main() {
   cnn.eval();
   expect(agrees(cnn(sample("image")), "scores"), "the CNN gives the file's answer");
 
-  nn::unfreeze(cnn);
-  optim::SGD optimizer(cnn, {.lr = 0.05});
-  for (int step = 0; step < 20; ++step) {
-    Tape tape;
-    optimizer.step(tape.backward(cross_entropy(cnn(sample("image")), arange(dev, 1))));
-  }
-  expect(cross_entropy(cnn(sample("image")), arange(dev, 1)).item() < 0.1F, "the CNN learns");
+  const auto small = io::wrap_model(dev, Small{}, Small_weights).value();
+  expect(agrees(small(sample("image")), "rough_scores"), "the quantized CNN gives its file's answer");
+
+  const auto learns = [&](const auto& model) {
+    nn::unfreeze(model);
+    optim::SGD optimizer(model, {.lr = 0.05});
+    for (int step = 0; step < 20; ++step) {
+      Tape tape;
+      optimizer.step(tape.backward(cross_entropy(model(sample("image")), arange(dev, 1))));
+    }
+    return cross_entropy(model(sample("image")), arange(dev, 1)).item() < 0.1F;
+  };
+  expect(learns(cnn), "the CNN learns");
+  expect(learns(small), "the float head of the quantized CNN learns");
   return outcome();
 }

@@ -64,6 +64,8 @@ class SplitDevice final : Executor {
   SplitDevice& operator=(const SplitDevice&) = delete;
   ~SplitDevice() { detail::tuning = {}; }
 
+  const Cpu& device() const { return device_; }
+
   template <class Kernel>
   void launch(const Kernel& kernel) const {
     detail::launch(*static_cast<detail::CpuState*>(detail::state_of(device_)), Kernel::name, kernel);

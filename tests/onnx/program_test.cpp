@@ -33,6 +33,16 @@ class Program : public testing::Test {
   TemporaryFolder folder;
 };
 
+TEST_F(Program, QuantizesAModel) {
+  io::save(folder / "samples.npy", randn({40, 1, 3, 3})).check();
+  EXPECT_THAT(run("quantize net.onnx samples.npy small.onnx --float-head"),
+              AllOf(HasSubstr("\"filtered\", with \"filter\""), HasSubstr("the output \"scores\"")));
+  EXPECT_THAT(run("inspect small.onnx --values"), HasSubstr("IntegerLayer"));
+  EXPECT_THAT(run("quantize net.onnx samples.npy net.onnx", 2), HasSubstr("would replace"));
+  io::save(folder / "samples.npy", randn({40, 9})).check();
+  EXPECT_THAT(run("quantize net.onnx samples.npy small.onnx", 1), HasSubstr("[16, 9]"));
+}
+
 TEST_F(Program, SaysHowItIsUsed) {
   EXPECT_THAT(run("--help"), HasSubstr("weft generate MODEL FOLDER"));
   EXPECT_THAT(run("bench net.onnx --fast", 2), HasSubstr("no option --fast"));

@@ -28,6 +28,7 @@ function(weft_program_test name source library)
 endfunction()
 
 weft_program_test(api.capture.precompiled ${api}/capture.cpp weft::weft)
+weft_program_test(api.low_precision.precompiled ${api}/low_precision.cpp weft::weft)
 weft_program_test(api.modules.precompiled ${api}/modules.cpp weft::weft)
 weft_program_test(api.onnx_round_trip ${api}/onnx_round_trip.cpp weft::onnx)
 weft_program_test(project.no_exceptions no_exceptions.cpp weft::weft -fno-exceptions)

@@ -35,5 +35,6 @@ void inspect(const Command& command);
 void run(const Command& command);
 void bench(const Command& command);
 void generate(const Command& command);
+void quantize(const Command& command);
 
 }  // namespace weft::tools

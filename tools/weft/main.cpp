@@ -18,6 +18,10 @@ constexpr const char* usage = R"(usage:
       Times one call, after warming up. Without INPUTS it makes them up, with 1 for a free axis that has no --shape.
   weft generate MODEL FOLDER [--shape NAME=1x3x224x224]... [--output NAME]... [--name Model]
       Writes the model as C++ that needs only Weft's headers: model.hpp, weights.hpp and weights.safetensors.
+  weft quantize MODEL SAMPLES OUTPUT [--skip NAME]... [--float-head] [--reduce-range]
+      Writes an ONNX model with whole-number layers, and lists each layer's error. SAMPLES is a weight file with typical
+      inputs, keyed by the graph's names, one after another along their first axis. --skip keeps a layer float, by its
+      node's or its weight's name, and --float-head the last one. --reduce-range uses weights of 7 bits.
 
 --output asks for any value of the graph in place of the model's outputs.
 The exit status is 1 if a file is refused, and 2 if the command line is wrong.
@@ -33,7 +37,8 @@ struct Verb {
 constexpr Verb verbs[] = {{"inspect", inspect, 1, 1, "--values "},
                           {"run", run, 3, 3, "--output= --threads= "},
                           {"bench", bench, 1, 2, "--shape= --output= --threads= --json --profile "},
-                          {"generate", generate, 2, 2, "--shape= --output= --name= "}};
+                          {"generate", generate, 2, 2, "--shape= --output= --name= "},
+                          {"quantize", quantize, 3, 3, "--skip= --float-head --reduce-range "}};
 
 void follow(const std::vector<std::string>& words) {
   if (words.empty()) throw UsageError("give a command");

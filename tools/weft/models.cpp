@@ -1,4 +1,4 @@
-// The commands that list, run and time a model.
+// The commands that list, run, time and quantize a model.
 #include <chrono>
 #include <cstring>
 #include <filesystem>
@@ -50,6 +50,42 @@ bool is_onnx_file(const std::string& path) {
     is_onnx = !files::is_safetensors(start) && (is_onnx || files::is_onnx(start));
   }));
   return is_onnx;
+}
+
+// The third file is written, and the first two are read.
+void check_apart(const Command& command) {
+  for (const std::string& read : {command.files[0], command.files[1]}) {
+    if (std::error_code ignored; std::filesystem::equivalent(read, command.files[2], ignored))
+      throw UsageError("the outputs would replace " + read);
+  }
+}
+
+// The inputs of each call. A first axis that the model has too is cut into batches that it takes, and another is
+// dropped.
+std::vector<std::vector<AnyTensor>> calls_of(const Model& model, Tensors samples) {
+  std::vector<std::vector<AnyTensor>> calls;
+  for (const io::OnnxPort& port : model.inputs()) {
+    const bool is_only = samples.size() == 1 && model.inputs().size() == 1;
+    const auto found = is_only ? samples.begin() : samples.find(port.name);
+    if (found == samples.end()) throw std::runtime_error("the samples lack the input " + printable(to_string(port)));
+    const detail::Node& all = *detail::handle_of(found->second);
+    const bool is_stacked = port.has_shape && all.layout.rank() == port.shape.size() + 1;
+    const Index count = all.layout.rank() > 0 ? all.layout.extents[0] : 0;
+    const Index batch = is_stacked ? 1 : port.shape.empty() || port.shape[0] < 1 ? 16 : port.shape[0];
+    if (&port == model.inputs().data()) calls.resize(static_cast<std::size_t>((count + batch - 1) / batch));
+    if ((count + batch - 1) / batch != std::ssize(calls))
+      throw std::runtime_error("the inputs have different numbers of samples");
+    for (Index first = 0; first < count; first += batch) {
+      detail::Layout layout{detail::replaced(all.layout.extents, 0, std::min(batch, count - first)),
+                            all.layout.strides};
+      if (is_stacked) layout = {detail::part(layout.extents, 1), detail::part(layout.strides, 1)};
+      const detail::DType type = detail::dtype_in(found->second);
+      const Index offset = first * all.layout.strides[0] * detail::element_type(type).bytes();
+      calls[static_cast<std::size_t>(first / batch)].push_back(
+          detail::any_from<Cpu>(detail::view_node("quantize", all, layout, offset), type));
+    }
+  }
+  return calls;
 }
 
 void print_metadata(const std::vector<std::pair<std::string, std::string>>& metadata) {
@@ -120,10 +156,7 @@ void inspect(const Command& command) {
 }
 
 void run(const Command& command) {
-  for (const std::string& read : {command.files[0], command.files[1]}) {
-    if (std::error_code ignored; std::filesystem::equivalent(read, command.files[2], ignored))
-      throw UsageError("the outputs would replace " + read);
-  }
+  check_apart(command);
   const Cpu dev = device_for(command);
   const Model model = load_model(dev, command);
   const auto results = model(named(read_inputs(dev, command.files[1])));
@@ -136,6 +169,18 @@ void run(const Command& command) {
     io::load(bytes, outputs[port.name] = {}).check();
   }
   io::save(command.files[2], outputs).check();
+}
+
+void quantize(const Command& command) {
+  check_apart(command);
+  const Cpu dev = default_device();
+  const Model model = load_model(dev, command);
+  const io::OnnxQuantizeOptions options{command.all("--skip"), command.has("--float-head"),
+                                        command.has("--reduce-range")};
+  std::cout << to_string(io::quantize_onnx(command.files[2], model, calls_of(model, read_inputs(dev, command.files[1])),
+                                           options)
+                             .value())
+            << "\n";
 }
 
 void bench(const Command& command) {

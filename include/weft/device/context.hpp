@@ -17,6 +17,12 @@ struct Fault {
 struct Blas;
 struct Fusion;
 
+// What the processor has beyond the instruction set that the kernels were compiled for.
+struct Extensions {
+  bool byte_quads;    // VNNI
+  bool bfloat_pairs;  // AVX-512 BF16, where it is faster than float
+};
+
 struct Context {
   Executor* executor;  // null where threads is 1
   int threads;
@@ -32,6 +38,7 @@ struct Context {
 
 #ifndef WEFT_FREESTANDING
   Fusion* fusion = nullptr;  // what a replay asks of the kernel besides its own work
+  Extensions extensions{};
 #endif
 };
 

@@ -216,6 +216,7 @@ WEFT_COLD inline Cpu::Cpu(const CpuOptions& options) {
 #endif
 #ifdef WEFT_PRECOMPILED
   state->isa = detail::CpuState::accept("WEFT_ISA", detail::chosen_isa(), "baseline, avx2 or avx512");
+  state->context.extensions = detail::chosen_extensions();
 #endif
 #ifdef WEFT_FREESTANDING
   if (options.threads < 0 || options.threads > 1 || options.matmul != MatmulProvider::weft)

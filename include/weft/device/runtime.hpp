@@ -18,6 +18,9 @@ struct Setting {
 // The best instruction set of this processor, unless WEFT_ISA names a lower one.
 Setting<kernels::Isa> chosen_isa() noexcept;
 
+// Those that go with the best instruction set. There are none if WEFT_ISA names a set.
+kernels::Extensions chosen_extensions() noexcept;
+
 // The cores that the process may run on. 1 without oneTBB.
 int available_cores() noexcept;
 

@@ -7,12 +7,14 @@
 #include "weft/distributed/exchange.hpp"
 #include "weft/ops/assign.hpp"
 #include "weft/ops/pass.hpp"
+#include "weft/ops/precision.hpp"
 
 namespace weft::detail { inline namespace WEFT_CONFIG {
 
 struct NamedParameter {
   std::string key;
   Handle node;
+  const Precision* precision;
 };
 
 class ObservedPass {
@@ -92,6 +94,8 @@ class Buckets final : public PassObserver {
 
   Node& node_at(std::size_t place) const { return *parameters_[places_[place].parameter].node; }
 
+  const Precision* precision_at(std::size_t place) const { return parameters_[places_[place].parameter].precision; }
+
   // In the parameter's own order, so that the optimizer need not copy it.
   Flat gradient_in(const Flat& flat, std::size_t place) const {
     const Layout& layout = node_at(place).layout;
@@ -157,8 +161,9 @@ class Buckets final : public PassObserver {
     const Bucket& bucket = buckets_[places_[place].bucket];
     const bool is_missing = places_[place].is_missing = gradient == nullptr || !gradient->value;
     const Flat target = gradient_in(bucket.flat, place);
-    holds_ = is_missing || weight_ == 0 ? fill_elements(op, target, 0)
-                                        : copy_elements(op, target, from_handle<T, D>(gradient->value));
+    holds_ = is_missing || weight_ == 0
+                 ? fill_elements(op, target, 0)
+                 : copy_elements(op, target, as_working<Wide<T>, D>(precision_at(place), gradient->value));
     if (holds_ && next_ == bucket.end) holds_ = send(bucket);
   }
 
@@ -184,7 +189,9 @@ class Buckets final : public PassObserver {
         if (is_capturing()) return refuse_missing(place);
         if (missing_flag(bucket, place).item() == static_cast<Wide<T>>(group_.size())) continue;
       }
-      Gradient average{handle_of(cast<T>(gradient_in(averages, place))), &gradient_rules<T, D>()};
+      const Precision* precision = precision_at(place);
+      Gradient average{as_own(precision, gradient_in(averages, place)),
+                       precision != nullptr ? &precision->rules() : &gradient_rules<Wide<T>, D>()};
       if (!average.value) return false;
       // The views do not overlap, so they need not have the copy that `put` would make of each.
       if (Gradient* own = table.find(&node_at(place))) {

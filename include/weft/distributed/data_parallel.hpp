@@ -50,12 +50,15 @@ class Inventory {
   template <class X>
   void add_all(const X& holder, const std::string& prefix) {
     if constexpr (IsTensor<X>) {
-      if (!handle_of(holder).is_absent()) add(prefix.substr(0, prefix.rfind('.')), erased(holder), true);
+      if (!handle_of(holder).is_absent())
+        add<Wide<ElementOf<X>>>(prefix.substr(0, prefix.rfind('.')), erased(holder), true);
     } else if constexpr (IsBuilt<X>) {
-      nn::for_each_parameter(holder,
-                             [&](std::string_view key, const auto& x) { add(prefix + Text(key), erased(x), true); });
-      nn::for_each_buffer(holder,
-                          [&](std::string_view key, const auto& x) { add(prefix + Text(key), erased(x), false); });
+      nn::for_each_parameter(holder, [&](std::string_view key, const auto& x) {
+        add<Wide<ElementOf<X>>>(prefix + Text(key), erased(x), true);
+      });
+      nn::for_each_buffer(holder, [&](std::string_view key, const auto& x) {
+        add<Wide<ElementOf<X>>>(prefix + Text(key), erased(x), false);
+      });
     } else {
       int index = 0;
       const auto add_next = [&](const auto& part) { add_all(part, prefix + std::to_string(index++) + "."); };
@@ -67,12 +70,14 @@ class Inventory {
     }
   }
 
-  template <class T, class D>
+  template <class W, class T, class D>
   WEFT_NOINLINE void add(const std::string& key, const Any<T, D>& x, bool is_parameter) {
+    if (const Quantized* quantized = quantized_of(node_of(x)))
+      return add<W>(key, from_handle<std::int32_t, D>(Handle::share(&quantized->blocks())), true);
     if (!seen_.insert("DataParallel", handle_of(x))) return;
     append(description_,
            {node_of(x)->frozen ? "the frozen \"" : "\"", key, "\" ", x.shape(), " of ", dtype_name<T>(), "\n"});
-    if (is_parameter) parameters.push_back({key, handle_of(x)});
+    if (is_parameter) parameters.push_back({key, handle_of(x), precision_of<T, W, D>()});
     (is_parameter ? parameter_items : buffer_items)
         .push_back({handle_of(x), [](const distributed::ProcessGroup& group, const Handle& node) {
                       broadcast_any(group, from_handle<T, D>(node), 0);

@@ -61,6 +61,7 @@ class Catalog {
 
   bool is_checkpoint() const { return header_.is_checkpoint(); }
   bool may_fail_late() const { return input_->memory == nullptr; }
+  const std::byte* memory() const { return input_->memory; }
 
   bool verify() {
     std::byte buffer[buffer_bytes];
@@ -173,6 +174,9 @@ class Catalog {
 
   // Whether reading the elements can find a fault that opening did not.
   bool may_fail_late() const { return archive_ != nullptr || inputs_[0].size == Input::unknown; }
+
+  // What the entries' offsets count from, or null if that is not in memory.
+  const std::byte* memory() const { return archive_ == nullptr && inputs_.size() == 1 ? inputs_[0].memory : nullptr; }
 
   template <class = void>
   bool verify() const {

@@ -2,34 +2,14 @@
 #pragma once
 
 #include "weft/io/slot.hpp"
-
-#ifndef WEFT_FREESTANDING
-#include <vector>
-#endif
-
-namespace weft::detail::files { inline namespace WEFT_CONFIG {
-
-// Options own their text wherever there is a heap.
-#ifdef WEFT_FREESTANDING
-using Word = std::string_view;
-template <class Item>
-using Several = std::initializer_list<Item>;
-#else
-using Word = std::string;
-template <class Item>
-using Several = std::vector<Item>;
-#endif
-
-}}  // namespace weft::detail::files::WEFT_CONFIG
+#include "weft/nn/key_patterns.hpp"
 
 namespace weft::io { inline namespace WEFT_CONFIG {
 
-// A pattern matches the first segments of a key, each one whole. `*` stands for one segment, and `**` for any number.
-
 /// Keys that start with the pattern `model` start with `file` in the file. Wildcards carry over in their order.
 struct Rename {
-  detail::files::Word file;
-  detail::files::Word model;
+  detail::OptionText file;
+  detail::OptionText model;
 };
 
 #ifndef WEFT_FREESTANDING
@@ -43,12 +23,11 @@ struct LoadReport {
 /// The patterns of `transpose` and `skip` may name a key as the model does, or as the file does, with or without the
 /// prefix.
 struct LoadOptions {
-  bool strict = true;                       ///< false allows missing and unexpected keys, but no wrong shape
-  detail::files::Word prefix{};             ///< the segments before each key; other keys are ignored
-  detail::files::Several<Rename> rename{};  ///< the first that matches applies
-  detail::files::Several<detail::files::Word>
-      transpose{};                                     ///< the file has the last two axes swapped, if there are two
-  detail::files::Several<detail::files::Word> skip{};  ///< neither loaded nor missed
+  bool strict = true;                               ///< false allows missing and unexpected keys, but no wrong shape
+  detail::OptionText prefix{};                      ///< the segments before each key; other keys are ignored
+  detail::Several<Rename> rename{};                 ///< the first that matches applies
+  detail::Several<detail::OptionText> transpose{};  ///< the file has the last two axes swapped, if there are two
+  detail::Several<detail::OptionText> skip{};       ///< neither loaded nor missed
   bool convert_dtype = false;  ///< allows another element type, but for floating point into an integer
 #ifndef WEFT_FREESTANDING
   LoadReport* report = nullptr;
@@ -57,23 +36,17 @@ struct LoadOptions {
 
 /// The first four are those of `LoadOptions`, so that weights can go back as they came.
 struct SaveOptions {
-  detail::files::Word prefix{};
-  detail::files::Several<Rename> rename{};
-  detail::files::Several<detail::files::Word> transpose{};
-  detail::files::Several<detail::files::Word> skip{};
-  detail::files::Several<std::pair<detail::files::Word, detail::files::Word>> metadata{};  ///< safetensors only
+  detail::OptionText prefix{};
+  detail::Several<Rename> rename{};
+  detail::Several<detail::OptionText> transpose{};
+  detail::Several<detail::OptionText> skip{};
+  detail::Several<std::pair<detail::OptionText, detail::OptionText>> metadata{};  ///< safetensors only
   std::int64_t max_shard_size = 5'000'000'000;  ///< in bytes, for a path that ends in .index.json
 };
 
 }}  // namespace weft::io::WEFT_CONFIG
 
 namespace weft::detail::files { inline namespace WEFT_CONFIG {
-
-inline std::string_view take_segment(std::string_view& key) {
-  const std::string_view segment(key.data(), smaller(key.find('.'), key.size()));
-  key.remove_prefix(smaller(segment.size() + 1, key.size()));
-  return segment;
-}
 
 inline void add_segments(Text& key, std::string_view segments) {
   if (segments.ends_with('.')) segments.remove_suffix(1);
@@ -108,48 +81,13 @@ inline bool take_segments(std::string_view& key, std::string_view segments) {
   return true;
 }
 
-// What the wildcards of a pattern stood for, and what follows the pattern.
-struct Match {
-  static constexpr int most = 8;
-  std::string_view wildcards[most]{};
-  std::string_view rest{};
-};
-
-// Only the last `**` ever takes back its choice, so the time is at most the product of the two lengths.
-WEFT_NOINLINE inline bool match(std::string_view pattern, std::string_view key, Match& found) {
-  std::string_view retry_pattern;
-  std::string_view retry_key;
-  int retry_count = 0;
-  for (int count = 0; !pattern.empty();) {
-    const std::string_view wanted = take_segment(pattern);
-    if (wanted == "**") {
-      found.wildcards[count++] = {key.data(), 0};
-      retry_pattern = pattern, retry_key = key, retry_count = count;
-      continue;
-    }
-    const bool has_segment = !key.empty();
-    const std::string_view segment = take_segment(key);
-    if (has_segment && (wanted == "*" || wanted == segment)) {
-      if (wanted == "*") found.wildcards[count++] = segment;
-      continue;
-    }
-    if (retry_key.empty()) return false;
-    take_segment(retry_key);
-    pattern = retry_pattern, key = retry_key, count = retry_count;
-    std::string_view& taken = found.wildcards[count - 1];
-    taken = {taken.data(), static_cast<std::size_t>(key.data() - taken.data())};
-  }
-  found.rest = key;
-  return true;
-}
-
 struct KeyRules {
   enum class Way { plain, transposed, skipped };
 
   std::string_view prefix;
   const Several<io::Rename>& rename;
-  const Several<Word>& transpose;
-  const Several<Word>& skip;
+  const Several<OptionText>& transpose;
+  const Several<OptionText>& skip;
 
   WEFT_COLD bool check() const {
     for (const io::Rename& rule : rename) {
@@ -157,8 +95,8 @@ struct KeyRules {
       return fail(ErrorCode::invalid_argument, "rename: ", in_quotes(rule.file), " and ", in_quotes(rule.model),
                   " must have as many wildcards");
     }
-    for (const Word& pattern : transpose) count_wildcards(pattern);
-    for (const Word& pattern : skip) count_wildcards(pattern);
+    for (const OptionText& pattern : transpose) count_wildcards(pattern);
+    for (const OptionText& pattern : skip) count_wildcards(pattern);
     return !failing();
   }
 
@@ -178,8 +116,8 @@ struct KeyRules {
     }
     if (stored.size() > 0 && !found.rest.empty()) stored.append(".", 1);
     stored.append(found.rest.data(), found.rest.size());
-    const auto is_in = [&](const Several<Word>& patterns) {
-      return any(patterns, key) || any_stored(patterns, stored);
+    const auto is_in = [&](const Several<OptionText>& patterns) {
+      return matches_any(patterns, key) || any_stored(patterns, stored);
     };
     const Way way = is_in(skip) ? Way::skipped : is_in(transpose) ? Way::transposed : Way::plain;
     key = std::move(stored);
@@ -193,32 +131,18 @@ struct KeyRules {
   }
 
  private:
-  static bool any(const Several<Word>& patterns, std::string_view key) {
-    Match found;
-    for (const Word& pattern : patterns) {
-      if (match(pattern, key, found)) return true;
-    }
-    return false;
-  }
-
-  bool any_stored(const Several<Word>& patterns, std::string_view stored) const {
-    return any(patterns, stored) || (!prefix.empty() && take_segments(stored, prefix) && any(patterns, stored));
-  }
-
-  static int count_wildcards(std::string_view pattern) {
-    int count = 0;
-    bool whole = true;
-    for (std::string_view rest = pattern; !rest.empty();) {
-      const std::string_view segment = take_segment(rest);
-      const bool is_wildcard = segment == "*" || segment == "**";
-      count += is_wildcard ? 1 : 0;
-      whole = whole && (is_wildcard || segment.find('*') == std::string_view::npos);
-    }
-    if (whole && count <= Match::most) return count;
-    return fail(ErrorCode::invalid_argument, "the pattern ", in_quotes(pattern),
-                " may have 8 wildcards, each a whole segment");
+  bool any_stored(const Several<OptionText>& patterns, std::string_view stored) const {
+    return matches_any(patterns, stored) ||
+           (!prefix.empty() && take_segments(stored, prefix) && matches_any(patterns, stored));
   }
 };
+
+// A quantized weight's blocks stand under a last segment that says what they hold: "weight.q8_512x256".
+inline Text blocks_segment(const kernels::BlockShape& shape) {
+  Text name;
+  append(name, {"q", shape.bits, "_", shape.rows, "x", shape.depth});
+  return name;
+}
 
 // The key that a walk over a program's state has reached, and the file's key for it.
 struct Keys {

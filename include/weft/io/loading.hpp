@@ -41,11 +41,46 @@ class Loading : public Keys {
       return (is_checking() && !on_copies) ||
              transfer(catalog, *entry, slot, static_cast<std::byte*>(slot.data), Transfer::write);
     }
+    if (lies_at(*entry, slot)) return true;
     if (is_checking()) return check_node(*entry, slot);
     if (slot.node->owner->storage == Storage::read_only || !begin_write(op, slot.node)) return true;
     slot.reach(true, [&](std::byte* first) { transfer(catalog, *entry, slot, first, Transfer::write); });
     return true;
   }
+
+#ifndef WEFT_FREESTANDING
+  // Quantizes the floats of the current key, which the file has, a panel at a time.
+  template <class = void>
+  WEFT_NOINLINE void visit_quantized(const Node& weight) {
+    const Quantized& form = *quantized_of(&weight);
+    const Handle blocks = Handle::share(&form.blocks());
+    const Entry& entry = *catalog.find(stored);
+    Slot whole = row_major_slot(stored_type<float>(), nullptr, weight.layout.extents);
+    if (form.is_transposed) whole.layout.strides = {1, form.shape.depth};
+    orient(whole.layout);
+    whole.node = blocks.get();
+    if (phase_ == Phase::list_missing || (is_checking() && !(check(entry, whole) && check_writable(op, *blocks))))
+      return;
+    if (!converts_tensors)
+      return refuse(ErrorCode::bad_format,
+                    {" is ", entry.type->name, " in the file, and should be quantized unless convert_dtype is set"});
+    const auto [rows, depth, bits] = form.shape;
+    const bool is_in_order = is_row_major(whole.layout) && !entry.column_major;
+    for (Index first = 0, step = is_in_order ? form.shape.panel_rows() : rows; first < rows && !failing();
+         first += step) {
+      const Handle panel = allocate_node(op, weight.device, {smaller(step, rows - first), depth}, {}, sizeof(float));
+      if (!panel) return;
+      const Slot slot{whole.type, is_in_order ? panel->layout : whole.layout, panel->data, panel.get()};
+      bool fits = false;
+      slot.reach(true, [&](std::byte* elements) {
+        if (!transfer(catalog, entry, slot, elements, Transfer::write, first * depth)) return;
+        fits = !is_checking() || kernels::can_quantize(reinterpret_cast<const float*>(elements), panel->layout.count());
+      });
+      if (!fits) return refuse(ErrorCode::bad_format, {" has a value that is not finite, or is too large to quantize"});
+      if (!is_checking()) form.ops->fill(op, weight, *panel, first);
+    }
+  }
+#endif
 
   template <class = void>
   WEFT_COLD void visit_nothing() {
@@ -118,6 +153,12 @@ class Loading : public Keys {
     const std::string_view name = key;
     return slot.node != nullptr && slot.layout.rank() == 0 && slot.type == stored_type<std::int64_t>() &&
            !catalog.is_checkpoint() && (name.ends_with(field) || name == std::string_view(field.data() + 1));
+  }
+
+  // Whether the slot's elements are the entry's own.
+  bool lies_at(const Entry& entry, const Slot& slot) const {
+    return catalog.memory() != nullptr && slot.data == catalog.memory() + entry.offset && entry.type == slot.type &&
+           is_row_major(slot.layout);
   }
 
   static std::uint64_t address_of(const Node* node) { return reinterpret_cast<std::uintptr_t>(node); }
@@ -239,6 +280,7 @@ class Loading : public Keys {
 
 WEFT_PRECOMPILE_FILES(const Entry* Loading::find())
 WEFT_PRECOMPILE_FILES(bool Loading::visit(Slot))
+WEFT_PRECOMPILE_FILES(void Loading::visit_quantized(const Node&))
 WEFT_PRECOMPILE_FILES(void Loading::visit_nothing())
 WEFT_PRECOMPILE_FILES(Handle Loading::allocate(DeviceState*, const Extents&, const Extents&, Index))
 WEFT_PRECOMPILE_FILES(void Loading::refuse(ErrorCode, std::initializer_list<Piece>))

@@ -149,26 +149,32 @@ struct OptimizerState {
   // State is made when it is first needed, and starts as zeros. So a frozen parameter may have none, in the file or
   // in the program, and none is the same as zeros.
   template <class Visitor, class Rule, class T, class D>
-  static void visit_member([[maybe_unused]] Visitor& visit, Member<Rule, T, D>& member) {
-    auto& pass = visit.weft_pass;
+  static void visit_member(Visitor& visit, Member<Rule, T, D>& member) {
     if constexpr (state_count<Rule>() > 0) {
-      for (int i = 0; Any<Wide<T>, D> & values : member.state) {
-        const KeyScope scope(pass.key, Rule::state[i++]);
-        if constexpr (std::remove_reference_t<decltype(pass)>::loads) {
-          const Node& parameter = *member.parameter;
-          if (pass.find() == nullptr) {
-            if (visit.loaded() && values.valid()) fill_elements("load", values, 0);
-            continue;
-          }
-          if (!values.valid()) {
-            handle_of(values) = visit.weft_load_new(stored_type<Wide<T>>(), parameter.device, parameter.layout.extents,
-                                                    memory_order(parameter.layout));
-            continue;
-          }
-        }
-        if (values.valid()) visit.weft_visit(std::as_const(values));
+      for (int i = 0; Any<Wide<T>, D> & values : member.state)
+        visit_values(visit, Rule::state[i++], values, *member.parameter);
+    }
+    // A master of zeros does not round to its parameter, so the next step starts from that.
+    if (member.has_master()) visit_values(visit, "weft_master", member.master, *member.parameter);
+  }
+
+  template <class Visitor, class W, class D>
+  WEFT_NOINLINE static void visit_values(Visitor& visit, const char* name, Any<W, D>& values,
+                                         [[maybe_unused]] const Node& parameter) {
+    auto& pass = visit.weft_pass;
+    const KeyScope scope(pass.key, name);
+    if constexpr (std::remove_reference_t<decltype(pass)>::loads) {
+      if (pass.find() == nullptr) {
+        if (visit.loaded() && values.valid()) fill_elements("load", values, 0);
+        return;
+      }
+      if (!values.valid()) {
+        handle_of(values) = visit.weft_load_new(stored_type<W>(), parameter.device, parameter.layout.extents,
+                                                memory_order(parameter.layout));
+        return;
       }
     }
+    if (values.valid()) visit.weft_visit(std::as_const(values));
   }
 };
 

@@ -26,7 +26,7 @@ using Slots = Callback<void(Saving::Take)>;
 // The header lists the tensors in the program's order. The data has the widest elements first, so each is aligned.
 class SafetensorsWriter {
  public:
-  using Metadata = std::span<const std::pair<Word, Word>>;
+  using Metadata = std::span<const std::pair<OptionText, OptionText>>;
 
   SafetensorsWriter(Slots slots, Metadata metadata, bool is_checkpoint)
       : slots_(slots), metadata_(metadata), is_checkpoint_(is_checkpoint) {}

@@ -139,12 +139,54 @@ WEFT_NOINLINE inline void put_elements(Output& output, const Slot& slot) {
   });
 }
 
+#ifndef WEFT_FREESTANDING
+// Calls `action(T{})` if `type` is float or a 16-bit float.
+bool with_short_float(const ElementType& type, const auto& action) {
+  const DType own = dtype_in_table(type);
+  return own == DType::float32    ? action(0.0F)
+         : own == DType::bfloat16 ? action(bfloat16{})
+                                  : own == DType::float16 && action(float16{});
+}
+
+// Reads dense floats, a piece that stays in the cache at a time, to a layout that is row-major or a transposed matrix.
+template <class To, class From>
+bool read_floats(const Catalog& catalog, const Entry& entry, Index start, const Layout& layout, To* to) {
+  const bool is_plain = is_row_major(layout);
+  const Index count = layout.count(), width = is_plain ? 1 : layout.extents[1];
+  const Index step = smaller(count, is_plain ? 32 * 1024 : 32 * width);
+  std::vector<From> stored(static_cast<std::size_t>(step));
+  std::vector<float> wide(std::is_same_v<To, From> ? 0 : stored.size());
+  std::vector<To> turned(is_plain || std::is_same_v<To, From> ? 0 : stored.size());
+  for (Index done = 0; done < count; done += step) {
+    const Index size = smaller(step, count - done);
+    if (!catalog.read(entry, (start + done) * Index{sizeof(From)}, room_at(stored.data(), size * Index{sizeof(From)})))
+      return false;
+    To* piece = is_plain ? to + done : turned.data();
+    if constexpr (std::is_same_v<To, From>) {
+      piece = stored.data();
+    } else if constexpr (is_half<To> && is_half<From>) {
+      kernels::convert_run(wide.data(), stored.data(), size);
+      kernels::convert_run(piece, wide.data(), size);
+    } else {
+      kernels::convert_run(piece, stored.data(), size);
+    }
+    for (Index column = 0, rows = size / width; !is_plain && column < width; ++column) {
+      To* const line = to + column * layout.strides[1] + done / width;
+      for (Index row = 0; row < rows; ++row) line[row] = piece[row * width + column];
+    }
+  }
+  return true;
+}
+#endif
+
 enum class Transfer { check, compare, write };
 
 // Brings an entry's elements to a slot of its shape, whose elements stand at `first` unless they are only checked.
-// False after an error and, in a comparison, where they differ.
-WEFT_NOINLINE inline bool transfer(const Catalog& catalog, const Entry& entry, const Slot& slot, std::byte* first,
-                                   Transfer way) {
+// The slot may take only some of them, from the element `start` on. False after an error and, in a comparison, where
+// they differ.
+template <class = void>
+WEFT_NOINLINE bool transfer(const Catalog& catalog, const Entry& entry, const Slot& slot, std::byte* first,
+                            Transfer way, Index start = 0) {
   Layout layout = slot.layout;
   bool swaps = false;
 #ifndef WEFT_FREESTANDING
@@ -155,17 +197,30 @@ WEFT_NOINLINE inline bool transfer(const Catalog& catalog, const Entry& entry, c
 #endif
   const ElementType& from = *entry.type;
   const ElementType& to = *slot.type;
+  const Index begin = start * from.bytes(), end = begin + layout.count() * from.bytes();
   if (way == Transfer::write && &from == &to && !swaps && is_row_major(layout)) {
-    return catalog.read(entry, 0, room_at(first, entry.bytes));
+    return catalog.read(entry, begin, room_at(first, end - begin));
   }
+#ifndef WEFT_FREESTANDING
+  if (way == Transfer::write && !swaps && (is_row_major(layout) || (layout.rank() == 2 && layout.strides[0] == 1))) {
+    bool is_read = false;
+    const auto read = [&]<class To>(To /*element*/) {
+      return with_short_float(from, [&]<class From>(From /*stored*/) {
+        is_read = read_floats<To, From>(catalog, entry, start, layout, reinterpret_cast<To*>(first));
+        return true;
+      });
+    };
+    if (with_short_float(to, read)) return is_read;
+  }
+#endif
   const bool is_bool = from.kind == 'b';
   const bool may_not_fit = is_bool || (&from != &to && to.kind != 'f');
   const Index from_size = from.bytes();
   const Index to_size = to.bytes();
   Places places(layout);
   std::byte buffer[buffer_bytes];
-  for (Index done = 0, bytes = 0; done < entry.bytes; done += bytes) {
-    bytes = smaller(buffer_bytes, entry.bytes - done);
+  for (Index done = begin, bytes = 0; done < end; done += bytes) {
+    bytes = smaller(buffer_bytes, end - done);
     if (!catalog.read(entry, done, room_at(buffer, bytes))) return false;
     for (Index at = 0; at < bytes && (way != Transfer::check || may_not_fit); at += from_size) {
       std::uint64_t word = get_element(buffer + at, from_size);
@@ -185,5 +240,7 @@ WEFT_NOINLINE inline bool transfer(const Catalog& catalog, const Entry& entry, c
   }
   return true;
 }
+
+WEFT_PRECOMPILE_FILES(bool transfer(const Catalog&, const Entry&, const Slot&, std::byte*, Transfer, Index))
 
 }}  // namespace weft::detail::files::WEFT_CONFIG

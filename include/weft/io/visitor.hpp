@@ -19,6 +19,19 @@ inline constexpr bool is_named = false;
 template <class X>
 inline constexpr bool is_named<Named<X>> = true;
 
+template <class Model>
+struct Trainable {
+  static constexpr const char* part_name = "model";
+  const Model& model;
+  bool with_frozen = false;
+};
+
+template <class X>
+inline constexpr bool is_trainable_part = false;
+
+template <class Model>
+inline constexpr bool is_trainable_part<Trainable<Model>> = true;
+
 template <class X>
 concept HasName = requires(X& item) {
   std::string_view(item.first);
@@ -109,7 +122,9 @@ class StateVisitor {
     } else if constexpr (is_any_tensor<X>) {
       any_tensor(x);
     } else if constexpr (IsBuilt<X>) {
-      visit_modules(ModuleVisitor{{"visit_state"}, *this}, nullptr, given);
+      visit_modules(ModuleVisitor{{"visit_state"}, *this, true}, nullptr, given);
+    } else if constexpr (is_trainable_part<X>) {
+      visit_modules(ModuleVisitor{{"visit_state"}, *this, x.with_frozen}, nullptr, x.model);
     } else if constexpr (IsOptimizer<X>) {
       OptimizerState::visit(*this, x);
     } else if constexpr (IsSchedule<X>) {
@@ -144,22 +159,31 @@ class StateVisitor {
  private:
   struct ModuleVisitor : Visitor {
     StateVisitor& visit;
+    bool with_frozen;
 
-    template <Role, class X>
+    template <Role Kind, class X>
     void tensor(const Path* path, const X& x) const {
-      visit.field(path, stored_type<ElementOf<X>>(), handle_of(x));
+      visit.field(path, stored_type<ElementOf<X>>(), handle_of(x), with_frozen || Kind != Role::parameter);
     }
   };
 
-  WEFT_NOINLINE void field(const Path* path, const ElementType* type, const Handle& node) {
+  WEFT_NOINLINE void field(const Path* path, const ElementType* type, const Handle& node, bool even_frozen) {
     const KeyScope scope(weft_pass.key, std::string_view(""));
     append_path(weft_pass.key, path);
-    fixed_tensor(type, node);
+    fixed_tensor(type, node, even_frozen || !node || !node->frozen);
   }
 
-  WEFT_NOINLINE void fixed_tensor(const ElementType* type, const Handle& node) {
-    if (node) {
-      weft_pass.visit(node_slot(type, *node));
+  // One that is not needed is not saved, and is loaded if the file has it.
+  WEFT_NOINLINE void fixed_tensor(const ElementType* type, const Handle& node, bool is_needed = true) {
+    if (const Quantized* quantized = quantized_of(node.get())) {
+      if constexpr (Pass::loads && !freestanding) {
+        if (weft_pass.find() != nullptr) return weft_pass.visit_quantized(*node);
+      }
+      const KeyScope scope(weft_pass.key, blocks_segment(quantized->shape));
+      fixed_tensor(stored_type<std::int32_t>(), Handle::share(&quantized->blocks()), is_needed);
+    } else if (node) {
+      if constexpr (Pass::loads) is_needed = is_needed || weft_pass.find() != nullptr;
+      if (is_needed) weft_pass.visit(node_slot(type, *node));
     } else if (!node.is_absent() && weft_pass.translate()) {
       fail(ErrorCode::invalid_argument, "the tensor ", in_quotes(weft_pass.key), " holds nothing");
     }
@@ -307,6 +331,13 @@ namespace weft::io { inline namespace WEFT_CONFIG {
 template <class X>
 detail::files::Named<std::remove_reference_t<X>> named(std::string_view name, X&& part) {
   return {name, part};
+}
+
+/// A model without its frozen parameters, for `save`, `load` or a checkpoint: `save("adapters", trainable(model))`.
+/// Its buffers are included. Loading takes a frozen parameter too, where the file has it.
+template <detail::IsBuilt Model>
+detail::files::Trainable<Model> trainable(const Model& model) {
+  return {model};
 }
 
 }}  // namespace weft::io::WEFT_CONFIG

@@ -20,31 +20,38 @@ WEFT_NOINLINE Status save_weights(const io::Destination& to, const io::SaveOptio
   });
 }
 
-// A bare tensor is the one under `key` or the prefix or, with neither, the only one.
+// The catalog of `pass` is open. A bare tensor is the one under `key` or the prefix or, with neither, the only one.
+template <class = void>
+WEFT_NOINLINE void load_opened(Loading& pass, const io::LoadOptions& options, bool is_bare, std::string_view key,
+                               Callback<void(Loading&)> walk) {
+  const KeyRules rules{options.prefix, options.rename, options.transpose, options.skip};
+  if (!rules.check()) return;
+  pass.rules = rules;
+  pass.strict = options.strict;
+  pass.converts_tensors = pass.converts_tensors || options.convert_dtype;
+#ifndef WEFT_FREESTANDING
+  pass.report = options.report;
+#endif
+  append(pass.key, {key});
+  if (is_bare && key.empty() && options.prefix.empty()) {
+    Index count = 0;
+    pass.catalog.for_each([&](const Entry& entry) {
+      if (std::string_view(entry.name) != checksum_key && count++ == 0) pass.key = entry.name;
+    });
+    if (count != 1) fail(ErrorCode::invalid_argument, "it has ", count, " tensors: give the key of the one to load");
+  }
+  if (!failing()) pass.run([&] { walk(pass); }, [&](std::string_view name) { return !is_bare && rules.claims(name); });
+}
+
 template <class = void>
 WEFT_NOINLINE Status load_weights(const io::Source& from, const io::LoadOptions& options, bool is_bare,
                                   std::string_view key, Callback<void(Loading&)> walk) {
   return guarded(from.weft_path, [&] {
-    const KeyRules rules{options.prefix, options.rename, options.transpose, options.skip};
-    Loading pass;
-    pass.rules = rules;
-    pass.strict = options.strict;
-    pass.converts_tensors = options.convert_dtype;
 #ifndef WEFT_FREESTANDING
-    pass.report = options.report;
     if (options.report != nullptr) *options.report = {};
 #endif
-    if (!rules.check() || !pass.catalog.open(from)) return;
-    append(pass.key, {key});
-    if (is_bare && key.empty() && options.prefix.empty()) {
-      Index count = 0;
-      pass.catalog.for_each([&](const Entry& entry) {
-        if (std::string_view(entry.name) != checksum_key && count++ == 0) pass.key = entry.name;
-      });
-      if (count != 1) fail(ErrorCode::invalid_argument, "it has ", count, " tensors: give the key of the one to load");
-    }
-    if (!failing())
-      pass.run([&] { walk(pass); }, [&](std::string_view name) { return !is_bare && rules.claims(name); });
+    Loading pass;
+    if (pass.catalog.open(from)) load_opened(pass, options, is_bare, key, walk);
   });
 }
 
@@ -80,6 +87,8 @@ Status load_all(const io::Source& from, Map& map, const io::LoadOptions& options
 
 WEFT_PRECOMPILE_FILES(Status save_weights(const io::Destination&, const io::SaveOptions&, bool,
                                           Callback<void(Saving&)>))
+WEFT_PRECOMPILE_FILES(void load_opened(Loading&, const io::LoadOptions&, bool, std::string_view,
+                                       Callback<void(Loading&)>))
 WEFT_PRECOMPILE_FILES(Status load_weights(const io::Source&, const io::LoadOptions&, bool, std::string_view,
                                           Callback<void(Loading&)>))
 

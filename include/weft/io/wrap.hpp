@@ -1,7 +1,7 @@
 // Models and tensors over a safetensors file that stays where it is: in flash, or mapped into memory.
 #pragma once
 
-#include "weft/io/weights.hpp"
+#include "weft/io/placing.hpp"
 #include "weft/tensor/wrap.hpp"
 
 namespace weft::detail::files { inline namespace WEFT_CONFIG {
@@ -16,15 +16,14 @@ class Image {
   WEFT_NOINLINE bool open(const io::Source& source) {
     first_ = source.weft_input.memory;
     if (!catalog.open(source)) return false;
-    constexpr Index size_bytes = 8;
-    if (first_[size_bytes] == std::byte{'{'} && first_[size_bytes - 1] == std::byte{0}) return true;
+    if (is_safetensors_at(first_)) return true;
     return fail(ErrorCode::unsupported, "only safetensors can be wrapped: weft_weights_to_header converts to it");
   }
 
   // Null after an error.
   WEFT_NOINLINE void* elements_of(const Entry& entry) const {
     const std::byte* elements = first_ + entry.offset;
-    if (reinterpret_cast<std::uintptr_t>(elements) % static_cast<std::size_t>(entry.type->bytes()) == 0) {
+    if (is_aligned(elements, *entry.type)) {
       return const_cast<std::byte*>(elements);
     }
     fail(ErrorCode::invalid_argument, in_quotes(entry.name), " is not aligned: align the bytes to 8, ",
@@ -39,80 +38,45 @@ class Image {
 // Every element of a parameter that has no place yet.
 alignas(8) inline constexpr std::byte no_elements[8] = {};
 
-WEFT_NOINLINE inline Handle hollow_field(DeviceState* device, const Extents& extents, const Extents& wanted,
-                                         const Recipe& recipe, std::size_t element_size) {
-  if (!check_extents("wrap_model", extents, element_size)) return {};
-  Handle node = make_node("wrap_model", device, {extents, repeated(extents.size(), 0)},
-                          const_cast<std::byte*>(no_elements), sizeof(Recipe));
-  if (!node) return {};
-  new (node.get() + 1) Recipe(recipe);
-  node->storage = Storage::settled;
-  node->frozen = true;
-  return with_extents("wrap_model", std::move(node), wanted);
-}
+// Leaves a parameter in the file, unless it must be converted.
+struct InImage : Image {
+  static constexpr bool lends = false;
+  bool converts = false;
 
-// Makes a twin whose parameters have no elements, and runs no `initialize`.
-struct HollowBuilder {
-  DeviceState* device;
+  static void prepare(Node& node) { node.frozen = true; }
 
-  template <class T, class S>
-  Handle tensor(const TensorDescription<S>& source, Role role) const {
-    if (role != Role::parameter || !source.present) return Builder<Cpu>{device}.tensor<T>(source, role);
-    const Extents& wanted = std::is_same_v<S, AnyShape> ? source.extents : extents_of<S>;
-    return hollow_field(device, source.extents, wanted, Access::state(source.initializer), sizeof(T));
-  }
-
-  static void finish(const auto& /*description*/, auto& /*module*/) {}
-};
-
-struct InitializeVisitor : Visitor {
-  static void module(const Path* /*path*/, auto& each) {
-    if (!failing()) run_initialize(each);
-  }
-};
-
-// Points a hollow parameter into the file or, where the options let the file lack it or convert it, builds it as usual.
-// One that can have neither stays hollow, and the load that follows says why.
-template <class T>
-WEFT_NOINLINE void place_parameter(Image& image, Keys& keys, const io::LoadOptions& options, Node& node) {
-  const bool is_wanted = keys.translate();
-  const Entry* entry = is_wanted ? image.catalog.find(keys.stored) : nullptr;
-  if (failing()) return;
-  if (entry != nullptr && entry->type == stored_type<T>()) {
-    Layout layout = row_major_slot(entry->type, nullptr, entry->shape).layout;
+  bool take(const Entry& entry, const ElementType& type, Node& node, const Keys& keys, bool /*is_last*/) const {
+    if (entry.type != &type) return !converts;
+    Layout layout = row_major_slot(entry.type, nullptr, entry.shape).layout;
     keys.orient(layout);
-    if (!fills(layout.extents, node.layout.extents)) return;
-    if (void* elements = image.elements_of(*entry)) {
-      if (node.layout.rank() > 0) node.layout = layout;
-      node.data = elements;
-    }
-  } else if (entry != nullptr ? options.convert_dtype : !is_wanted || !options.strict) {
-    if (!own_elements("wrap_model", node, sizeof(T))) return;
-    node.layout.strides = dense_strides(node.layout.extents, row_major_order(node.layout.rank()));
-    node.frozen = false;
-    node.trainable = true;
-    follow_recipe<T, Cpu>("wrap_model", node, *recipe_of(node));
+    void* elements = fills(layout.extents, node.layout.extents) ? elements_of(entry) : nullptr;
+    if (elements == nullptr) return true;
+    if (node.layout.rank() > 0) node.layout = layout;
+    node.data = elements;
+    return true;
   }
-}
+};
 
-template <class T>
-WEFT_NOINLINE void place_parameters(const io::Source& from, const io::LoadOptions& options,
-                                    Callback<void(const NodeVisitor&)> walk, Callback<void()> initialize) {
-  const KeyRules rules{options.prefix, options.rename, options.transpose, options.skip};
-  Image image;
-  Keys keys{.rules = rules};
-  if (!rules.check() || !image.open(from)) return;
-  const auto place = [&](const Path* path, Role /*role*/, const Handle& node) {
-    if (failing() || node->data != no_elements || node->owner != node.get()) return;
-    keys.key = key_of(path);
-    place_parameter<T>(image, keys, options, *node);
-  };
-  walk(place);
-  initialize();
-  walk(place);  // A weight that is now tied may stand in the file under its new name alone.
-  walk([](const Path* /*path*/, Role /*role*/, const Handle& node) {
-    if (node && node->owner->storage == Storage::settled) node->owner->storage = Storage::read_only;
+template <class T, class Description>
+Result<Built<Description, T>> wrap_file(const Cpu& device, const Description& description, const io::Source& from,
+                                        const io::LoadOptions& options, const auto&... quantization) {
+  static_assert(IsDescription<Description>, "wrap_model: this is no module: it needs WEFT_MODULE");
+  const char* op = "wrap_model";
+  Built<Description, T> model{};
+  Status status = guarded({}, [&] {
+    InImage image;
+    image.converts = options.convert_dtype;
+    if (!image.open(from)) return;
+    Placement<Cpu, InImage> placement(op, state_of(device), no_elements, image, image.catalog, options,
+                                      (0 + ... + quantization.bits));
+    model = placement.template build<T>(description, planner<Cpu>(op, quantization...));
+    visit_nodes(model, [](const Path* /*path*/, Role /*role*/, const Handle& node) {
+      if (node && node->owner->storage == Storage::settled) node->owner->storage = Storage::read_only;
+    });
   });
+  if (status.ok()) status = io::load(from, model, options);
+  if (!status.ok()) return status;
+  return model;
 }
 
 template <class = void>
@@ -150,22 +114,14 @@ namespace weft::io { inline namespace WEFT_CONFIG {
 template <class T = float, class Description, detail::files::LastingBytes Memory>
 Result<Built<Description, T>> wrap_model(const Cpu& device, const Description& description, Memory&& file,
                                          const LoadOptions& options = {}) {
-  namespace files = detail::files;
-  static_assert(detail::IsDescription<Description>, "wrap_model: this is no module: it needs WEFT_MODULE");
-  const Source from(std::as_const(file));
-  Built<Description, T> model{};
-  Status status = files::guarded({}, [&] {
-    const NoGrad pause;
-    const files::HollowBuilder builder{detail::state_of(device)};
-    model = detail::Field<Description>::template make<T, Cpu>(description, builder);
-    if (files::failing()) return;
-    files::place_parameters<T>(
-        from, options, [&](const detail::NodeVisitor& visitor) { detail::visit_nodes(model, visitor); },
-        [&] { detail::visit_modules(files::InitializeVisitor{{"wrap_model"}}, nullptr, model); });
-  });
-  if (status.ok()) status = load(from, model, options);
-  if (!status.ok()) return status;
-  return model;
+  return detail::files::wrap_file<T>(device, description, std::as_const(file), options);
+}
+
+/// The same for a file that holds `quantize(model, quantization)`.
+template <class T = float, class Description, detail::files::LastingBytes Memory>
+Result<Built<Description, T>> wrap_model(const Cpu& device, const Description& description, Memory&& file,
+                                         const LoadOptions& options, const QuantizeOptions& quantization) {
+  return detail::files::wrap_file<T>(device, description, std::as_const(file), options, quantization);
 }
 
 /// The tensor under `key`, read-only, where it lies in `file`, the bytes of a safetensors file.

@@ -95,7 +95,7 @@ WEFT_NOINLINE void write_weights(const io::Destination& to, Slots slots, const i
 #endif
   }
   // Hugging Face's loaders ask for this entry.
-  Several<std::pair<Word, Word>> metadata = options.metadata;
+  Several<std::pair<OptionText, OptionText>> metadata = options.metadata;
   bool has_format = false;
   for (const auto& [name, value] : metadata) has_format = has_format || name == "format";
   if (!has_format) metadata.emplace_back("format", "pt");

@@ -17,7 +17,7 @@ struct Heads {
 template <class T>
 struct Attention {
   static constexpr const char* name = "attention";
-  static constexpr bool precompiled = is_real<T>;
+  static constexpr bool precompiled = is_floating<T>;
 
   Extents batch;
   Index queries, keys, depth, value_depth;
@@ -55,7 +55,7 @@ struct Attention {
 template <class T>
 struct AttentionGradient {
   static constexpr const char* name = "attention_gradient";
-  static constexpr bool precompiled = is_real<T>;
+  static constexpr bool precompiled = is_floating<T>;
 
   Attention<T> forward;  // its results are only read
   Heads<const T> out;

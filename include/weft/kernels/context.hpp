@@ -4,7 +4,8 @@
 // pointer is read and any other is written. Its CPU body is an overload of `run(const Kernel&, Context&)` in `cpu/`.
 // For a capture and a profile, it lists its pointers in `buffers`, counts its arithmetic in `operations`, and has
 // `checks` set if it can refuse its values.
-// Only a GPU runs kernels whose T is a 16-bit float. What is spelled Wide<T> is then float, as all arithmetic is.
+// Where T is a 16-bit float, what is spelled Wide<T> is float, as all arithmetic is. The CPU has such kernels only for
+// products, convolutions and attention.
 #pragma once
 
 #include "weft/core/dtype.hpp"

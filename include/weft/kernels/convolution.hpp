@@ -36,7 +36,7 @@ struct ImageStrides {
 template <class T>
 struct Convolution {
   static constexpr const char* name = "convolution";
-  static constexpr bool precompiled = is_real<T>;
+  static constexpr bool precompiled = is_floating<T>;
 
   const T* input;
   const T* weight;
@@ -72,7 +72,7 @@ struct Convolution {
 template <class T>
 struct ConvolutionInputGradient {
   static constexpr const char* name = "convolution_input_gradient";
-  static constexpr bool precompiled = is_real<T>;
+  static constexpr bool precompiled = is_floating<T>;
 
   const T* output;
   const T* weight;
@@ -96,7 +96,7 @@ struct ConvolutionInputGradient {
 template <class T>
 struct ConvolutionWeightGradient {
   static constexpr const char* name = "convolution_weight_gradient";
-  static constexpr bool precompiled = is_real<T>;
+  static constexpr bool precompiled = is_floating<T>;
 
   const T* input;
   const T* output;

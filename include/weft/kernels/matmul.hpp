@@ -9,7 +9,7 @@ namespace weft::detail::kernels { inline namespace WEFT_RELEASE {
 template <class T>
 struct Matmul {
   static constexpr const char* name = "matmul";
-  static constexpr bool precompiled = is_real<T>;
+  static constexpr bool precompiled = is_floating<T>;
 
   const T* a;     // [batch..., m, k]
   const T* b;     // [batch..., k, n]

@@ -107,8 +107,10 @@ std::array<Any<T, D>, 3> project_for_attention(const char* op, const Model& self
   for (int first = 0, count = 1; first < 3; first += count) {
     // Neighbours that are one tensor share one product.
     for (count = 1; joint && first + count < 3 && node_of(*inputs[first + count]) == node_of(*inputs[first]);) ++count;
+    // A quantized weight has no views, so all its rows are applied.
+    const bool is_whole = count == 3 || quantized_of(node_of(self.in_proj_weight)) != nullptr;
     const auto rows = [&](const Any<T, D>& all) {
-      return count == 3 ? all : narrow(all, 0, first * width, count * width);
+      return is_whole ? all : narrow(all, 0, first * width, count * width);
     };
     const Any<T, D> weight = joint ? rows(self.in_proj_weight) : apart[first];
     if (!usable(op, weight)) return {};
@@ -120,7 +122,8 @@ std::array<Any<T, D>, 3> project_for_attention(const char* op, const Model& self
                   " is ", inputs[first]->shape(), ", and must have ", weight.size(-1), " features");
     }
     const Any<T, D> y = linear(*inputs[first], weight, biased ? rows(self.in_proj_bias) : absent<T, D>());
-    for (int i = 0; i < count; ++i) projected[first + i] = count == 1 ? y : narrow(y, -1, i * width, width);
+    for (int i = 0; i < count; ++i)
+      projected[first + i] = count == 1 && !is_whole ? y : narrow(y, -1, ((is_whole ? first : 0) + i) * width, width);
   }
   return projected;
 }
@@ -142,33 +145,31 @@ WEFT_NOINLINE nn::AttentionResult<Any<T, D>> multihead_attention(const Model& se
                 self.batch_first ? "[N, L, E] and [N, S, E]" : "[L, N, E] and [S, N, E]", ", or all lack N");
   }
 
-  using C = Computed<T, D>;
-  const auto split_heads = [&](const Any<T, D>& x) -> Any<C, D> {
+  const auto split_heads = [&](const Any<T, D>& x) -> Any<T, D> {
     const Any<T, D> parts = unflatten(batched ? x : unsqueeze(x, batch_axis), 2, {self.num_heads, -1});
-    return cast<C>(permute(parts, {batch_axis, 2, 1 - batch_axis, 3}));
+    return permute(parts, {batch_axis, 2, 1 - batch_axis, 3});
   };
   const auto projected = project_for_attention<Model, T, D>(op, self, {&query, &key, &value});
-  AttentionInputs<C, D> in{
+  AttentionInputs<T, D> in{
       split_heads(projected[0]), split_heads(projected[1]), split_heads(projected[2]), {}, absent<bool, D>()};
   if (!usable(op, in.query, in.key, in.value)) return {};
-  in.bias = operand<Native<Any<T, D>>>(
-      merge_masks<T, D>(op, options, replaced(shape_of(in.query), 3, shape_of(in.key)[2]), batched));
+  in.bias = merge_masks<T, D>(op, options, replaced(shape_of(in.query), 3, shape_of(in.key)[2]), batched);
   if (!usable_or_absent(op, in.bias)) return {};
 
   const AttentionOptions how{.dropout_p = self.training() ? self.dropout : 0, .is_causal = options.is_causal};
   Any<T, D> shown;
-  Any<C, D> mixed;
+  Any<T, D> mixed;
   if (options.need_weights) {
     const auto whole = cast<Wide<T>>(attention_weights(op, in, how));
     const auto weights = dropout_any(op, whole, how.dropout_p, true, max_rank);
-    mixed = matrix_product(op, cast<C>(weights), in.value, {});
+    mixed = matrix_product(op, cast<T>(weights), in.value, {});
     shown = cast<T>(options.average_attn_weights ? mean(weights, 1) : weights);
     if (!batched) shown = select(shown, 0, 0);
   } else {
     mixed = attention_any(op, in, how);
   }
   const Extents back = self.batch_first ? Extents{0, 2, 1, 3} : Extents{2, 0, 1, 3};
-  return {self.out_proj(cast<T>(reshaped(op, permute(mixed, back), shape_of(query)))), shown};
+  return {self.out_proj(reshaped(op, permute(mixed, back), shape_of(query))), shown};
 }
 
 }}  // namespace weft::detail::WEFT_CONFIG
@@ -211,6 +212,11 @@ struct MultiheadAttention {
     auto [output, weights] =
         detail::multihead_attention(self, detail::erased(query), detail::erased(key), detail::erased(value), options);
     return {detail::shaped<detail::ShapeOf<Q>>(std::move(output)), std::move(weights)};
+  }
+
+  static void weft_offer(auto& self, auto& plan) {
+    for (const auto* weight : {&self.in_proj_weight, &self.q_proj_weight, &self.k_proj_weight, &self.v_proj_weight})
+      plan.add_matrix(*weight);
   }
 
  private:

@@ -23,7 +23,7 @@ struct Narrower {
   template <class To, class From, class D>
   WEFT_NOINLINE Handle narrowed(const Any<From, D>& source) {
     const char* op = "autocast";
-    if (handle_of(source).is_absent()) return handle_of(source);
+    if (handle_of(source).is_absent() || quantized_of(node_of(source)) != nullptr) return handle_of(source);
     if (const Index at = sources.find(handle_of(source)); at >= 0) return casts[at];
     Handle node = handle_of(copy_any<To>(op, source, &in_row_major));
     if (!node || !casts.make_room(op, node->device) || !sources.insert(op, handle_of(source))) return {};

@@ -148,6 +148,8 @@ class ConvLayer {
     });
   }
 
+  static void weft_offer(auto& self, auto& plan) { plan.add_filters(self.weight); }
+
  private:
   ConvLayer(const ConvSettings& given, Index in, Index out, const Extents& kernel, bool has_bias)
       : ConvLayer(given, conv_weight_extents(given, in, out, kernel), out, has_bias) {}

@@ -44,6 +44,7 @@ struct Embedding {
       : weight({num_embeddings, embedding_dim}, detail::embedding_initializer(given)), options(given) {}
 
   static auto forward(auto& self, const auto& indices) { return embedding(indices, self.weight, self.options); }
+  static void weft_offer(auto& self, auto& plan) { plan.add_matrix(self.weight); }
 };
 
 }}  // namespace weft::nn::WEFT_CONFIG

@@ -33,17 +33,20 @@ struct TensorDescription {
 
 namespace weft::nn { inline namespace WEFT_CONFIG {
 
+/// As the element type of a Param or a Buffer: the model's, but float in place of a 16-bit float.
+struct AtLeastFloat {};
+
 /// Describes a trainable tensor: `Param<Shape<8>> gain{init::ones()}`, or
-/// `Param<Shape<dyn>> bias{{n}, init::zeros(), has_bias}`.
-template <class S = AnyShape>
+/// `Param<Shape<dyn>> bias{{n}, init::zeros(), has_bias}`. T pins its element type, whatever the model is built as.
+template <class S = AnyShape, class T = void>
 struct Param : detail::TensorDescription<S> {
+  static_assert(std::is_void_v<T> || detail::is_floating<T> || std::is_same_v<T, AtLeastFloat>,
+                "Param: only floating-point tensors can be trained: use a Buffer");
   using detail::TensorDescription<S>::TensorDescription;
 };
 
-/// As a Buffer's element type: the model's, but float in place of a 16-bit float.
-struct AtLeastFloat {};
-
-/// Describes a tensor that is part of the model's state, and is not trained. T pins its element type.
+/// Describes a tensor that is part of the model's state, and is not trained. T pins its element type. If that
+/// is const, `io::wrap_model` leaves the tensor in its file.
 template <class S = AnyShape, class T = void>
 struct Buffer : detail::TensorDescription<S> {
   using detail::TensorDescription<S>::TensorDescription;
@@ -111,11 +114,11 @@ struct TensorField {
   }
 };
 
-template <class S>
-struct Field<nn::Param<S>> : TensorField<S, void, Role::parameter> {};
+template <class S, class Pinned>
+struct Field<nn::Param<S, Pinned>> : TensorField<S, Pinned, Role::parameter> {};
 
 template <class S, class Pinned>
-struct Field<nn::Buffer<S, Pinned>> : TensorField<S, Pinned, Role::buffer> {};
+struct Field<nn::Buffer<S, Pinned>> : TensorField<S, std::remove_const_t<Pinned>, Role::buffer> {};
 
 template <IsDescription F>
 struct Field<F> {

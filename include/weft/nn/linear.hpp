@@ -28,6 +28,7 @@ struct Linear {
         bias(out_features, weight.initializer, options.bias) {}
 
   static auto forward(auto& self, const auto& x) { return linear(x, self.weight, self.bias); }
+  static void weft_offer(auto& self, auto& plan) { plan.add_matrix(self.weight); }
 };
 
 }}  // namespace weft::nn::WEFT_CONFIG

@@ -16,6 +16,7 @@
 #include "weft/autodiff/no_grad.hpp"
 #include "weft/nn/fields.hpp"
 #include "weft/nn/mode.hpp"
+#include "weft/ops/primitives.hpp"
 
 namespace weft::detail { inline namespace WEFT_CONFIG {
 
@@ -34,12 +35,15 @@ void visit_modules(auto&& visitor, const Path* path, First& first, auto&... othe
   Field<typename First::WeftDescription>::visit(visitor, path, first, others...);
 }
 
+// W is the type that the model computes its updates in.
+template <class W>
 struct HandleVisitor : Visitor {
   const NodeVisitor& next;
 
-  template <Role Kind>
-  void tensor(const Path* path, const auto& x) const {
-    if (!handle_of(x).is_absent()) next(path, Kind, handle_of(x));
+  template <Role Kind, class X>
+  void tensor(const Path* path, const X& x) const {
+    using T = std::conditional_t<Kind == Role::parameter, ElementOf<X>, W>;
+    if (!handle_of(x).is_absent()) next(path, Kind, handle_of(x), precision_of<T, W, DeviceOf<X>>());
   }
 };
 
@@ -139,7 +143,7 @@ class Module {
   bool training() const { return weft_training; }
 
   WEFT_NOINLINE void weft_visit(const Path* path, const NodeVisitor& visitor) const {
-    visit_modules(HandleVisitor{{"visit"}, visitor}, path, twin());
+    visit_modules(HandleVisitor<Wide<T>>{{"visit"}, visitor}, path, twin());
   }
 
   Mode weft_training = true;
@@ -161,9 +165,11 @@ class Module {
 
 namespace weft::detail { inline namespace WEFT_CONFIG {
 
-// A module's tensor keeps its recipe behind its node, for reset_parameters. Null for any other tensor.
-inline const Recipe* recipe_of(const Node& node) {
-  return node.trailing_bytes == sizeof(Recipe) ? reinterpret_cast<const Recipe*>(&node + 1) : nullptr;
+// A module's tensor keeps its recipe at the end of the room behind its node, for reset_parameters. Null for any other.
+inline Recipe* recipe_of(const Node& node) {
+  static_assert(sizeof(Quantized) < sizeof(Recipe) && sizeof(Quantized) % alignof(Recipe) == 0);
+  auto* const room = reinterpret_cast<std::byte*>(const_cast<Node*>(&node + 1));
+  return node.trailing_bytes >= sizeof(Recipe) ? reinterpret_cast<Recipe*>(room + node.trailing_bytes) - 1 : nullptr;
 }
 
 inline Handle allocate_field(const char* op, DeviceState* device, const Extents& extents, std::size_t element_size,

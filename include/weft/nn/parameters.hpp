@@ -52,20 +52,21 @@ void for_each_named(const char* op, auto& function, auto&... models) {
   visit_tensors(op, Wanted == Role::parameter, Wanted == Role::buffer, action, models...);
 }
 
-// Calls `action(path, node)` once for each parameter of a model, and for each bare tensor.
+// Calls `action(path, node, precision)` once for each parameter of a model, and for each bare tensor.
 template <HoldsTensors Holder, class Action>
 void for_each_variable(const char* op, const Holder& holder, const Action& action) {
   NodeSet seen;
-  visit_nodes(holder, [&](const Path* path, Role role, const Handle& node) {
-    if (role != Role::buffer && seen.insert(op, node)) action(path, node);
+  visit_nodes(holder, [&](const Path* path, Role role, const Handle& node, const Precision* precision) {
+    if (role != Role::buffer && seen.insert(op, node)) action(path, node, precision);
   });
 }
 
-// Gives a node that lies in another's memory uninitialized elements of its own. False after an error.
+// Gives a node that lies in another's memory uninitialized row-major elements of its own. False after an error.
 WEFT_NOINLINE inline bool own_elements(const char* op, Node& node, std::size_t element_size) {
   const Handle fresh = allocate_node(op, node.device, node.layout.extents, {}, element_size);
   if (!fresh) return false;
   note_changed(&node);
+  node.layout.strides = fresh->layout.strides;
   node.data = fresh->data;
   node.owned_bytes = std::exchange(fresh->owned_bytes, 0);
   node.storage = Storage::versioned;
@@ -79,7 +80,9 @@ WEFT_NOINLINE inline bool bring_from_file(const char* op, Node& node, std::size_
   if (element_size == 0)
     return fail(ErrorCode::invalid_argument, op, ": give wrapped models of one element type at a time");
   const void* stored = node.data;
+  const Extents strides = node.layout.strides;
   if (!own_elements(op, node, element_size)) return false;
+  node.layout.strides = strides;
   __builtin_memcpy(node.data, stored, static_cast<std::size_t>(node.layout.count()) * element_size);
   return true;
 }
@@ -87,8 +90,17 @@ WEFT_NOINLINE inline bool bring_from_file(const char* op, Node& node, std::size_
 template <HoldsTensors Holder>
 void set_frozen(const char* op, const Holder& holder, bool frozen) {
   using T = ElementOf<FirstHolder<Holder>>;
-  constexpr std::size_t element_size = holds_only<Holder, T, DeviceOf<FirstHolder<Holder>>>() ? sizeof(T) : 0;
-  for_each_variable(op, holder, [&](const Path*, const Handle& node) {
+  constexpr bool is_alike = holds_only<Holder, T, DeviceOf<FirstHolder<Holder>>>();
+  bool holds = true;
+  if (!frozen)
+    visit_nodes(holder, [&](const Path*, Role, const Handle& node) {
+      holds = holds && (!node || check_not_quantized(op, *node));
+    });
+  if (!holds) return;
+  for_each_variable(op, holder, [&](const Path*, const Handle& node, const Precision* precision) {
+    const std::size_t element_size = precision != nullptr ? static_cast<std::size_t>(precision->bytes)
+                                     : is_alike           ? sizeof(Wide<T>)
+                                                          : 0;
     if (!frozen && !bring_from_file(op, *node, element_size)) return;
     note_dependence(*node);
     node->frozen = frozen;
@@ -132,7 +144,9 @@ template <detail::HoldsTensors Holder>
 Index parameter_count(const Holder& holder) {
   Index count = 0;
   detail::for_each_variable("parameter_count", holder,
-                            [&](const detail::Path*, const detail::Handle& node) { count += node->layout.count(); });
+                            [&](const detail::Path*, const detail::Handle& node, const detail::Precision*) {
+                              count += node->layout.count();
+                            });
   return count;
 }
 

@@ -25,7 +25,9 @@ struct ModelPrinter : Visitor {
                        : Kind == Role::buffer         ? " buffer"
                        : !nn::is_trainable(x)         ? " frozen"
                                                       : "";
-    lines.push_back({key_of(path), extents_text(x.shape()) + note, 0});
+    std::string text = extents_text(x.shape());
+    if (const Quantized* quantized = quantized_of(node_of(x))) append(text, {" ", quantized->shape.bits, "-bit"});
+    lines.push_back({key_of(path), text + note, 0});
   }
 
   template <class Twin>

@@ -127,14 +127,26 @@ bool check_state(const char* op, const Any<T, D>& state, const Extents& wanted) 
 template <class T, class D>
 WEFT_NOINLINE RecurrentRun<T, D> recurrence(const char* op, const RecurrentOp& layer, const Any<T, D>& x,
                                             const CellWeights<Any<T, D>>& w, const Any<T, D>& h, const Any<T, D>& c) {
+  for (const Node* weight : {node_of(w.weight_ih), node_of(w.weight_hh)}) {
+    const Quantized* quantized = quantized_of(weight);
+    if (quantized == nullptr || quantized->ops->recur == nullptr) continue;
+    const Handle given[] = {for_quantized(x),         for_quantized(w.weight_ih), for_quantized(w.weight_hh),
+                            for_quantized(w.bias_ih), for_quantized(w.bias_hh),   for_quantized(h),
+                            for_quantized(c)};
+    Handle run[3];
+    quantized->ops->recur(op, layer, given, run);
+    return {from_quantized<T, D>(run[0]), from_quantized<T, D>(run[1]), from_quantized<T, D>(run[2])};
+  }
   return apply(op, layer, x, w.weight_ih, w.weight_hh, w.bias_ih, w.bias_hh, h, c);
 }
 
 template <class Stored, class D>
 CellWeights<Any<Wide<Stored>, D>> widened(const CellWeights<Any<Stored, D>>& weights) {
-  using X = Any<Stored, D>;
-  return {operand<X>(weights.weight_ih), operand<X>(weights.weight_hh), operand<X>(weights.bias_ih),
-          operand<X>(weights.bias_hh)};
+  const auto wide = [](const Any<Stored, D>& x) -> Any<Wide<Stored>, D> {
+    if (is_half<Stored> && quantized_of(node_of(x)) != nullptr) return from_handle<Wide<Stored>, D>(handle_of(x));
+    return operand<Any<Stored, D>>(x);
+  };
+  return {wide(weights.weight_ih), wide(weights.weight_hh), wide(weights.bias_ih), wide(weights.bias_hh)};
 }
 
 template <class T, class D, class Weights>
@@ -252,6 +264,10 @@ auto cell_forward(const char* op, const Model& self, const X& x, const State& st
     static auto forward(auto& self, const auto& x, const State& state = {}) {                          \
       return detail::recurrent_forward<has_cell, In>(self, x, state);                                  \
     }                                                                                                  \
+                                                                                                       \
+    static void weft_offer(auto& self, auto& plan) {                                                   \
+      for (const auto& each : self.all_weights) plan.add_cell(each.weight_ih, each.weight_hh);         \
+    }                                                                                                  \
   }
 
 #define WEFT_RECURRENT_CELL(Name, cell_kind, has_cell)                                                   \
@@ -269,6 +285,8 @@ auto cell_forward(const char* op, const Model& self, const X& x, const State& st
     static auto forward(auto& self, const auto& x, const State& state = {}) {                            \
       return detail::cell_forward<has_cell, In, Hidden>(#Name, self, x, state);                          \
     }                                                                                                    \
+                                                                                                         \
+    static void weft_offer(auto& self, auto& plan) { plan.add_cell(self.weight_ih, self.weight_hh); }    \
                                                                                                          \
    private:                                                                                              \
     Name(detail::CellKind given, const detail::CellWeights<Param<>>& all)                                \

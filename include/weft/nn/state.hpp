@@ -25,6 +25,8 @@ struct Copier {
     if (!source) return fail_on_invalid(op);
     if (const Index at = sources.find(source); at >= 0) return copies[at];
     DeviceState* home = device != nullptr ? device : source->device;
+    if (const Quantized* quantized = quantized_of(source.get()))
+      return remember(source, quantized->ops->copy(op, *source, home));
     Handle node = allocate_field(op, home, source->layout.extents, sizeof(To), recipe_of(*source), source->trainable);
     if constexpr (std::is_same_v<To, From>) {
       if (!node || !transfer_node<To, D, Source>(op, *node, *source)) return {};
@@ -32,7 +34,11 @@ struct Copier {
       if (!node || !copy_node<To, From, D>(op, *node, *source)) return {};
     }
     node->frozen = source->frozen;
-    if (!copies.make_room(op, home) || !sources.insert(op, source)) return {};
+    return remember(source, std::move(node));
+  }
+
+  Handle remember(const Handle& source, Handle node) {
+    if (!node || !copies.make_room(op, node->device) || !sources.insert(op, source)) return {};
     return copies.push(std::move(node));
   }
 
@@ -42,6 +48,13 @@ struct Copier {
 template <class T, class D, IsBuilt Model>
 auto copy_model(Copier<D> copier, const Model& model) {
   return Field<typename Model::WeftDescription>::template make<T, D>(model, copier);
+}
+
+// Whether both are quantized, in which case the blocks have been copied.
+inline bool copy_if_quantized(const char* op, const Node* to, const Node* from) {
+  if (quantized_of(to) == nullptr || quantized_of(from) == nullptr) return false;
+  quantized_of(to)->ops->assign(op, *to, *from);
+  return true;
 }
 
 struct ResetVisitor : Visitor {
@@ -67,7 +80,7 @@ Model clone(const Model& model) {
   return detail::copy_model<detail::ElementOf<Model>, detail::DeviceOf<Model>>({"clone", nullptr}, model);
 }
 
-/// A `clone` with parameters of type U. Buffers that pin their type keep it.
+/// A `clone` with parameters of type U. Parameters and buffers that pin their type keep it.
 template <class U, detail::IsBuilt Model>
 auto cast(const Model& model) {
   static_assert(detail::is_floating<U>, "cast: a model's parameters are floating-point");
@@ -101,12 +114,14 @@ template <detail::IsBuilt To, detail::IsBuilt From>
 void copy_state(const To& to, const From& from) {
   const NoGrad pause;
   const auto copy = []<class X>(auto, const detail::Path*, const X& target, const auto& source) {
+    if (detail::copy_if_quantized("copy_state", detail::node_of(target), detail::node_of(source))) return;
     assign(target, cast<detail::ElementOf<X>>(source));
   };
   detail::visit_tensors("copy_state", true, true, copy, to, from);
 }
 
-/// Moves the state of `to` towards that of `from`: to += weight * (from - to). Integer buffers are copied.
+/// Moves the state of `to` towards that of `from`: to += weight * (from - to). Integer buffers and
+/// quantized weights are copied.
 template <detail::IsBuilt To, detail::IsBuilt From>
 void lerp_state(const To& to, const From& from, double weight) {
   if (!(weight - weight == 0)) {
@@ -116,6 +131,7 @@ void lerp_state(const To& to, const From& from, double weight) {
   const NoGrad pause;
   const auto blend = [&]<class X>(auto, const detail::Path*, const X& target, const auto& source) {
     using T = detail::ElementOf<X>;
+    if (detail::copy_if_quantized("lerp_state", detail::node_of(target), detail::node_of(source))) return;
     if constexpr (detail::is_floating<T>) {
       assign(target, lerp(detail::erased(target), cast<T>(detail::erased(source)), weight));
     } else {

@@ -32,14 +32,27 @@ namespace weft::detail::onnx { inline namespace WEFT_CONFIG {
 // The compiled part of a loaded model: its program, which copies of the model share, and its own plans.
 struct Runner;
 
+// How all the steps that read a parameter use it: as a matrix with a row or a column for each output, or as filters.
+enum class Use { other, rows, columns, filters };
+
 struct Description {
   static constexpr const char* weft_name = "OnnxModel";
+
+  static void weft_offer(const auto& self, auto& plan) {
+    const std::vector<Use>& uses = facts_of(*self.weft_runner).uses;
+    for (std::size_t i = 0; i < uses.size(); ++i) {
+      if (uses[i] == Use::filters) plan.add_filters(self.weft_parameters[i]);
+      if (uses[i] == Use::rows || uses[i] == Use::columns)
+        plan.add_matrix(self.weft_parameters[i], uses[i] == Use::columns);
+    }
+  }
 };
 
 // What a model's file says of it.
 struct Facts {
   std::vector<io::OnnxPort> inputs, outputs;
   std::vector<std::string> parameters, buffers;
+  std::vector<Use> uses;  // of each parameter
   std::vector<std::pair<std::string, std::string>> metadata;
 };
 

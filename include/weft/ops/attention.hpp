@@ -6,6 +6,7 @@
 #include "weft/kernels/attention.hpp"
 #include "weft/ops/dropout.hpp"
 #include "weft/ops/matmul.hpp"
+#include "weft/ops/ranges.hpp"
 #include "weft/ops/softmax.hpp"
 
 namespace weft { inline namespace WEFT_CONFIG {
@@ -14,6 +15,11 @@ struct AttentionOptions {
   double dropout_p = 0;              ///< applied whenever it is not 0, in any mode
   bool is_causal = false;            ///< query i sees the keys up to i, of those that the mask allows
   std::optional<double> scale = {};  ///< 1 / sqrt(E) by default
+  bool enable_gqa =
+      false;  ///< the query has a multiple of the key's and the value's heads, on the third axis from the end
+
+  /// As `is_causal`, but the last query sees the last key. So queries that follow a cache see all of it.
+  bool is_causal_lower_right = false;
 };
 
 }}  // namespace weft::WEFT_CONFIG
@@ -41,6 +47,21 @@ constexpr Verdict attention_rule(const Extents& query, const Extents& key, const
   const Verdict fit = broadcast_to_rule(mask, joined(verdict.extents, {rows(query), rows(key)}));
   if (fit.problem != nullptr) return {"the mask does not broadcast to [..., queries, keys]", fit.got, fit.want};
   return joined(verdict.extents, {rows(query), value.back()});
+}
+
+// As a key or a value counts with `enable_gqa`.
+constexpr Extents with_heads_of(const Extents& query, const Extents& x) {
+  if (query.size() < 3 || x.size() < 3) return x;
+  const Index heads = query[query.size() - 3], own = x[x.size() - 3];
+  return own > 0 && (heads == dyn || heads % own == 0)
+             ? replaced(x, x.size() - 3, heads > own || heads == dyn ? heads : own)
+             : x;
+}
+
+// The compiler does not know the options.
+constexpr Verdict static_attention_rule(const Extents& query, const Extents& key, const Extents& value,
+                                        const Extents& mask) {
+  return attention_rule(query, with_heads_of(query, key), with_heads_of(query, value), mask);
 }
 
 inline double attention_scale(const AttentionOptions& options, Index depth) {
@@ -185,6 +206,56 @@ WEFT_NOINLINE Any<T, D> attention_any(const char* op, const AttentionInputs<T, D
   return apply(op, attention, in.query, in.key, in.value, in.bias, in.allowed);
 }
 
+// Turns `is_causal_lower_right` into a mask, or into less. A graph needs the same ops at every length.
+template <class T, class D>
+void mask_lower_right(AttentionInputs<T, D>& in, AttentionOptions& how) {
+  const Index queries = shape_of(in.query)[in.query.rank() - 2], keys = shape_of(in.key)[in.key.rank() - 2];
+  if (thread_tapes.tracer == nullptr && (queries == 1 || queries == keys)) {
+    how.is_causal = queries > 1;
+    return;
+  }
+  const D device = in.query.device();
+  const Any<bool, D> seen = erased(arange(device, keys) <= unsqueeze(arange(device, keys - queries, keys), 1));
+  if (in.bias.valid()) {
+    in.bias = where(seen, in.bias, -infinity<Wide<T>>);
+  } else {
+    in.allowed = in.allowed.valid() ? in.allowed & seen : seen;
+  }
+}
+
+// The heads of the query that share a key get an axis of their own, along which the key and the value broadcast.
+template <class T, class D>
+Any<T, D> attend_in_groups(const char* op, AttentionInputs<T, D> in, const AttentionOptions& how, Index groups) {
+  const auto split = [&](auto& x) {
+    const int axis = x.rank() - 3;
+    if (!x.valid() || axis < 0) return;
+    const Index heads = shape_of(x)[axis], outer = heads == 1 ? 1 : groups;
+    x = reshaped(op, x, inserted(replaced(shape_of(x), axis, heads / outer), axis, outer));
+  };
+  split(in.query), split(in.key), split(in.value), split(in.bias), split(in.allowed);
+  const Any<T, D> y = attention_any(op, in, how);
+  return y.valid() ? flatten(y, -4, -3) : y;
+}
+
+template <class T, class D>
+WEFT_NOINLINE Any<T, D> attend(const char* op, AttentionInputs<T, D> in, AttentionOptions how) {
+  if (!how.enable_gqa && !how.is_causal_lower_right) return attention_any(op, in, how);
+  if (!usable(op, in.query, in.key, in.value) || !usable_or_absent(op, in.bias, in.allowed)) return {};
+  if (how.is_causal && how.is_causal_lower_right)
+    return fail(ErrorCode::invalid_argument, op, ": set is_causal or is_causal_lower_right, but not both");
+  const Extents query = shape_of(in.query), key = shape_of(in.key), value = shape_of(in.value);
+  const Verdict verdict = (how.enable_gqa ? static_attention_rule : attention_rule)(
+      query, key, value, in.bias.valid() ? shape_of(in.bias) : shape_of(in.allowed));
+  if (!accepted(op, verdict, "query ", query, ", key ", key, ", value ", value)) return {};
+  if (how.is_causal_lower_right) mask_lower_right(in, how);
+  const auto heads = [](const Extents& x) { return x.size() >= 3 ? x[x.size() - 3] : 1; };
+  const Index groups = larger(heads(key), heads(value));
+  if (!how.enable_gqa || groups >= heads(query)) return attention_any(op, in, how);
+  if (heads(key) != heads(value))
+    return fail(ErrorCode::shape_mismatch, op, ": the key ", key, " and the value ", value, " need as many heads");
+  return attend_in_groups(op, in, how, groups);
+}
+
 }}  // namespace weft::detail::WEFT_CONFIG
 
 namespace weft { inline namespace WEFT_CONFIG {
@@ -195,13 +266,13 @@ namespace weft { inline namespace WEFT_CONFIG {
 template <detail::IsTensor Q, detail::IsTensor K, detail::IsTensor V, detail::MaybeTensor M>
 auto scaled_dot_product_attention(const Q& query, const K& key, const V& value, const M& attn_mask,
                                   const AttentionOptions& options = {}) {
-  using Rule = detail::ShapeRule<detail::attention_rule, detail::ShapeOf<Q>, detail::ShapeOf<K>, detail::ShapeOf<V>,
-                                 detail::ShapeOr<M, Shape<>>>;
+  using Rule = detail::ShapeRule<detail::static_attention_rule, detail::ShapeOf<Q>, detail::ShapeOf<K>,
+                                 detail::ShapeOf<V>, detail::ShapeOr<M, Shape<>>>;
   static_assert(
       detail::same_extent<Rule::got, Rule::want>,
       "scaled_dot_product_attention: the shapes must be [..., L, E], [..., S, E], [..., S, V] and [..., L, S]");
   using D = detail::DeviceOf<Q>;
-  using First = detail::Native<Q>;
+  using First = detail::AsStored<Q>;
   detail::AttentionInputs<typename First::Operand, D> in{
       detail::operand<First>(query), detail::operand<First>(key), detail::operand<First>(value),
       detail::operand<First>(detail::None{}), detail::absent<bool, D>()};
@@ -210,7 +281,7 @@ auto scaled_dot_product_attention(const Q& query, const K& key, const V& value, 
   } else {
     in.bias = detail::operand<First>(attn_mask);
   }
-  return detail::result<typename Rule::Result, Q>(detail::attention_any("scaled_dot_product_attention", in, options));
+  return detail::result<typename Rule::Result, Q>(detail::attend("scaled_dot_product_attention", in, options));
 }
 
 /// With no mask: `scaled_dot_product_attention(q, k, v, {.is_causal = true})`.

@@ -72,14 +72,24 @@ struct Native {
   using Operand = Computed<value_type, device_type>;
 };
 
+// Likewise where they have such forms on every device.
+template <class X>
+struct AsStored : Native<X> {
+  using Operand = ElementOf<X>;
+};
+
 template <class First>
-inline constexpr bool is_native = requires { typename First::Operand; };
+struct OperandOf : std::type_identity<Wide<ElementOf<First>>> {};
+
+template <class First>
+  requires requires { typename First::Operand; }
+struct OperandOf<First> : std::type_identity<typename First::Operand> {};
 
 // `x` as an erased op takes it, beside the op's first tensor: with no shape, and 16-bit floats as float, unless
-// `First` is Native. An absent tensor stays absent, and None becomes one.
+// `First` says otherwise. An absent tensor stays absent, and None becomes one.
 template <class First, MaybeTensor X>
 decltype(auto) operand(const X& x) {
-  using T = std::conditional_t<is_native<First>, Computed<ElementOf<First>, DeviceOf<First>>, Wide<ElementOf<First>>>;
+  using T = typename OperandOf<First>::type;
   if constexpr (std::is_same_v<X, None>) {
     return absent<T, DeviceOf<First>>();
   } else if constexpr (!same_kind<First, X>) {
@@ -88,6 +98,25 @@ decltype(auto) operand(const X& x) {
     return handle_of(x).is_absent() ? absent<T, DeviceOf<First>>() : cast<T>(erased(x));
   } else {
     return erased(x);
+  }
+}
+
+// What the functions of a quantized weight take for `x`, whatever its own type. Such a weight itself stays as it is.
+template <class T, class D>
+decltype(auto) for_quantized(const Any<T, D>& x) {
+  if constexpr (std::is_same_v<T, float>) {
+    return handle_of(x);
+  } else {
+    return Handle(!x.valid() || quantized_of(node_of(x)) != nullptr ? handle_of(x) : handle_of(cast<float>(x)));
+  }
+}
+
+template <class T, class D>
+Any<T, D> from_quantized(Handle y) {
+  if constexpr (std::is_same_v<T, float>) {
+    return from_handle<T, D>(std::move(y));
+  } else {
+    return y ? cast<T>(from_handle<float, D>(std::move(y))) : from_handle<T, D>(std::move(y));
   }
 }
 

@@ -133,6 +133,10 @@ WEFT_NOINLINE Any<T, D> conv_any(const ConvSettings& settings, const Any<T, D>& 
                                  const Any<T, D>& bias) {
   static_assert(is_floating<T>, "convolution: the elements must be floating-point: use cast<float>(x)");
   if (!settings.known) return {};
+  if (const Quantized* quantized = quantized_of(node_of(weight));
+      quantized != nullptr && quantized->ops->convolve != nullptr)
+    return from_quantized<T, D>(
+        quantized->ops->convolve(settings, for_quantized(x), *node_of(weight), for_quantized(bias)));
   return convolved(conv_name(settings.rank, settings.transposed), settings, settings.transposed, {}, x, weight, bias);
 }
 
@@ -145,7 +149,7 @@ auto typed_conv(const X& x, const W& weight, const B& bias, const Erased& erased
                 "channels, the options must be valid, and the kernel must fit in the padded input");
   if constexpr (same_kind<X, W>) {
     return result<typename Rule::Result, X>(
-        erased_op(operand<Native<X>>(x), operand<Native<X>>(weight), operand<Native<X>>(bias)));
+        erased_op(operand<AsStored<X>>(x), operand<AsStored<X>>(weight), operand<AsStored<X>>(bias)));
   } else {
     return Tensor<typename Rule::Result, ElementOf<W>, DeviceOf<W>>();
   }

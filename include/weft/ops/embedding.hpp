@@ -32,6 +32,15 @@ struct EmbeddingOp {
   }
 };
 
+template <class T, class D>
+Any<T, D> embedding_any(const EmbeddingOp& op, const Places<D>& index, const Any<T, D>& weight) {
+  if constexpr (is_floating<T>) {
+    if (const Quantized* quantized = quantized_of(node_of(weight)))
+      return from_quantized<T, D>(quantized->ops->rows("embedding", *node_of(weight), handle_of(index)));
+  }
+  return apply("embedding", op, index, weight);
+}
+
 }}  // namespace weft::detail::WEFT_CONFIG
 
 namespace weft { inline namespace WEFT_CONFIG {
@@ -47,7 +56,7 @@ auto embedding(const I& indices, const W& weight, const EmbeddingOptions& option
   static_assert(detail::same_extent<Rule::got, Rule::want>, "embedding: the weight must be [count, dim]");
   const detail::EmbeddingOp op{options.padding_idx.has_value(), options.padding_idx.value_or(0)};
   return detail::shaped<typename Rule::Result>(
-      detail::apply("embedding", op, detail::places_of<W>(indices), detail::erased(weight)));
+      detail::embedding_any(op, detail::places_of<W>(indices), detail::erased(weight)));
 }
 
 }}  // namespace weft::WEFT_CONFIG

@@ -129,7 +129,8 @@ namespace weft { inline namespace WEFT_CONFIG {
 
 /// Checks the derivatives of `function(inputs...)`, or of `function()`, with respect to the inputs: tensors and
 /// built models of double. They are changed in place during the check, and restored. A failure names the first
-/// wrong element. It calls the function twice for each element, so keep the inputs small.
+/// wrong element. It calls the function twice for each element, so keep the inputs small. Parameters that are
+/// quantized, or pin another type, count as constants.
 template <class Function, detail::HoldsTensors First, detail::HoldsTensors... Rest>
 Status gradcheck(const GradcheckOptions& options, const Function& function, const First& first, const Rest&... rest) {
   using D = detail::DeviceOf<detail::FirstHolder<First>>;
@@ -144,8 +145,10 @@ Status gradcheck(const GradcheckOptions& options, const Function& function, cons
   };
   detail::GradientCheck<D> check(
       options, [](const void* state) { return (*static_cast<decltype(&call)>(state))(); }, &call);
-  const auto add = [&](const detail::Path*, detail::Role role, const detail::Handle& node) {
-    if (role != detail::Role::buffer) check.add_input(node);
+  const auto add = [&](const detail::Path*, detail::Role role, const detail::Handle& node,
+                       const detail::Precision* precision) {
+    if (role != detail::Role::buffer && precision == nullptr && detail::quantized_of(node.get()) == nullptr)
+      check.add_input(node);
   };
   detail::visit_nodes(first, add);
   (detail::visit_nodes(rest, add), ...);

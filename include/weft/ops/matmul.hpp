@@ -127,6 +127,10 @@ struct LinearOp {
 
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> linear_any(const Any<T, D>& x, const Any<T, D>& weight, const Any<T, D>& bias) {
+  if constexpr (is_floating<T>) {
+    if (const Quantized* quantized = quantized_of(node_of(weight)); quantized != nullptr && !quantized->is_transposed)
+      return from_quantized<T, D>(quantized->ops->linear(for_quantized(x), *node_of(weight), for_quantized(bias)));
+  }
   return apply("linear", LinearOp{}, x, weight, bias);
 }
 
@@ -145,7 +149,7 @@ auto matmul(const A& a, const B& b) {
   static_assert(detail::same_extent<Rule::got, Rule::want>,
                 "matmul: the inner extents must be equal, and the leading ones must broadcast");
   return detail::result<typename Rule::Result, A>(
-      detail::matmul_any(detail::operand<detail::Native<A>>(a), detail::operand<detail::Native<A>>(b)));
+      detail::matmul_any(detail::operand<detail::AsStored<A>>(a), detail::operand<detail::AsStored<A>>(b)));
 }
 
 /// x times the transposed weight, plus the bias: [..., in], [out, in] and [out] give [..., out].
@@ -156,9 +160,9 @@ auto linear(const X& x, const W& weight, const B& bias = {}) {
   static_assert(detail::same_extent<Rule::got, Rule::want>,
                 "linear: the input must be [..., in], the weight [out, in], and the bias [out]");
   if constexpr (detail::same_kind<X, W>) {
-    return detail::result<typename Rule::Result, X>(detail::linear_any(detail::operand<detail::Native<X>>(x),
-                                                                       detail::operand<detail::Native<X>>(weight),
-                                                                       detail::operand<detail::Native<X>>(bias)));
+    return detail::result<typename Rule::Result, X>(detail::linear_any(detail::operand<detail::AsStored<X>>(x),
+                                                                       detail::operand<detail::AsStored<X>>(weight),
+                                                                       detail::operand<detail::AsStored<X>>(bias)));
   } else {
     return Tensor<typename Rule::Result, detail::ElementOf<W>, detail::DeviceOf<W>>();
   }

@@ -5,6 +5,7 @@
 #include "weft/ops/assign.hpp"
 #include "weft/ops/cast.hpp"
 #include "weft/ops/permute.hpp"
+#include "weft/ops/precision.hpp"
 #include "weft/ops/reshape.hpp"
 #include "weft/ops/slice.hpp"
 #include "weft/ops/sum.hpp"

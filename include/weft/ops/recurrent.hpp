@@ -115,15 +115,17 @@ struct RecurrentOp {
     return replaced(x, 2, hidden);
   }
 
+  auto forward(Call& call, const auto&... tensors) const { return run(call.op, tensors...); }
+
   // A GRU's reset gate comes between its biases. The other cells need only their sum.
   template <class T, class D>
-  RecurrentRun<T, D> forward(Call& call, const Any<T, D>& x, const Any<T, D>& weight_ih, const Any<T, D>& weight_hh,
-                             const Any<T, D>& bias_ih, const Any<T, D>& bias_hh, const Any<T, D>& h,
-                             const Any<T, D>& c) const {
+  RecurrentRun<T, D> run(const char* op, const Any<T, D>& x, const Any<T, D>& weight_ih, const Any<T, D>& weight_hh,
+                         const Any<T, D>& bias_ih, const Any<T, D>& bias_hh, const Any<T, D>& h,
+                         const Any<T, D>& c) const {
     const bool joins = kind != CellKind::gru && bias_hh.valid();
     const Any<T, D> gates = linear_any(x, weight_ih, !joins ? bias_ih : bias_ih.valid() ? bias_ih + bias_hh : bias_hh);
-    const StepsOp steps{{kind, reverse, call.extents[0], call.extents[1], call.extents[2]}};
-    return apply(call.op, steps, gates, weight_hh, joins ? absent<T, D>() : bias_hh, h, c);
+    const StepsOp steps{{kind, reverse, shape_of(x)[0], shape_of(x)[1], shape_of(weight_hh)[1]}};
+    return apply(op, steps, gates, weight_hh, joins ? absent<T, D>() : bias_hh, h, c);
   }
 };
 

@@ -25,11 +25,11 @@ class ChosenGradients {
       : op_(op), table_(Access::state(gradients)) {
     static_assert(is_floating<T> && holds_only<Holder, T, D>(),
                   "clipping: the parameters must have one floating-point element type, and one kind of device");
-    for_each_variable(op, parameters, [&](const Path*, const Handle& node) {
+    for_each_variable(op, parameters, [&](const Path*, const Handle& node, const Precision* precision) {
       if (!first_.valid()) handle_of(first_) = node;
       Gradient* gradient = table_.find(node.get());
       if (gradient != nullptr && node->layout.count() > 0 && chosen_.make_room(op, node->device))
-        chosen_.push(gradient);
+        chosen_.push({gradient, precision});
     });
   }
 
@@ -38,8 +38,8 @@ class ChosenGradients {
     if (!(order > 0)) return fail(ErrorCode::invalid_argument, op_, ": norm_type is ", order, ", and must be above 0");
     const bool largest = is_infinite(order);
     Values total = filled<Wide<T>>(op_, first_, {}, 0);
-    for (const Gradient* gradient : chosen_) {
-      const Values x = widened(*gradient);
+    for (const auto& [gradient, precision] : chosen_) {
+      const Values x = as_working<Wide<T>, D>(precision, gradient->value);
       total = largest ? maximum(total, amax(abs(x))) : total + sum(order == 2 ? square(x) : pow(abs(x), order));
     }
     Values norm = largest ? total : root_of(total, order);
@@ -55,7 +55,10 @@ class ChosenGradients {
   ~ChosenGradients() { table_.failed = table_.failed || errors_.failed(); }  // so that no step takes them unclipped
 
  private:
-  static Values widened(const Gradient& gradient) { return cast<Wide<T>>(from_handle<T, D>(gradient.value)); }
+  struct Chosen {
+    Gradient* gradient;
+    const Precision* precision;
+  };
 
   bool check_limit(const char* name, double limit) const {
     if (table_.failed) return fail(ErrorCode::invalid_argument, op_, ": the backward pass failed");
@@ -66,16 +69,14 @@ class ChosenGradients {
   // In place where nobody could tell.
   template <class F>
   void apply(const auto&... operands) {
-    for (Gradient* gradient : chosen_) {
-      if constexpr (is_real<T>) {
-        if (!is_recording() && gradient->value.is_spare()) {
-          const Values x = widened(*gradient);
-          if (usable(op_, x)) launch_map<F, T, D>(op_, inputs_of<T, D>(x, operands...), gradient->value);
-          continue;
-        }
+    for (const auto& [gradient, precision] : chosen_) {
+      const bool in_place = precision == nullptr && !is_recording() && gradient->value.is_spare();
+      const Values x = as_working<Wide<T>, D>(precision, gradient->value);
+      if (in_place) {
+        launch_map<F, Wide<T>, D>(op_, inputs_of<Wide<T>, D>(x, operands...), gradient->value);
+      } else if (Handle changed = as_own(precision, map_any<F, Wide<T>, D>({x, operands...}))) {
+        gradient->value = std::move(changed);
       }
-      const Any<T, D> changed = cast<T>(map_any<F, Wide<T>, D>({widened(*gradient), operands...}));
-      if (changed.valid()) gradient->value = handle_of(changed);
     }
   }
 
@@ -83,7 +84,7 @@ class ChosenGradients {
   GradientTable& table_;
   ErrorWatch errors_;
   Any<T, D> first_;
-  List<Gradient*> chosen_;
+  List<Chosen> chosen_;
 };
 
 template <class Holder>

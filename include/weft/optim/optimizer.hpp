@@ -35,7 +35,8 @@ namespace weft::optim { inline namespace WEFT_CONFIG {
 ///     };
 ///     optim::Optimizer<Lion> optimizer(model, {.lr = 3e-4});
 ///
-/// For 16-bit parameters, the state and the arithmetic are float.
+/// For 16-bit parameters, the state and the arithmetic are float, and the state holds a float copy of each, so that
+/// steps that are too small for the parameter's type add up.
 template <class Rule, class T = float, class D = Cpu>
 class Optimizer {
   using Groups = detail::Groups<Rule, detail::Wide<T>, D>;
@@ -163,8 +164,9 @@ class Optimizer {
     detail::List<Member> added;
     detail::NodeSet seen;
     const detail::ErrorWatch errors;
-    walk(holder, [&](const detail::Path* path, detail::Role role, const detail::Handle& node) {
-      if (role != detail::Role::buffer && seen.insert(name, node)) enlist(added, path, node);
+    walk(holder, [&](const detail::Path* path, detail::Role role, const detail::Handle& node,
+                     const detail::Precision* precision) {
+      if (role != detail::Role::buffer && seen.insert(name, node)) enlist(added, path, node, precision);
     });
     if (errors.failed() || !adopt(added, seen, options)) return;
     walk(holder, [](const detail::Path*, detail::Role role, const detail::Handle& node) {
@@ -173,9 +175,9 @@ class Optimizer {
   }
 
   WEFT_NOINLINE void enlist(detail::List<Member>& added, [[maybe_unused]] const detail::Path* path,
-                            const detail::Handle& node) const {
+                            const detail::Handle& node, const detail::Precision* precision) const {
     if (!added.make_room(name, node->device)) return;
-    [[maybe_unused]] Member& member = added.push({node, group_count(), added.size()});
+    [[maybe_unused]] Member& member = added.push({node, group_count(), added.size(), precision});
 #ifndef WEFT_FREESTANDING
     member.key = detail::key_of(path);
 #endif

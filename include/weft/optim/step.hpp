@@ -44,7 +44,9 @@ template <class Rule, class T, class D>
 struct Member {
   Handle parameter;
   Index group;
-  Index place;                                               // in its group
+  Index place;                 // in its group
+  const Precision* precision;  // null if it is a Wide<T>
+  Any<Wide<T>, D> master{};    // a 16-bit parameter before rounding, so that small steps add up
   std::array<Any<Wide<T>, D>, state_count<Rule>()> state{};  // made when first needed, and laid as the parameter is
 #ifdef WEFT_FREESTANDING
   static constexpr bool moves_as_bytes = true;
@@ -52,16 +54,27 @@ struct Member {
   std::string key{};
 #endif
 
+  bool has_master() const { return precision != nullptr && precision->resume != nullptr; }
+
   bool make_state(const typename Rule::Options& options) {
+    for (int i = 0; auto& values : state) {
+      if (needs_state<Rule>(options, i++) && !make(values)) return false;
+    }
+    return !has_master() || make(master);
+  }
+
+  WEFT_NOINLINE bool make(Any<Wide<T>, D>& values) const {
+    if (values.valid()) return true;
     const Uncaptured once;
     const Layout& layout = parameter->layout;
-    for (int i = 0; auto& values : state) {
-      if (!needs_state<Rule>(options, i++) || values.valid()) continue;
-      values =
-          filled<Wide<T>>(rule_name<Rule>(), from_handle<T, D>(parameter), layout.extents, 0, memory_order(layout));
-      if (!values.valid()) return false;
-    }
-    return true;
+    values = filled<Wide<T>>(rule_name<Rule>(), from_handle<T, D>(parameter), layout.extents, 0, memory_order(layout));
+    return values.valid();
+  }
+
+  // What a step starts from.
+  Handle values() const {
+    return has_master() ? precision->resume(handle_of(master), parameter)
+                        : handle_of(as_working<Wide<T>, D>(precision, parameter));
   }
 };
 
@@ -99,7 +112,12 @@ class OptimizerStep {
   bool prepare(Member<Rule, T, D>& member, const Handle& gradient) {
     if (!check_writable(name, *member.parameter) || !member.make_state(groups_[member.group].options)) return false;
     const Layout& layout = member.parameter->layout;
-    Work& work = works_.push({&member, working(member.parameter, layout), working(gradient, layout)});
+    if constexpr (std::is_same_v<W, float>) {
+      if (member.precision != nullptr && member.precision->type == DType::float64)
+        return prepare_double(member, gradient);
+    }
+    Work& work = works_.push({&member, working(member.values(), layout),
+                              working(handle_of(as_working<W, D>(member.precision, gradient)), layout)});
     if (!work.parameter.valid() || !work.gradient.valid()) return false;
     if constexpr (!IsFused<Rule>) return follow_rule(work);
     return true;
@@ -107,10 +125,14 @@ class OptimizerStep {
 
   void commit() const {
     if constexpr (IsFused<Rule>) launch_updates();
+    if constexpr (takes_doubles) commit_doubles();
     for (Work& work : works_) {
       const Node& parameter = *work.member->parameter;
       parameter.owner->version.increment();
-      if (node_of(work.parameter) != &parameter) copy_node<T, W, D>(name, parameter, *node_of(work.parameter));
+      if (work.member->has_master()) copy_elements(name, work.member->master, work.parameter);
+      const Precision* precision = work.member->precision;
+      if (node_of(work.parameter) != &parameter)
+        (precision != nullptr ? precision->store : copy_node<W, W, D>)(name, parameter, *node_of(work.parameter));
       if constexpr (!IsFused<Rule>) {
         for (std::size_t i = 0; i < work.state.size(); ++i) copy_elements(name, work.member->state[i], work.state[i]);
         copy_elements(name, work.steps, work.next_steps);
@@ -131,12 +153,59 @@ class OptimizerStep {
     Any<std::int64_t, D> next_steps{};
   };
 
-  // `node` as W, lying as `like` does with no gaps. A user's rule, which may fail halfway, always gets a copy.
-  static Values working(const Handle& node, const Layout& like) {
-    if (IsFused<Rule> && std::is_same_v<T, W> && same_places(node->layout, like) && is_dense(like)) {
-      return from_handle<W, D>(node);
+  // A parameter that pins double in a model of floats is updated in double. Only its state is rounded.
+  static constexpr bool takes_doubles = !freestanding && IsFused<Rule> && std::is_same_v<W, float>;
+
+  struct DoubleWork {
+    Member<Rule, T, D>* member;
+    Any<double, D> settings, parameter, gradient;
+    std::array<Any<double, D>, states> state{};
+  };
+
+  bool prepare_double([[maybe_unused]] Member<Rule, T, D>& member, [[maybe_unused]] const Handle& gradient) {
+    if constexpr (takes_doubles) {
+      const Extents order = memory_order(member.parameter->layout);
+      const auto copy = [&]<class U>(const Any<U, D>& x) {
+        return from_handle<double, D>(
+            copied_node<double, U, D>(name, *node_of(x), x.rank() == order.size() ? order : Extents()));
+      };
+      if (!doubles_.make_room(name, groups_.device())) return false;
+      DoubleWork& work =
+          doubles_.push({&member, copy(groups_[member.group].settings), copy(from_handle<double, D>(member.parameter)),
+                         copy(from_handle<double, D>(gradient))});
+      for (int i = 0; i < states; ++i) {
+        if (needs_state<Rule>(groups_[member.group].options, i) && !(work.state[i] = copy(member.state[i])).valid())
+          return false;
+      }
+      return work.settings.valid() && work.parameter.valid() && work.gradient.valid();
+    } else {
+      return fail(ErrorCode::unsupported, name, ": give a double its own optimizer");
     }
-    return from_handle<W, D>(copied_node<W, T, D>(name, *node, memory_order(like)));
+  }
+
+  void commit_doubles() const
+    requires takes_doubles
+  {
+    for (const DoubleWork& work : doubles_) {
+      const Member<Rule, T, D>& member = *work.member;
+      kernels::Update<typename Rule::Kernel, double> kernel{data_of(work.settings), 1, {}, data_of(skip_)};
+      kernel.items[0] = {data_of(work.parameter),
+                         data_of(work.gradient),
+                         {},
+                         data_of(groups_[member.group].steps) + member.place,
+                         work.parameter.numel()};
+      for (int i = 0; i < states; ++i) kernel.items[0].states[i] = data_of(work.state[i]);
+      launch(work.settings, name, kernel);
+      member.parameter->owner->version.increment();
+      copy_elements(name, from_handle<double, D>(member.parameter), work.parameter);
+      for (int i = 0; i < states; ++i) copy_elements(name, member.state[i], work.state[i]);
+    }
+  }
+
+  // `node` lying as `like` does, with no gaps. A user's rule, which may fail halfway, always gets a copy.
+  static Values working(const Handle& node, const Layout& like) {
+    if (!node || (IsFused<Rule> && same_places(node->layout, like) && is_dense(like))) return from_handle<W, D>(node);
+    return from_handle<W, D>(copied_node<W, W, D>(name, *node, memory_order(like)));
   }
 
   bool follow_rule(Work& work) const {
@@ -162,7 +231,7 @@ class OptimizerStep {
 
   void keep_if_skipped(Work& work) const {
     if (!skip_.valid()) return;
-    work.parameter = where(skip_, cast<W>(from_handle<T, D>(work.member->parameter)), work.parameter);
+    work.parameter = where(skip_, from_handle<W, D>(work.member->values()), work.parameter);
     for (std::size_t i = 0; i < work.state.size(); ++i)
       work.state[i] = where(skip_, work.member->state[i], work.state[i]);
     work.next_steps = where(skip_, work.steps, work.next_steps);
@@ -196,6 +265,7 @@ class OptimizerStep {
 
   const List<Group<Rule, W, D>>& groups_;
   List<Work> works_;
+  [[no_unique_address]] std::conditional_t<takes_doubles, List<DoubleWork>, None> doubles_;
   Any<bool, D> skip_;  // invalid where nothing can stop the step
 };
 

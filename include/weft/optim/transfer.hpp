@@ -22,7 +22,7 @@ struct OptimizerMover {
   // `copier` has copied the parameters. After an error, `to` has no groups.
   template <class Rule, class T, class To, class From>
   WEFT_NOINLINE static void move(optim::Optimizer<Rule, T, To>& to, const optim::Optimizer<Rule, T, From>& from,
-                                 const Copier<To>& copier) {
+                                 const Copier<To>& copier, const auto& model) {
     const char* op = copier.op;
     const ErrorWatch errors;
     const To device = Access::make<To>(copier.device);
@@ -42,14 +42,21 @@ struct OptimizerMover {
       const auto& group = from.groups()[number];
       result.groups().push({group.options, moved(group.settings), moved(group.steps), group.initial_lr});
     }
+    List<const Precision*> precisions;
+    NodeSet variables;
+    for_each_variable(op, model, [&](const Path*, const Handle& node, const Precision* precision) {
+      if (precisions.make_room(op, copier.device) && variables.insert(op, node)) precisions.push(precision);
+    });
     for (const auto& member : from.members_) {
-      const Index at = copier.sources.find(member.parameter);
+      const Index source = copier.sources.find(member.parameter);
+      const Index at = source >= 0 ? variables.find(copier.copies[source]) : -1;
       if (at < 0) {
         fail(ErrorCode::invalid_argument, op, ": the optimizer has a parameter ", member.parameter->layout.extents,
              " that is not the model's");
         return;
       }
-      auto& copy = result.members_.push({copier.copies[at], member.group, member.place});
+      auto& copy = result.members_.push({copier.copies[source], member.group, member.place, precisions[at]});
+      if (member.master.valid()) copy.master = moved(member.master);
       for (std::size_t i = 0; i < copy.state.size(); ++i) {
         if (member.state[i].valid()) copy.state[i] = moved(member.state[i]);
       }
@@ -82,7 +89,7 @@ auto to(const D& device, const Model& model, const Optimizer& optimizer) {
     }
   };
   std::pair result{copy(), Moved(detail::Unfilled{})};
-  detail::OptimizerMover::move(result.second, optimizer, copier);
+  detail::OptimizerMover::move(result.second, optimizer, copier, result.first);
   return result;
 }
 

@@ -34,8 +34,11 @@ class Call : public AppliedOp {
   // False after an error.
   WEFT_NOINLINE bool check_operands(std::size_t required) const {
     for (const Variable& input : inputs) {
-      if (input.node == nullptr && (input.type != DType::none || &input < inputs.data() + required))
+      if (input.node != nullptr) {
+        if (!check_not_quantized(op, *input.node)) return false;
+      } else if (input.type != DType::none || &input < inputs.data() + required) {
         return fail_on_invalid(op);
+      }
     }
     return true;
   }

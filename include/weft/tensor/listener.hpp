@@ -1,6 +1,7 @@
 // What tensors need to know of this thread's tapes: whether one follows them, so that a write can be refused.
 #pragma once
 
+#include "weft/tensor/quantized.hpp"
 #include "weft/tensor/watch.hpp"
 
 namespace weft::detail { inline namespace WEFT_CONFIG {
@@ -128,7 +129,7 @@ inline bool begin_read(const char* op, const Node& node) {
     reads->cut = reads->cut || node.origin.from_forward;
     reads->followed = reads->followed || is_followed(node, reads->last_serial);
   }
-  if (!check_not_capturing(op)) return false;
+  if (!check_not_capturing(op) || !check_not_quantized(op, node)) return false;
   await_writes(*node.owner);
   return true;
 }
@@ -150,7 +151,7 @@ inline bool check_not_followed(const char* op, const Node& node) {
 
 inline bool check_writable(const char* op, const Node& node) {
   const Layout& layout = node.layout;
-  if (node.owner->storage == Storage::settled) return false;
+  if (node.owner->storage == Storage::settled || !check_not_quantized(op, node)) return false;
   if (node.owner->storage == Storage::read_only) {
     return fail(ErrorCode::invalid_argument, op, ": the tensor ", layout.extents, " wraps const memory",
                 freestanding ? "" : ", or is a 16-bit copy that autocast made");

@@ -13,6 +13,7 @@ enum class Storage : unsigned char {
   exposed,    // the program can write it unseen, so a tape copies what it saves
   read_only,  // to Weft; where it is wrapped, the program may still refill it, so a tape keeps its checksum
   settled,    // read-only too, but a write is skipped with no error: a file's weights, while `initialize` runs
+  quantized,  // it has no elements of its own: see tensor/quantized.hpp
 };
 
 #ifndef WEFT_FREESTANDING

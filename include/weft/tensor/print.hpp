@@ -89,6 +89,8 @@ namespace weft { inline namespace WEFT_CONFIG {
 template <class S, class T, class D>
 std::string to_string(const Tensor<S, T, D>& x) {
   if (!x.valid()) return "invalid tensor";
+  if (const detail::Quantized* quantized = detail::quantized_of(detail::node_of(x)))
+    return std::to_string(quantized->shape.bits) + "-bit weight" + detail::extents_text(x.shape());
   const auto read = [](const detail::Node& node, const Extents& position) {
     return detail::element_text(detail::read_element<T, D>("to_string", &node, &position));
   };

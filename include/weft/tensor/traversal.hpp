@@ -27,6 +27,37 @@ inline Text key_of(const Path* path) {
 
 enum class Role { parameter, buffer, bare };
 
+struct GradientRules;
+
+// How to train a parameter whose element type is not W, the one that its model's updates are computed in: a 16-bit
+// parameter, or one that pins its type. A handle that comes back is invalid after an error.
+struct Precision {
+  DType type;
+  Index bytes;
+  Handle (*to_working)(const Handle& own);
+  Handle (*from_working)(const Handle& working);
+  bool (*store)(const char* op, const Node& own, const Node& working);
+  const GradientRules& (*rules)();
+
+  // For 16 bits: `master` where it still rounds to the parameter, and the parameter where something else has written
+  // it.
+  Handle (*resume)(const Handle& master, const Handle& own);
+};
+
+// ops/precision.hpp has this.
+template <class T, class W, class D>
+const Precision& precision_between();
+
+// Null where there is nothing to convert.
+template <class T, class W, class D>
+const Precision* precision_of() {
+  if constexpr (is_floating<T> && !std::is_same_v<T, W>) {
+    return &precision_between<T, W, D>();
+  } else {
+    return nullptr;
+  }
+}
+
 // A built module has a member `weft_visit(path, visitor)` that calls this for each tensor that is not absent.
 // Its type depends on nothing, so a model's walk is compiled once however many things use it.
 class NodeVisitor {
@@ -34,16 +65,23 @@ class NodeVisitor {
   template <class Body>
     requires(!std::is_same_v<Body, NodeVisitor>)
   NodeVisitor(const Body& body) : body_(&body) {
-    call_ = [](const void* state, const Path* path, Role role, const Handle& node) {
-      (*static_cast<const Body*>(state))(path, role, node);
+    call_ = [](const void* state, const Path* path, Role role, const Handle& node,
+               [[maybe_unused]] const Precision* precision) {
+      if constexpr (std::is_invocable_v<const Body&, const Path*, Role, const Handle&>) {
+        (*static_cast<const Body*>(state))(path, role, node);
+      } else {
+        (*static_cast<const Body*>(state))(path, role, node, precision);
+      }
     };
   }
 
-  void operator()(const Path* path, Role role, const Handle& node) const { call_(body_, path, role, node); }
+  void operator()(const Path* path, Role role, const Handle& node, const Precision* precision) const {
+    call_(body_, path, role, node, precision);
+  }
 
  private:
   const void* body_;
-  void (*call_)(const void*, const Path*, Role, const Handle&);
+  void (*call_)(const void*, const Path*, Role, const Handle&, const Precision*);
 };
 
 template <class X>
@@ -186,7 +224,8 @@ template <HoldsTensors X>
 void visit_nodes(const X& holder, const NodeVisitor& visitor, const Path* path = nullptr) {
   [[maybe_unused]] Path child{path, nullptr, 0};
   if constexpr (IsTensor<X>) {
-    if (!handle_of(holder).is_absent()) visitor(path, Role::bare, handle_of(holder));
+    if (!handle_of(holder).is_absent())
+      visitor(path, Role::bare, handle_of(holder), precision_of<ElementOf<X>, Wide<ElementOf<X>>, DeviceOf<X>>());
   } else if constexpr (IsBuilt<X>) {
     holder.weft_visit(path, visitor);
   } else if constexpr (IsMap<X>) {

@@ -147,9 +147,10 @@ class Fit final : Loop {
 
   bool start_guard() {
     if (guard_.has_started()) return true;
-    TrainedParameters::for_each(step_.optimizer, step_.model, [&](std::string_view, const Handle& parameter) {
-      if (!guard_.has_started()) guard_.start(parameter);
-    });
+    TrainedParameters::for_each(step_.optimizer, step_.model,
+                                [&](std::string_view, const Handle& parameter, const Precision*) {
+                                  if (!guard_.has_started()) guard_.start(parameter);
+                                });
     return holds() && (guard_.has_started() || refuse("the optimizer has no parameters"));
   }
 
@@ -219,10 +220,10 @@ class Fit final : Loop {
   // Calls `action` with every part of a checkpoint.
   Status with_parts(const auto& action) {
     auto device = loader_.device();
+    files::Trainable<Model> model{step_.model, step_.options.save_frozen};
     const auto join = [&](Extras&... extra) {
-      return std::tuple_cat(
-          std::tie(step_.model, step_.optimizer, device, loader_, static_cast<Loop&>(*this), *streams_),
-          Extra<Extras>::parts(extra)...);
+      return std::tuple_cat(std::tie(model, step_.optimizer, device, loader_, static_cast<Loop&>(*this), *streams_),
+                            Extra<Extras>::parts(extra)...);
     };
     auto parts = std::apply(join, extras_);
     return std::apply(action, parts);
@@ -256,7 +257,8 @@ class Fit final : Loop {
     } else {
       best_.emplace(clone(step_.model));
     }
-    return path.empty() ? Status() : io::load_checkpoint(path, *best_);
+    return path.empty() ? Status()
+                        : io::load_checkpoint(path, files::Trainable<Model>{*best_, step_.options.save_frozen});
   }
 
   void restore_best() override { nn::copy_state(step_.model, *best_); }

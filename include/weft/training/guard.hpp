@@ -12,13 +12,15 @@
 namespace weft::detail { inline namespace WEFT_CONFIG {
 
 struct TrainedParameters {
-  // Calls `action(key, parameter)` for each. An optimizer of another type is taken to train the model.
+  // Calls `action(key, parameter, precision)` for each. An optimizer of another type is taken to train the model.
   template <class Optimizer, class Model>
   static void for_each(const Optimizer& optimizer, const Model& model, const auto& action) {
     if constexpr (files::IsOptimizer<Optimizer>) {
-      for (const auto& member : optimizer.members_) action(member.key, member.parameter);
+      for (const auto& member : optimizer.members_) action(member.key, member.parameter, member.precision);
     } else {
-      nn::for_each_parameter(model, [&](std::string_view key, const auto& x) { action(key, handle_of(x)); });
+      for_each_variable("fit", model, [&](const Path* path, const Handle& node, const Precision* precision) {
+        action(key_of(path), node, precision);
+      });
     }
   }
 
@@ -76,7 +78,7 @@ class StepGuard {
     const NoGrad pause;
     const GradientTable& table = Access::state(gradients);
     Index slot = first_gradient();
-    for_each_trained(optimizer, [&](std::string_view, const Handle&) { ++slot; });
+    for_each_trained(optimizer, [&](std::string_view, const Handle&, const Precision*) { ++slot; });
     const Sums sums = filled<Wide<T>>(op, zero_, {slot}, 0);
     if (!sums.valid() || table.failed) return {};
     if (has_samples) put(sums, loss_slot, erased(loss));
@@ -93,8 +95,9 @@ class StepGuard {
     });
 
     slot = first_gradient();
-    for_each_trained(optimizer, [&](std::string_view, const Handle& parameter) {
-      if (const Gradient* gradient = table.find(parameter.get())) put_squares(sums, slot, gradient->value);
+    for_each_trained(optimizer, [&](std::string_view, const Handle& parameter, const Precision* precision) {
+      if (const Gradient* gradient = table.find(parameter.get()))
+        put_squares(sums, slot, as_working<Wide<T>, D>(precision, gradient->value));
       ++slot;
     });
     return sums;
@@ -162,7 +165,7 @@ class StepGuard {
     for_each_buffer([&](const Kept&, const Path* path, const auto&) {
       if (slot++ == bad) append(cause, {"the buffer \"", key_of(path), "\" is not finite"});
     });
-    for_each_trained(optimizer, [&](std::string_view key, const Handle&) {
+    for_each_trained(optimizer, [&](std::string_view key, const Handle&, const Precision*) {
       if (slot++ == bad && !clips) append(cause, {"the gradient of \"", key, "\" is not finite, or its square is not"});
     });
     return cause.empty() ? "a gradient is not finite" : cause;
@@ -172,7 +175,8 @@ class StepGuard {
   Text inspect() {
     Text cause;
     const auto look = [&](std::string_view key, const auto& x) {
-      if (cause.empty() && !all(isfinite(erased(x))).item()) append(cause, {"the parameter \"", key, "\""});
+      if (cause.empty() && quantized_of(node_of(x)) == nullptr && !all(isfinite(erased(x))).item())
+        append(cause, {"the parameter \"", key, "\""});
     };
     std::apply([&](const auto&... models) { (nn::for_each_parameter(models, look), ...); }, models_);
     for_each_buffer([&]<class X>(const Kept& kept, [[maybe_unused]] const Path* path, const X& buffer) {
@@ -275,8 +279,7 @@ class StepGuard {
   }
 
   // Squares, since a gradient whose square overflows would leave an infinity in Adam's state.
-  WEFT_NOINLINE void put_squares(const Sums& sums, Index slot, const Handle& gradient) const {
-    const Sums x = cast<Wide<T>>(from_handle<T, D>(gradient));
+  WEFT_NOINLINE void put_squares(const Sums& sums, Index slot, const Sums& x) const {
     if (!x.valid() || x.numel() == 0) return;
     const Layout& layout = layout_of(x);
     const kernels::Reduction over =

@@ -39,6 +39,7 @@ struct ManyRanks {
     std::vector<std::string> keys;
     std::vector<double> own;
     nn::for_each_parameter(model, [&]<class X>(std::string_view key, const X& parameter) {
+      if (quantized_of(node_of(parameter)) != nullptr) return;
       keys.emplace_back(key);
       own.push_back(weft::sum(abs(cast<Wide<ElementOf<X>>>(erased(parameter)))).item());
     });

@@ -35,6 +35,8 @@ struct FitOptions {
 
   bool progress = true;          ///< prints a progress bar
   std::string unit = "samples";  ///< what the bar calls them
+
+  bool save_frozen = true;  ///< false leaves frozen parameters out of the checkpoints, as `io::trainable` does
 };
 
 /// Where a run stands. Callbacks get it, and `fit` returns it.

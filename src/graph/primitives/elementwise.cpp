@@ -64,10 +64,11 @@ Array cast_body(In x, DType type) {
 Array transfer_body(In known, DeviceState* device) {
   const auto size = static_cast<std::size_t>(element_type(known.type).bytes());
   const Handle to = allocate_node("to", device, known.node->layout.extents, {}, size);
-  return for_type<float, double, std::int64_t, bool>(known.type, [&]<class T>(T /*element*/) {
-    transfer_node<T, Device, Cpu>("to", *to, *known.node);
-    return Array{to, known.type};
-  });
+  return for_type<float, double, std::int64_t, bool, std::uint8_t, std::int32_t>(
+      known.type, [&]<class T>(T /*element*/) {
+        transfer_node<T, Device, Cpu>("to", *to, *known.node);
+        return Array{to, known.type};
+      });
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include "weft/ops/attention.hpp"
 #include "weft/ops/batch_norm.hpp"
 #include "weft/ops/convolution.hpp"
+#include "weft/ops/integer.hpp"
 #include "weft/ops/interpolate.hpp"
 #include "weft/ops/layer_norm.hpp"
 #include "weft/ops/recurrent.hpp"
@@ -20,6 +21,29 @@ Arrays recurrence_body(kernels::CellKind cell, bool reverse, const Arrays& opera
     return x;
   });
   return results;
+}
+
+Array integer_layer_body(const integer::Layer& layer, bool is_linear, DType out, In x, In weights, In scale, In zero) {
+  return for_type<std::uint8_t, float, std::int32_t>(out, [&]<class Out>(Out /*element*/) {
+    return untyped(detail::integer_layer<Out>(layer, is_linear, typed<std::uint8_t>(x), typed<std::int32_t>(weights),
+                                              typed<float>(scale), typed<std::uint8_t>(zero)));
+  });
+}
+
+Array rescale_body(const integer::Coding& of_a, const integer::Coding& of_b, const integer::Range& range, DType out,
+                   In a, In b) {
+  return for_type<std::uint8_t, float>(out, [&]<class Out>(Out /*element*/) {
+    return untyped(apply(b ? "integer::add" : "integer::rescale", RescaleOp<Out>{of_a, of_b, range},
+                         typed<std::uint8_t>(a), typed<std::uint8_t>(b)));
+  });
+}
+
+Arrays measure_and_quantize_body(In x) {
+  const char* op = "DynamicQuantizeLinear";
+  const Of<float> values = typed<float>(x);
+  const Of<float> scale = empty<float>(values.device(), Extents());
+  const Of<std::uint8_t> zero = empty<std::uint8_t>(values.device(), Extents());
+  return {untyped(apply(op, MeasuredQuantizeOp{}, values, scale, zero)), untyped(scale), untyped(zero)};
 }
 
 }  // namespace
@@ -69,6 +93,16 @@ void install_layers() {
     });
   };
   recurrence.bodies[kind] = recurrence_body;
+  integer_layer.bodies[kind] = integer_layer_body;
+  integer_pool.bodies[kind] = [](const integer::Pooling& pooling, DType out, In x) {
+    return for_type<std::uint8_t, float>(
+        out, [&]<class Out>(Out /*element*/) { return untyped(integer::pool<Out>(typed<std::uint8_t>(x), pooling)); });
+  };
+  rescale.bodies[kind] = rescale_body;
+  quantize.bodies[kind] = [](In x, float scale, const integer::Range& range) {
+    return untyped(integer::quantize(typed<float>(x), scale, range));
+  };
+  measure_and_quantize.bodies[kind] = measure_and_quantize_body;
 }
 
 }  // namespace on_cuda or on_cpu

@@ -34,6 +34,9 @@ Array along_body(Along how, In x, Index axis) {
   }
 }
 
+// Bytes are viewed and picked as they are.
+Array on_stored(In x, const auto& body) { return on<float, double, std::int64_t, bool, std::uint8_t>(x, body); }
+
 Array cat_body(const Arrays& parts, Index axis) {
   return on_all(parts.at(0), [&]<class X>(const X& first) {
     std::vector<X> all;
@@ -51,16 +54,18 @@ inline namespace on_cpu {
 #endif
 
 void install_movement() {
-  reshape.bodies[kind] = [](In x, List to) { return on_all(x, [&](const auto& y) { return weft::reshape(y, to); }); };
-  permute.bodies[kind] = [](In x, List axes) {
-    return on_all(x, [&](const auto& y) { return weft::permute(y, axes); });
+  reshape.bodies[kind] = [](In x, List to) {
+    return on_stored(x, [&](const auto& y) { return weft::reshape(y, to); });
   };
-  expand.bodies[kind] = [](In x, List to) { return on_all(x, [&](const auto& y) { return weft::expand(y, to); }); };
+  permute.bodies[kind] = [](In x, List axes) {
+    return on_stored(x, [&](const auto& y) { return weft::permute(y, axes); });
+  };
+  expand.bodies[kind] = [](In x, List to) { return on_stored(x, [&](const auto& y) { return weft::expand(y, to); }); };
   slice_by.bodies[kind] = [](In x, Index axis, Index start, Index end, Index step) {
     return on_all(x, [&](const auto& y) { return weft::slice(y, axis, start, end, step); });
   };
   select.bodies[kind] = [](In x, Index axis, Index index) {
-    return on_all(x, [&](const auto& y) { return weft::select(y, axis, index); });
+    return on_stored(x, [&](const auto& y) { return weft::select(y, axis, index); });
   };
   cat.bodies[kind] = cat_body;
   pad_last.bodies[kind] = [](In x, List amounts, PadMode mode, double value) {
@@ -70,7 +75,7 @@ void install_movement() {
     return on_all(x, [&](const auto& y) { return weft::gather(y, axis, typed<std::int64_t>(index)); });
   };
   index_select.bodies[kind] = [](In x, Index axis, In index) {
-    return on_all(x, [&](const auto& y) { return weft::index_select(y, axis, typed<std::int64_t>(index)); });
+    return on_stored(x, [&](const auto& y) { return weft::index_select(y, axis, typed<std::int64_t>(index)); });
   };
   scatter.bodies[kind] = [](In x, Index axis, In index, In source, bool adds) {
     const auto places = typed<std::int64_t>(index);

@@ -5,8 +5,10 @@ namespace weft::detail::onnx::reading {
 namespace {
 
 Array gather_operator(Call& call) {
-  const Array x = call[0];
+  const Array x = call.viewed(0);
   const Array index = call[1];
+  if (const Quantized* table = quantized_of(x.node.get()))
+    return {table->ops->rows("Gather", *x.node, dynamic::at_home(wrapped(index, x.size(0))).node), DType::float32};
   const int axis = x.axis(call.whole("axis", 0));
   if (index.is_known && index.rank() == 0) return select(x, axis, call.whole_input(1, 0));
   const Array slices = index_select(x, axis, flatten(wrapped(index, x.size(axis))));

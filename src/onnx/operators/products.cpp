@@ -6,23 +6,30 @@
 namespace weft::detail::onnx::reading {
 namespace {
 
-// x times a matrix, plus anything that broadcasts.
-Array product_plus(In x, In matrix, In bias) {
+// x times a matrix or its transpose, plus anything that broadcasts.
+Array product_plus(In x, In given, bool flips, In bias) {
   const bool is_layer =
-      x.is_floating() && matrix.rank() == 2 && bias && bias.rank() == 1 && bias.size(0) == matrix.size(1);
-  return is_layer ? linear(x, transpose(matrix, 0, 1), bias) : plus_any(matmul(x, matrix), bias);
+      x.is_floating() && given.rank() == 2 && bias && bias.rank() == 1 && bias.size(0) == given.size(flips ? 0 : 1);
+  if (const Quantized* weight = quantized_of(given.node.get())) {
+    require(x.type == DType::float32 && weight->is_transposed != flips, "its weight was quantized for another use");
+    const Handle offsets = is_layer ? dynamic::at_home(bias).node : Handle::absent();
+    return plus_any({weight->ops->linear(dynamic::at_home(x).node, *given.node, offsets), x.type},
+                    is_layer ? Array() : bias);
+  }
+  const auto oriented = [&](bool turns) { return turns ? transpose(given, 0, 1) : given; };
+  return is_layer ? linear(x, oriented(!flips), bias) : plus_any(matmul(x, oriented(flips)), bias);
 }
 
 Array gemm(Call& call) {
   require(call[0].rank() == 2 && call[1].rank() == 2, call[0].shape(), " and ", call[1].shape(), " must be matrices");
   const Array a = call.flag("transA") ? transpose(call[0], 0, 1) : call[0];
-  const Array b = call.flag("transB") ? transpose(call[1], 0, 1) : call[1];
   const double alpha = call.real("alpha", 1);
   const double beta = call.real("beta", 1);
   require(a.is_floating() || (alpha == std::trunc(alpha) && beta == std::trunc(beta)),
           "integers take only whole factors");
   const Array bias = !call.has(2) || beta == 0 ? Array() : beta == 1 ? call[2] : call[2] * beta;
-  return alpha == 1 ? product_plus(a, b, bias) : plus_any(matmul(a, b) * alpha, bias);
+  const Array y = product_plus(a, call[1], call.flag("transB"), alpha == 1 ? bias : Array());
+  return alpha == 1 ? y : plus_any(y * alpha, bias);
 }
 
 // A tensor with a letter for each axis. The axes that "..." stands for have digits, counted from the end.
@@ -222,7 +229,7 @@ Array rotary_embedding(Call& call) {
 }  // namespace
 
 void add_product_operators(Operators& all) {
-  all["MatMul"] = {[](Call& call) { return matmul(call[0], call[1]); }, "", "ww"};
+  all["MatMul"] = {[](Call& call) { return product_plus(call[0], call[1], false, {}); }, "", "ww"};
   all["Gemm"] = {gemm, "alpha beta transA transB", "ww?w"};
   all["Einsum"] = {einsum, "equation", "d*"};
   all["Attention"] = {
@@ -230,7 +237,7 @@ void add_product_operators(Operators& all) {
       "is_causal kv_num_heads q_num_heads qk_matmul_output_mode=0|1|2|3 scale softcap softmax_precision", "ddd?-dd-",
       4};
   all["RotaryEmbedding"] = {rotary_embedding, "interleaved num_heads rotary_embedding_dim", "d--?-"};
-  all[" Linear"] = {[](Call& call) { return product_plus(call[0], call[1], call[2]); }};
+  all[" Linear"] = {[](Call& call) { return product_plus(call[0], call[1], call.flag("transB"), call[2]); }};
   all[" Attention"] = {fused_attention};
 }
 

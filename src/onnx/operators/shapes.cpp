@@ -22,7 +22,7 @@ Array shape(Call& call) {
 }
 
 Array reshape_operator(Call& call) {
-  const Array x = call[0];
+  const Array x = call.viewed(0);
   Extents extents = extents_from(call.read_wholes(call[1]));
   for (int axis = 0; axis < extents.size(); ++axis) {
     if (extents[axis] == 0 && !call.flag("allowzero")) extents[axis] = x.size(axis);
@@ -31,13 +31,13 @@ Array reshape_operator(Call& call) {
 }
 
 Array flatten_operator(Call& call) {
-  const Array x = call[0];
+  const Array x = call.viewed(0);
   const int axis = call.whole("axis", 1) == x.rank() ? x.rank() : x.axis(call.whole("axis", 1));
   return reshape(x, {product(x.shape(), 0, axis), product(x.shape(), axis)});
 }
 
 Array squeeze(Call& call) {
-  const Array x = call[0];
+  const Array x = call.viewed(0);
   const Wholes axes = call.list("axes", 1);
   Extents kept;
   for (int axis = 0; axis < x.rank(); ++axis) {
@@ -49,7 +49,7 @@ Array squeeze(Call& call) {
 }
 
 Array unsqueeze_operator(Call& call) {
-  const Array x = call[0];
+  const Array x = call.viewed(0);
   const Wholes axes = call.list("axes", 1);
   Extents extents = extents_from(Wholes(static_cast<std::size_t>(x.rank()) + axes.size(), dyn));
   for (const Index axis : axes) {
@@ -64,9 +64,9 @@ Array unsqueeze_operator(Call& call) {
 }
 
 Array transpose_operator(Call& call) {
-  Wholes reversed = list_from(row_major_order(call[0].rank()));
+  Wholes reversed = list_from(row_major_order(call.viewed(0).rank()));
   std::ranges::reverse(reversed);
-  return permute(call[0], extents_from(call.wholes("perm", reversed)));
+  return permute(call.viewed(0), extents_from(call.wholes("perm", reversed)));
 }
 
 Extents given_extents(const Call& call, int input) {

@@ -7,10 +7,10 @@ namespace weft::detail::onnx::reading {
 const Operators& operators() {
   static const Operators table = [] {
     Operators all;
-    for (const auto add :
-         {add_elementwise_operators, add_shape_operators, add_indexing_operators, add_reduction_operators,
-          add_product_operators, add_norm_operators, add_window_operators, add_resize_operators,
-          add_recurrent_operators, add_control_operators, add_sequence_operators, add_host_operators}) {
+    for (const auto add : {add_elementwise_operators, add_shape_operators, add_indexing_operators,
+                           add_reduction_operators, add_product_operators, add_norm_operators, add_window_operators,
+                           add_resize_operators, add_recurrent_operators, add_control_operators, add_sequence_operators,
+                           add_host_operators, add_quantized_operators, add_integer_operators}) {
       add(all);
     }
     return all;
@@ -62,6 +62,7 @@ Value Call::stored(int input) const {
 // Arithmetic on uint64 is done in int64, so it is refused where that would differ.
 Array Call::operator[](int input) const {
   const Value value = stored(input);
+  if (quantized_of(value.array.node.get()) != nullptr) return {value.array.node, DType::float32};
   Array wide = cast(value.array, dynamic::widened(value.type));
   if (value.type == DType::uint64 && std::ranges::any_of(read_wholes(wide), [](Index each) { return each < 0; })) {
     refuse_with(ErrorCode::unsupported, "Weft does not compute with a uint64 of 2^63 or more");

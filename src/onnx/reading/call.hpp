@@ -51,6 +51,11 @@ class Call {
   // In the type that primitives compute in, and empty if it is left out.
   Array operator[](int input) const;
 
+  // The same, but bytes stay bytes, which views and `index_select` take.
+  Array viewed(int input) const {
+    return stored(input).array.type == DType::uint8 ? stored(input).array : (*this)[input];
+  }
+
   // The values of an array or an input, on the host.
   Wholes read_wholes(const Array& x) const;
   Reals read_reals(const Array& x) const;
@@ -107,6 +112,8 @@ void add_recurrent_operators(Operators& all);
 void add_control_operators(Operators& all);
 void add_sequence_operators(Operators& all);
 void add_host_operators(Operators& all);
+void add_quantized_operators(Operators& all);
+void add_integer_operators(Operators& all);
 
 Arrays split_by(const Array& x, Index axis, const Wholes& sizes);
 

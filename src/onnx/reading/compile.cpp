@@ -236,11 +236,12 @@ class Compiler {
         function != functions_.end()) {
       return add_call(*function->second, node, step.inputs, scope, block);
     }
-    const bool is_supported =
-        domain.empty() && !type.starts_with(' ') && (type == "Constant" || operators().contains(type));
-    if (!is_supported)
-      unsupported_.emplace(domain.empty() ? std::string(type) : std::string(domain).append(".").append(type),
-                           in_quotes(step.name));
+    const std::string full_type = domain.empty() ? std::string(type) : std::string(domain).append(".").append(type);
+    const auto known = operators().find(full_type);
+    const bool is_supported = !type.starts_with(' ') && type.find('.') == std::string_view::npos &&
+                              (full_type == "Constant" || known != operators().end());
+    if (!is_supported) unsupported_.emplace(full_type, in_quotes(step.name));
+    if (known != operators().end()) step.type = known->first;
     if (is_supported && !scope.opsets->contains(""))
       refuse_with(ErrorCode::bad_format, "the file names no opset for it");
     step.opset = is_supported ? static_cast<int>(larger<Index>(scope.opsets->at(""), 0)) : 0;

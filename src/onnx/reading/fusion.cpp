@@ -65,9 +65,7 @@ class Fuser {
   }
 
   static void replace(Step& step, std::string_view type, Wholes inputs, std::vector<Attribute> attributes = {}) {
-    const auto found = operators().find(type);
-    step = {&found->second, found->first,         step.name, last_opset, std::move(inputs),
-            step.outputs,   std::move(attributes)};
+    step = made_step(type, step.name, std::move(inputs), step.outputs, std::move(attributes));
   }
 
   void fuse_linear(Step& add) const {

@@ -15,6 +15,7 @@ using dynamic::Wholes;
 
 class Call;
 struct Block;
+struct IntegerStep;
 
 struct Operator {
   Array (*run)(Call& call);  // gives its first result
@@ -49,11 +50,25 @@ struct Step {
   int opset = 0;
   Wholes inputs{}, outputs{};  // slots, or -1 for one that is left out
   std::vector<Attribute> attributes{};
-  Wholes last_uses{};  // the slots that nothing reads after it
+  Wholes last_uses{};                      // the slots that nothing reads after it
+  std::shared_ptr<IntegerStep> integer{};  // for the operators of integer.cpp
 
   const Attribute* find(std::string_view wanted) const {
     const auto found = std::ranges::find(attributes, wanted, &Attribute::name);
     return found != attributes.end() ? &*found : nullptr;
+  }
+
+  // -1 for one that is left out.
+  Index input(std::size_t at) const { return at < inputs.size() ? inputs[at] : -1; }
+
+  Index whole(std::string_view wanted, Index otherwise) const {
+    const Attribute* found = find(wanted);
+    return found != nullptr && !found->wholes.empty() ? found->wholes[0] : otherwise;
+  }
+
+  double real(std::string_view wanted, double otherwise) const {
+    const Attribute* found = find(wanted);
+    return found != nullptr && !found->reals.empty() ? found->reals[0] : otherwise;
   }
 
   // node "conv1" (Conv)
@@ -84,7 +99,20 @@ struct Program {
   std::vector<Slot> slots;
   std::vector<DType> input_types;
   Facts facts;
+
+  // For a value that the file does not name.
+  Index add_slot(const Array& constant = {}) {
+    slots.push_back({{}, constant, constant.type});
+    return std::ssize(slots) - 1;
+  }
 };
+
+// A step that Weft's own rewriting makes.
+inline Step made_step(std::string_view type, const std::string& name, Wholes inputs, Wholes outputs,
+                      std::vector<Attribute> attributes = {}) {
+  const auto found = operators().find(type);
+  return {&found->second, found->first, name, last_opset, std::move(inputs), std::move(outputs), std::move(attributes)};
+}
 
 // Calls `use(slot)` for all that a step reads, in its graphs too.
 void for_each_read(const Step& step, files::Callback<void(Index)> use);
@@ -93,8 +121,11 @@ void for_each_read(const Step& step, files::Callback<void(Index)> use);
 void separate_shared_weights(Proto& graph);
 void compile(Program& program, const std::vector<std::string>& outputs);
 void drop_unused_steps(Program& program);
+void expand_quantized_operators(Program& program);
+void lower_to_integers(Program& program);
 void take_weights(Program& program, Loaded& loaded, DType parameter_type);
 void fuse(Program& program);
+void find_layer_weights(Program& program, const Loaded& loaded);
 void mark_last_uses(Program& program);
 
 // Checks that Weft has the step's operator, with these attributes and as many inputs and outputs, and sets `op`.

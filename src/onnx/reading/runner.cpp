@@ -133,7 +133,7 @@ std::vector<std::pair<std::string, std::string>> inner_values(const Runner& runn
   std::vector<std::pair<std::string, std::string>> values;
   for (const Step& step : runner.program->main.steps) {
     for (const Index slot : step.outputs) {
-      if (slot >= 0)
+      if (slot >= 0 && !runner.program->slots[slot].name.empty())
         values.emplace_back(runner.program->slots[slot].name, step.type.substr(step.type.starts_with(' ') ? 1 : 0));
     }
   }
@@ -216,8 +216,11 @@ Loaded load(const io::Source& from, const io::OnnxLoadOptions& options, DeviceSt
     refuse_with(ErrorCode::bad_format, "it is no ONNX model, or it is damaged or cut short (", error.what(), ")");
   }
   drop_unused_steps(*program);
+  expand_quantized_operators(*program);
+  lower_to_integers(*program);
   take_weights(*program, loaded, in_double ? DType::float64 : DType::float32);
   fuse(*program);
+  find_layer_weights(*program, loaded);
   mark_last_uses(*program);
   loaded.runner = OwnedRunner(new Runner(program, home));
   return loaded;

@@ -6,6 +6,13 @@
 
 #include "onnx/reading/call.hpp"
 
+namespace weft::detail::onnx {
+
+// `state` gives the tensors that have been taken out of the tree.
+void write_tree(const io::Destination& to, const reading::Proto& file, const State& state);
+
+}  // namespace weft::detail::onnx
+
 namespace weft::detail::onnx { inline namespace WEFT_CONFIG {
 
 struct Replayer;

@@ -8,7 +8,7 @@
 namespace weft::detail::onnx::reading {
 namespace {
 
-enum Use : unsigned { as_weight = 1, as_data = 2, as_statistic = 4, as_fixed = 8 };
+enum Role : unsigned { as_weight = 1, as_data = 2, as_statistic = 4, as_fixed = 8 };
 
 // An added mask holds such numbers, and no trained weight does.
 constexpr double mask_value = -1e4;

@@ -26,6 +26,8 @@ class Rewriter {
     Array x = tensor.elements;
     if (tensor.parameter >= 0) x = {state_.parameter(tensor.parameter), state_.parameter_type};
     if (tensor.buffer >= 0) x = {state_.buffer(tensor.buffer), DType::float32};
+    if (const Quantized* weight = quantized_of(x.node.get()))
+      x = {weight->ops->rows("save_onnx", *x.node, Handle::absent()), DType::float32};
     return {cast(x, tensor.elements.type).node, tensor.elements.type};
   }
 
@@ -35,6 +37,10 @@ class Rewriter {
 
 }  // namespace
 
+void write_tree(const io::Destination& to, const Proto& file, const State& state) {
+  write_files(to, false, [&](DataFile& data) { return Rewriter(state, data).message(file); });
+}
+
 inline namespace WEFT_CONFIG {
 
 Status write_back(const io::Destination& to, const Runner& runner, const State& state) {
@@ -42,7 +48,7 @@ Status write_back(const io::Destination& to, const Runner& runner, const State& 
     if (!check_not_capturing("save_onnx") || !files::check_extension(to.weft_path, files::onnx_format)) return;
     const NoGrad pause;
     const dynamic::AtHome at_home(runner.home);
-    write_files(to, false, [&](DataFile& data) { return Rewriter(state, data).message(runner.program->file); });
+    write_tree(to, runner.program->file, state);
   });
 }
 

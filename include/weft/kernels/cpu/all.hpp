@@ -15,6 +15,7 @@
 #ifdef WEFT_FREESTANDING
 #include "weft/kernels/cpu/scalar/convolution.hpp"
 #include "weft/kernels/cpu/scalar/elementwise.hpp"
+#include "weft/kernels/cpu/scalar/integer_convolution.hpp"
 #include "weft/kernels/cpu/scalar/matmul.hpp"
 #endif
 
@@ -24,12 +25,17 @@
 #include "weft/kernels/cpu/channel_norm.hpp"
 #include "weft/kernels/cpu/convolution.hpp"
 #include "weft/kernels/cpu/convolution_weight.hpp"
+#include "weft/kernels/cpu/half_attention.hpp"
+#include "weft/kernels/cpu/half_matmul.hpp"
+#include "weft/kernels/cpu/integer_convolution.hpp"
 #include "weft/kernels/cpu/loss.hpp"
 #include "weft/kernels/cpu/pooling.hpp"
 #include "weft/kernels/cpu/progression.hpp"
+#include "weft/kernels/cpu/quantized_product.hpp"
 #include "weft/kernels/cpu/random.hpp"
 #include "weft/kernels/cpu/recurrent.hpp"
 #include "weft/kernels/cpu/row_norm.hpp"
+#include "weft/kernels/cpu/small_convolution.hpp"
 #include "weft/kernels/cpu/update.hpp"
 #include "weft/kernels/cpu/upsampling.hpp"
 #endif

@@ -4,6 +4,7 @@
 #include "weft/kernels/cpu/matrix.hpp"
 #include "weft/kernels/cpu/parallel.hpp"
 #include "weft/kernels/cpu/walk.hpp"
+#include "weft/kernels/cpu/widening.hpp"
 
 namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
@@ -22,6 +23,8 @@ WEFT_INLINE void copy_run(To* __restrict to, Index to_step, const From* __restri
         if (rest >= 4) return (from_step == 0 ? first : Pack<To>::load(from + at, rest)).store(to + at, rest);
       }
     }
+  } else if constexpr (requires { convert_run(to, from, length); }) {
+    if (to_step == 1 && from_step == 1) return convert_run(to, from, length);
   } else if constexpr (vector_bytes > 0) {
     constexpr Index block = 16;  // a loop of known length vectorizes at -O2
     for (; to_step == 1 && from_step == 1 && at + block <= length; at += block) {

@@ -15,6 +15,10 @@ WEFT_INLINE Fusion* fusion_of([[maybe_unused]] const Context& context) {
 #endif
 }
 
+WEFT_INLINE bool is_followed(const Context& context) {
+  return fusion_of(context) != nullptr && fusion_of(context)->follower.run != nullptr;
+}
+
 // Hands the finished regions of a result to the follower, if there is one.
 class Finisher {
  public:

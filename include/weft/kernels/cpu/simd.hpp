@@ -282,9 +282,10 @@ WEFT_INLINE T sum_lanes(Pack<T, N> pack) {
 }
 
 // For a loop that streams through memory. The processor's own prefetcher stops at the end of every page.
-WEFT_INLINE void prefetch_ahead([[maybe_unused]] const void* at) {
+WEFT_INLINE void prefetch_ahead([[maybe_unused]] const void* at, [[maybe_unused]] Index bytes = 2048) {
 #if WEFT_VECTOR_BYTES > 0
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(at) + 2048));
+  __builtin_prefetch(
+      reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(at) + static_cast<std::uintptr_t>(bytes)));
 #endif
 }
 

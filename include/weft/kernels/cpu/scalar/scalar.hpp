@@ -8,6 +8,6 @@
 namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 template <class T>
-concept IsScalar = (freestanding && lanes<T> == 1);
+concept IsScalar = (freestanding && lanes<T> == 1 && !is_half<T>);
 
 }}  // namespace weft::detail::kernels::WEFT_ISA

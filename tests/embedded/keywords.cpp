@@ -1,0 +1,28 @@
+// Measures a keyword spotter on whole numbers. The linker holds it to its RAM and flash.
+#include "expect.hpp"
+#include "keywords/model.hpp"
+#include "keywords/weights.hpp"
+#include "spoken.hpp"
+
+using namespace weft;
+
+alignas(8) static std::byte memory[24'000];
+
+int main() {
+  const Cpu dev({.arena = memory});
+  const auto model = io::wrap_model(dev, Keywords{}, Keywords_weights).value();
+  const auto sound = io::wrap_tensor(dev, spoken, "sound").value();
+  const std::uint64_t before = board::instructions();
+  const auto scores = model(sound);
+  const auto instructions = static_cast<std::size_t>(board::instructions() - before);
+
+  const board::Usage usage = board::usage();
+  const std::size_t arena = dev.memory().needed_bytes;
+  board::print("instructions ", instructions, ", flash ", usage.flash_bytes, ", arena ", arena, ", stack ",
+               usage.stack_bytes, ", RAM ", arena + usage.stack_bytes + usage.static_bytes - sizeof memory);
+  const auto wanted = io::wrap_tensor(dev, spoken, "scores").value();
+  expect(scores.valid() && __builtin_memcmp(scores.data(), wanted.data(), 12 * sizeof(float)) == 0,
+         "the scores have the desktop's bits");
+  expect(instructions <= 5'500'000, "a call takes at most 5.5 million instructions");
+  return outcome();
+}
