@@ -24,9 +24,18 @@ void resnet18(benchmark::State& state) {
   time_step<How>(state, [&](const auto& image) { return model(image); }, randn<Shape<1, 3, 224, 224>>());
 }
 
+template <int Bits>
+const auto& gpt2_in() {
+  if constexpr (Bits == 32) {
+    return evaluating<gpt2::Model>();
+  } else {
+    static const auto model = quantize(evaluating<gpt2::Model>(), {.bits = Bits, .skip = {"wpe"}});
+    return model;
+  }
+}
+
 // The scores that follow `ids`, when the cache holds `past` tokens.
-void continue_from(benchmark::State& state, Index past, Index length) {
-  const auto& model = evaluating<gpt2::Model>();
+void continue_from(benchmark::State& state, const Built<gpt2::Model>& model, Index past, Index length) {
   const auto ids = randint(0, gpt2::Sizes().vocabulary, {past + length});
   gpt2::Cache cache(default_device(), {});
   if (past > 0) model(narrow<0>(ids, 0, past), &cache);
@@ -36,13 +45,24 @@ void continue_from(benchmark::State& state, Index past, Index length) {
   });
 }
 
-void gpt2_prompt(benchmark::State& state) { continue_from(state, 0, prompt_length); }
-void gpt2_token(benchmark::State& state) { continue_from(state, prompt_length, 1); }
+template <int Bits>
+void gpt2_prompt(benchmark::State& state) {
+  continue_from(state, gpt2_in<Bits>(), 0, prompt_length);
+}
+
+template <int Bits>
+void gpt2_token(benchmark::State& state) {
+  continue_from(state, gpt2_in<Bits>(), prompt_length, 1);
+}
 
 WEFT_LATENCY("resnet18/eager", resnet18<Mode::eager>);
 WEFT_LATENCY("resnet18/checked", resnet18<Mode::checked>);
 WEFT_LATENCY("resnet18/captured", resnet18<Mode::captured>);
-WEFT_LATENCY("gpt2_prompt/eager", gpt2_prompt);
-WEFT_LATENCY("gpt2_token/eager", gpt2_token);
+WEFT_LATENCY("gpt2_prompt/eager", gpt2_prompt<32>);
+WEFT_LATENCY("gpt2_prompt/8bit", gpt2_prompt<8>);
+WEFT_LATENCY("gpt2_prompt/4bit", gpt2_prompt<4>);
+WEFT_LATENCY("gpt2_token/eager", gpt2_token<32>);
+WEFT_LATENCY("gpt2_token/8bit", gpt2_token<8>);
+WEFT_LATENCY("gpt2_token/4bit", gpt2_token<4>);
 
 }}  // namespace weft::bench

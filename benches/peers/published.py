@@ -46,7 +46,7 @@ def compare_logits(name: str, path: Path, wanted: torch.Tensor) -> Check:
 
 @torch.inference_mode()
 def checks(build: Path, pictures: list[Path], work: Path) -> Iterator[Check]:
-    folder = snapshot_download("openai-community/gpt2", allow_patterns=["model.safetensors", "*.json", "merges.txt"])
+    folder = snapshot_download("openai-community/gpt2", allow_patterns=["model.safetensors", "*.json"])
     weights = hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     language = transformers.GPT2LMHeadModel.from_pretrained(folder).eval()

@@ -9,13 +9,10 @@ if(NOT TARGET weft::weft)
   find_package(weft REQUIRED COMPONENTS weft)
 endif()
 
-find_package(nlohmann_json 3 REQUIRED)  # Debian: nlohmann-json3-dev
-find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)  # Debian: libpcre2-dev
-find_path(PCRE2_INCLUDE_DIR pcre2.h REQUIRED)
+include(tokenizer.cmake)
 
-add_library(gpt2_files STATIC folder.cpp tokenizer.cpp)
-target_include_directories(gpt2_files PRIVATE ${PCRE2_INCLUDE_DIR})
-target_link_libraries(gpt2_files PUBLIC weft::weft PRIVATE nlohmann_json::nlohmann_json ${PCRE2_LIBRARY})
+add_library(gpt2_files STATIC folder.cpp)
+target_link_libraries(gpt2_files PUBLIC weft::weft byte_pairs)
 
 add_executable(gpt2 main.cpp)
 target_link_libraries(gpt2 PRIVATE gpt2_files)

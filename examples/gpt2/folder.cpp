@@ -1,15 +1,9 @@
-// Reads the small files that come with a published GPT-2.
+// Reads the configuration of a published GPT-2.
 #include <nlohmann/json.hpp>
 
 #include "model.hpp"
-#include "tokenizer.hpp"
 
 namespace gpt2 {
-
-Tokenizer Tokenizer::from_folder(const std::string& folder) {
-  const std::string vocabulary = datasets::read_text(folder + "/vocab.json").value();
-  return {vocabulary, datasets::read_text(folder + "/merges.txt").value(), folder};
-}
 
 Sizes read_sizes(const std::string& folder) {
   const std::string path = folder + "/config.json";

@@ -13,11 +13,12 @@ using namespace weft;
 namespace {
 
 constexpr const char* usage =
-    "usage: gpt2 [--tokens N] [--temperature T] [--no-cache] [--ids] MODEL_FOLDER [PROMPT]\n"
+    "usage: gpt2 [--tokens N] [--temperature T] [--bits 8|4] [--no-cache] [--ids] MODEL_FOLDER [PROMPT]\n"
     "With no prompt, it continues each line that you type. The default temperature, 0, takes the likeliest token.\n";
 
 struct Options {
   int tokens = 40;
+  int bits = 32;
   double temperature = 0;
   bool cached = true;
   bool prints_ids = false;
@@ -35,7 +36,7 @@ struct Writer {
       std::cout << (options.prints_ids ? std::to_string(id) + " " : tokenizer.decode(id)) << std::flush;
     };
     for (const std::int64_t id : ids) print(id);
-    if (ids.empty()) ids.push_back(tokenizer.end_of_text());
+    if (ids.empty()) ids.push_back(end_of_text);
 
     gpt2::Cache cache(dev, sizes);
     for (int count = 0; count < options.tokens && std::ssize(ids) <= sizes.context; ++count) {
@@ -44,30 +45,31 @@ struct Writer {
       const auto scores = narrow<0>(gpt2::Model::scores(model, features), 0, tokenizer.size());
       ids.push_back(options.temperature == 0 ? argmax<0>(scores).item()
                                              : multinomial(softmax<0>(scores / options.temperature), 1).item());
-      if (ids.back() == tokenizer.end_of_text()) break;
+      if (ids.back() == end_of_text) break;
       print(ids.back());
     }
     std::cout << std::endl;
   }
 
   std::string folder;
+  int bits;
   Cpu dev = {};
   gpt2::Sizes sizes = gpt2::read_sizes(folder);
-  gpt2::Tokenizer tokenizer = gpt2::Tokenizer::from_folder(folder);
-  Built<gpt2::Model> model = gpt2::load(dev, folder, sizes);
+  byte_pairs::Tokenizer tokenizer{datasets::read_text(folder + "/tokenizer.json").value(), folder + "/tokenizer.json"};
+  std::int64_t end_of_text = tokenizer.mark("<|endoftext|>");
+  Built<gpt2::Model> model = gpt2::load(dev, folder, sizes, bits);
 };
 
 bool parse_options(int argc, char** argv, Options& options) {
-  const option known[] = {{"tokens", required_argument, nullptr, 'n'},
-                          {"temperature", required_argument, nullptr, 't'},
-                          {"no-cache", no_argument, nullptr, 'c'},
-                          {"ids", no_argument, nullptr, 'i'},
-                          {}};
+  const option known[] = {{"tokens", required_argument, nullptr, 'n'}, {"temperature", required_argument, nullptr, 't'},
+                          {"bits", required_argument, nullptr, 'b'},   {"no-cache", no_argument, nullptr, 'c'},
+                          {"ids", no_argument, nullptr, 'i'},          {}};
   for (int letter = 0; (letter = getopt_long(argc, argv, "", known, nullptr)) != -1;) {
     char* rest = nullptr;
     switch (letter) {
       case 'n': options.tokens = static_cast<int>(std::strtol(optarg, &rest, 10)); break;
       case 't': options.temperature = std::strtod(optarg, &rest); break;
+      case 'b': options.bits = static_cast<int>(std::strtol(optarg, &rest, 10)); break;
       case 'c': options.cached = false; break;
       case 'i': options.prints_ids = true; break;
       default: return false;
@@ -85,7 +87,7 @@ int main(int argc, char** argv) try {
     std::cerr << usage;
     return 2;
   }
-  const Writer writer{argv[optind]};
+  const Writer writer{argv[optind], options.bits};
   if (optind + 1 < argc) {
     writer.write(argv[optind + 1], options);
     return 0;

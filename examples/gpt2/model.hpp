@@ -30,7 +30,7 @@ struct Attention {
   Index heads;
   WEFT_MODULE(Attention, c_attn, c_proj, heads);
 
-  // [length, width] to the same. With a cache, `x` is the first tokens or one more.
+  // [length, width] to the same. With a cache, `x` follows the tokens that it holds.
   static auto forward(auto& self, const auto& x, auto* cache, Index layer) {
     const Index length = x.size(0);
     const auto parts = permute<1, 2, 0, 3>(reshape(self.c_attn(x), {length, 3, self.heads, -1}));
@@ -42,7 +42,7 @@ struct Attention {
       keys_and_values = narrow<2>(seen, 0, past + length);
     }
     const auto mixed = scaled_dot_product_attention(select<0>(parts, 0), select<0>(keys_and_values, 0),
-                                                    select<0>(keys_and_values, 1), {.is_causal = past == 0});
+                                                    select<0>(keys_and_values, 1), {.is_causal_lower_right = true});
     return self.c_proj(flatten<1>(transpose<0, 1>(mixed)));
   }
 };
@@ -85,10 +85,7 @@ struct Model {
   template <class S, class D>
   static auto forward(auto& self, const Tensor<S, std::int64_t, D>& ids, Cache<D>* cache = nullptr) {
     const Index past = cache != nullptr ? cache->length : 0;
-    if (past > 0 && ids.size(0) != 1) {
-      Status(ErrorCode::invalid_argument, "after its first tokens, a cache takes one at a time").check();
-    }
-    Tensor<Shape<dyn, dyn>, float, D> x = self.wte(ids) + narrow<0>(self.wpe.weight, past, ids.size(0));
+    Tensor<Shape<dyn, dyn>, float, D> x = self.wte(ids) + self.wpe(arange(ids.device(), past, past + ids.size(0)));
     Index layer = 0;
     for (const auto& block : self.h) x = block(x, cache, layer++);
     if (cache != nullptr) cache->length += ids.size(0);
@@ -105,20 +102,20 @@ Sizes read_sizes(const std::string& folder);
 // The file keeps each linear layer as [in, out], and a causal mask that is not a weight. A file that was saved with
 // the language model's head has a prefix on its keys.
 template <class D>
-auto load(const D& dev, const std::string& folder, const Sizes& sizes) {
+auto load(const D& dev, const std::string& folder, const Sizes& sizes, int bits = 32) {
   const std::string path = folder + "/model.safetensors";
-  auto model = build(dev, Model(sizes));
-  model.eval();
-  std::string prefix;
+  io::LoadOptions options{.transpose = {"h.*.attn.*.weight", "h.*.mlp.*.weight"},
+                          .skip = {"h.*.attn.bias", "h.*.attn.masked_bias"},
+                          .convert_dtype = true};
   for (const io::Contents contents = io::inspect(path).value(); const io::TensorInfo& each : contents.tensors) {
-    if (each.key.starts_with("transformer.")) prefix = "transformer";
+    if (each.key.starts_with("transformer.")) options.prefix = "transformer";
   }
-  io::load(path, model,
-           {.prefix = prefix,
-            .transpose = {"h.*.attn.*.weight", "h.*.mlp.*.weight"},
-            .skip = {"h.*.attn.bias", "h.*.attn.masked_bias"},
-            .convert_dtype = true})
-      .check();
+
+  // A token reads one row of the table of positions, so making that smaller would save no time.
+  auto model = (bits == 32 ? io::load_model(dev, Model(sizes), path, options)
+                           : io::load_model(dev, Model(sizes), path, options, {.bits = bits, .skip = {"wpe"}}))
+                   .value();
+  model.eval();
   return model;
 }
 

@@ -1,4 +1,4 @@
-// GPT-2's byte-level byte-pair encoding.
+// Byte-level byte-pair encoding, as GPT-2 and SmolLM2 have it. The llama example uses this too.
 #pragma once
 
 #include <cstdint>
@@ -7,36 +7,41 @@
 #include <unordered_map>
 #include <vector>
 
-namespace gpt2 {
+namespace byte_pairs {
 
-// Bad files and text that is not UTF-8 throw std::runtime_error.
+// Bad files, other kinds of tokenizer, and text that is not UTF-8 throw std::runtime_error.
 class Tokenizer {
  public:
-  // The texts of vocab.json and merges.txt. `folder` is for messages.
-  Tokenizer(std::string_view vocabulary, std::string_view merges, const std::string& folder = ".");
+  // The text of a tokenizer.json. `path` is for messages.
+  explicit Tokenizer(std::string_view json, const std::string& path = "tokenizer.json");
 
-  static Tokenizer from_folder(const std::string& folder);
-
+  // A mark such as "<|endoftext|>" becomes its own token.
   std::vector<std::int64_t> encode(std::string_view text) const;
+
+  // Adds the ids of a text in which marks are ordinary characters.
+  void encode_plain(std::string_view text, std::vector<std::int64_t>& ids) const;
+
+  std::int64_t mark(const std::string& text) const;
 
   // Bytes, which may be part of a character.
   const std::string& decode(std::int64_t id) const { return bytes_.at(static_cast<std::size_t>(id)); }
 
   std::int64_t size() const { return static_cast<std::int64_t>(bytes_.size()); }
-  std::int64_t end_of_text() const { return end_of_text_; }
 
  private:
   struct Merge {
     int rank, id;
   };
 
-  void encode_plain(std::string_view text, std::vector<std::int64_t>& ids) const;
+  void read(std::string_view json);
+  void encode_words(std::string_view text, std::vector<std::int64_t>& ids) const;
   void encode_word(std::string_view word, std::vector<std::int64_t>& ids) const;
 
   std::vector<std::string> bytes_;  // of each token
-  std::vector<int> byte_ids_;
+  std::vector<int> byte_ids_;       // -1 for a byte that has no token
+  std::vector<int> marks_;
   std::unordered_map<std::uint64_t, Merge> merges_;  // by the two ids that they join
-  int end_of_text_ = 0;
+  bool splits_digits_ = false;
 };
 
-}  // namespace gpt2
+}  // namespace byte_pairs

@@ -91,11 +91,10 @@ class Gpt2 : public Example {
  protected:
   void SetUp() override {
     if (!std::filesystem::exists(WEFT_EXAMPLES "/gpt2/gpt2")) GTEST_SKIP() << "the example was not built";
-    write("config.json", R"({"vocab_size": 263, "n_positions": 24, "n_embd": 8, "n_head": 2, "n_layer": 2})");
-    write("vocab.json", small_vocabulary());
-    write("merges.txt", small_merges);
+    write("config.json", R"({"vocab_size": 265, "n_positions": 24, "n_embd": 8, "n_head": 2, "n_layer": 2})");
+    write("tokenizer.json", small_tokenizer());
     const Cpu dev({.seed = 3});
-    std::map<std::string, Tensor<AnyShape>> weights{{"wte.weight", randn(dev, {263, 8})},
+    std::map<std::string, Tensor<AnyShape>> weights{{"wte.weight", randn(dev, {265, 8})},
                                                     {"wpe.weight", 2 * randn(dev, {24, 8})}};
     const auto add = [&](const std::string& name, const Extents& shape) {
       weights[name + ".weight"] = randn(dev, shape);
@@ -135,16 +134,62 @@ TEST_F(Gpt2, TheCacheChangesNothing) {
 }
 
 TEST_F(Gpt2, ReadsFilesAsEditorsSaveThemAndNamesBadOnes) {
-  write("merges.txt", "\uFEFF#version: 0.2\r\n\r\n\u0120\tt\r\nh e \r\n\u0120t he\r\n\u0120 \u0120\r\na a\r\naa aa");
+  write("tokenizer.json", "\uFEFF\r\n" + small_tokenizer() + "\r\n");
   EXPECT_EQ(ids_of("aaaa the"), "261 258 \n");
-  write("merges.txt", "\u0120 t\nh e r\n");
-  EXPECT_THAT(ids_of("a", 1), HasSubstr("merges.txt:2: a line must have two tokens"));
-  write("merges.txt", "\u0120 t\n");
-  EXPECT_THAT(ids_of("a", 1), HasSubstr("truncated"));
-  write("vocab.json", small_vocabulary().substr(0, 100));
-  EXPECT_THAT(ids_of("a", 1), HasSubstr("vocab.json: "));
-  write("config.json", R"({"vocab_size": 263, "n_positions": 24, "n_embd": 8, "n_head": 3, "n_layer": 2})");
+  write("tokenizer.json", small_tokenizer(R"({"type": "Metaspace"})"));
+  EXPECT_THAT(ids_of("a", 1), HasSubstr("tokenizer.json: the pre_tokenizer must be ByteLevel"));
+  write("tokenizer.json", small_tokenizer().substr(0, 100));
+  EXPECT_THAT(ids_of("a", 1), HasSubstr("tokenizer.json: "));
+  write("config.json", R"({"vocab_size": 265, "n_positions": 24, "n_embd": 8, "n_head": 3, "n_layer": 2})");
   EXPECT_THAT(ids_of("a", 1), HasSubstr("config.json: n_head"));
+}
+
+// A random model of one narrow layer, laid out as the published file is.
+class Llama : public Example {
+ protected:
+  void SetUp() override {
+    if (!std::filesystem::exists(WEFT_EXAMPLES "/llama/llama")) GTEST_SKIP() << "the example was not built";
+    write("config.json",
+          R"({"vocab_size": 265, "max_position_embeddings": 200, "hidden_size": 32, "intermediate_size": 48,
+      "num_hidden_layers": 1, "num_attention_heads": 4, "num_key_value_heads": 2, "eos_token_id": 264})");
+    write(
+        "tokenizer.json",
+        small_tokenizer(
+            R"({"type": "Sequence", "pretokenizers": [{"type": "Digits", "individual_digits": true}, {"type": "ByteLevel"}]})"));
+    const Cpu dev({.seed = 3});
+    std::map<std::string, Tensor<AnyShape, bfloat16>> weights;
+    const auto add = [&](const std::string& name, const Extents& shape) {
+      weights[name + ".weight"] = randn<bfloat16>(dev, shape) * (shape.size() == 1 ? 1 : 0.3);
+    };
+    const std::string layer = "model.layers.0.";
+    for (const std::string& name :
+         {std::string("model.norm"), layer + "input_layernorm", layer + "post_attention_layernorm"})
+      add(name, {32});
+    for (const char* name : {"model.embed_tokens", "lm_head"}) add(name, {265, 32});
+    for (const char* name : {"self_attn.q_proj", "self_attn.o_proj"}) add(layer + name, {32, 32});
+    for (const char* name : {"self_attn.k_proj", "self_attn.v_proj"}) add(layer + name, {16, 32});
+    for (const char* name : {"mlp.gate_proj", "mlp.up_proj"}) add(layer + name, {48, 32});
+    add(layer + "mlp.down_proj", {32, 48});
+    io::save(folder_ / "model.safetensors", weights).check();
+  }
+};
+
+TEST_F(Llama, SplitsDigitsAndRefusesWhatItCannotTake) {
+  const std::string ids = run("llama", "--raw --ids --tokens 1 . 'the  12'");
+  EXPECT_THAT(ids, testing::StartsWith("116 257 259 49 50 "));
+  EXPECT_EQ(run("llama", "--raw --ids --tokens 1 --type float16 . 'the  12'"), ids);
+  EXPECT_THAT(run("llama", "--tokens 3 . '" + std::string(200, 'b') + "'", 1), HasSubstr("needs from 1 to 199"));
+  EXPECT_THAT(run("llama", "--type 3bit . a", 2), HasSubstr("usage"));
+}
+
+TEST_F(Llama, AdaptersLearnATextInEachType) {
+  write("text", "xyzzy plugh");
+  for (const std::string type : {"bfloat16", "4bit"}) {
+    const std::string options = "--type " + type + " --adapter " + type;
+    const std::string printed = run("llama", options + " --train text --steps 400 .");
+    EXPECT_LT(number_after("step 400: loss ", printed), 0.3);
+    EXPECT_EQ(run("llama", options + " --raw --tokens 10 . x"), "xyzzy plugh\n");
+  }
 }
 
 }}  // namespace weft::test
