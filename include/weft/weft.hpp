@@ -15,6 +15,7 @@
 #include "weft/capture/unchanging.hpp"
 #include "weft/device/choice.hpp"
 #include "weft/io/checkpoint.hpp"
+#include "weft/io/listed_weights.hpp"
 #include "weft/io/load_model.hpp"
 #include "weft/io/weights.hpp"
 #include "weft/io/wrap.hpp"

@@ -37,7 +37,7 @@ int main() {
   const auto learns = [&](const auto& model) {
     nn::unfreeze(model);
     optim::SGD optimizer(model, {.lr = 0.05});
-    for (int step = 0; step < 20; ++step) {
+    for (int step = 0; step < 40; ++step) {
       Tape tape;
       optimizer.step(tape.backward(cross_entropy(model(sample("image")), arange(dev, 1))));
     }

@@ -1,4 +1,5 @@
 // Writes models as ONNX, with inputs and their answers, for `generate_headers`.
+#include <fstream>
 #include <map>
 #include <weft/weft.hpp>
 
@@ -67,8 +68,12 @@ int main() {
   for (int batch = 0; batch < 30; ++batch) keywords(randn<Shape<4, 1, 49, 10>>(dev));
   keywords.eval();
   const auto sound = randn<Shape<1, 1, 49, 10>>(dev);
-  io::save("spoken.safetensors",
-           std::map<std::string, AnyTensor>{{"sound", sound},
-                                            {"scores", quantized("keywords.onnx", keywords, sound, false)}})
-      .check();
+  std::ofstream spoken("spoken.hpp");
+  const auto write = [&](const char* name, const auto& tensor) {
+    spoken << "inline constexpr float " << name << "[] = {" << std::hexfloat;
+    for (const float value : tensor.to_vector()) spoken << value << "F,";
+    spoken << "};\n";
+  };
+  write("spoken", sound);
+  write("heard", as_tensor<float>(quantized("keywords.onnx", keywords, sound, false)));
 }

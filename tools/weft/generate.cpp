@@ -30,6 +30,24 @@ void check_own(const std::filesystem::path& folder) {
   }
 }
 
+// The keys are C++ names with dots between.
+std::string listing(const std::vector<unsigned char>& bytes, const std::string& name) {
+  const io::Source source(bytes);
+  detail::files::Catalog catalog;
+  catalog.open(source);
+  std::string text =
+      "\n#include <array>\n#include <weft/weft.hpp>\n\ninline constexpr std::array<weft::io::ListedWeights::Item, " +
+      std::to_string(catalog.entries.size()) + "> " + name + "_items{{\n";
+  for (const detail::files::Entry& entry : catalog.entries) {
+    text += "  {\"" + entry.name + "\", \"" + entry.type->name + "\", {";
+    for (int axis = 0; axis < entry.shape.size(); ++axis)
+      text += (axis > 0 ? ", " : "") + std::to_string(entry.shape[axis]);
+    text += "}, " + std::to_string(entry.offset) + "},\n";
+  }
+  return text + "}};\n\ninline constexpr weft::io::ListedWeights " + name + "_weights{" + name + "_bytes, " + name +
+         "_items};\n";
+}
+
 }  // namespace
 
 void generate(const Command& command) {
@@ -63,7 +81,7 @@ void generate(const Command& command) {
   std::filesystem::create_directories(folder);
   const std::string comment =
       "// Written by weft generate.\n// Use it so: weft::io::wrap_model(dev, " + name + "{}, " + name + "_weights)\n";
-  write_text((folder / "weights.hpp").string(), header_text(comment, bytes, name + "_weights"));
+  write_text((folder / "weights.hpp").string(), header_text(comment, bytes, name + "_bytes") + listing(bytes, name));
   io::save(folder / "weights.safetensors", weights).check();
   write_text((folder / "model.hpp").string(), source.text);
   std::cout << "wrote " << name << ", with " << bytes.size() << " bytes of weights, to " << folder.string() << "\n";

@@ -82,6 +82,18 @@ class List : public ListMemory {
   // There must be room.
   T& push(T item) { return *new (begin() + size_++) T(std::move(item)); }
 
+  T& emplace(const auto&... fields) { return *new (begin() + size_++) T{fields...}; }
+
+  // Empties `other` onto the end.
+  void push_all(List& other) {
+    if constexpr (!is_moved_as_bytes()) {
+      relocation()(end(), other.items_, other.size_);
+    } else {
+      __builtin_memcpy(static_cast<void*>(end()), other.items_, static_cast<std::size_t>(other.size_) * sizeof(T));
+    }
+    size_ += std::exchange(other.size_, 0);
+  }
+
   void shrink(Index size) {
     if constexpr (std::is_trivially_destructible_v<T>) size_ = smaller(size_, size);
     while (size_ > size) begin()[--size_].~T();
@@ -93,8 +105,12 @@ class List : public ListMemory {
 
  private:
   // A type with no pointer into itself may say that copying its bytes moves it.
+  static constexpr bool is_moved_as_bytes() {
+    return std::is_trivially_copyable_v<T> || requires { T::moves_as_bytes; };
+  }
+
   static constexpr Relocate relocation() {
-    if constexpr (std::is_trivially_copyable_v<T> || requires { T::moves_as_bytes; }) {
+    if constexpr (is_moved_as_bytes()) {
       return nullptr;
     } else {
       return [](void* to, void* from, Index count) {

@@ -13,6 +13,24 @@ inline bool is_aligned(const std::byte* elements, const ElementType& type) {
   return reinterpret_cast<std::uintptr_t>(elements) % static_cast<std::size_t>(type.bytes()) == 0;
 }
 
+// All its elements are the one at `zero`.
+WEFT_NOINLINE inline Handle hollow_node(const char* op, DeviceState* device, const Extents& extents,
+                                        const Recipe& recipe, std::size_t element_size, const void* zero,
+                                        unsigned char room = sizeof(Recipe)) {
+  if (!check_extents(op, extents, element_size)) return {};
+  Handle node = make_node(op, device, {extents, repeated(extents.size(), 0)}, const_cast<void*>(zero), room);
+  if (!node) return {};
+  new (recipe_of(*node)) Recipe(recipe);
+  node->storage = Storage::settled;
+  return node;
+}
+
+struct Initializer : Visitor {
+  static void module(const Path* /*path*/, auto& each) {
+    if (!failing()) run_initialize(each);
+  }
+};
+
 // What `wrap_model` and `load_model` share. `Keeper` says where the parameters that the file has go:
 //
 //   void prepare(Node&)     sets the flags of a new hollow parameter
@@ -22,11 +40,11 @@ template <class D, class Keeper>
 class Placement : public Visitor {
  public:
   // `zero` is one element on the device, which every hollow parameter reads as. `bits` is 0 if nothing is quantized.
-  Placement(const char* its_op, DeviceState* its_device, const void* zero, Keeper& keeper, const Catalog& catalog,
+  Placement(const char* its_op, DeviceState* its_device, const void* zero, Keeper& keeper, Catalog& catalog,
             const io::LoadOptions& options, int bits)
       : Visitor{its_op},
         device_(its_device),
-        zero_(const_cast<void*>(zero)),
+        zero_(zero),
         keeper_(keeper),
         catalog_(catalog),
         options_(options),
@@ -79,20 +97,10 @@ class Placement : public Visitor {
     static void finish(const auto& /*description*/, auto& /*module*/) {}
   };
 
-  struct Initializer : Visitor {
-    static void module(const Path* /*path*/, auto& each) {
-      if (!failing()) run_initialize(each);
-    }
-  };
-
   WEFT_NOINLINE Handle hollow(const Extents& extents, const Recipe& recipe, std::size_t element_size) const {
-    if (!check_extents(op, extents, element_size)) return {};
     const unsigned char room = bits_ != 0 || Keeper::lends ? quantized_room : sizeof(Recipe);
-    Handle node = make_node(op, device_, {extents, repeated(extents.size(), 0)}, zero_, room);
-    if (!node) return {};
-    new (recipe_of(*node)) Recipe(recipe);
-    node->storage = Storage::settled;
-    keeper_.prepare(*node);
+    Handle node = hollow_node(op, device_, extents, recipe, element_size, zero_, room);
+    if (node) keeper_.prepare(*node);
     return node;
   }
 
@@ -150,9 +158,9 @@ class Placement : public Visitor {
   }
 
   DeviceState* device_;
-  void* zero_;
+  const void* zero_;
   Keeper& keeper_;
-  const Catalog& catalog_;
+  Catalog& catalog_;
   const io::LoadOptions& options_;
   int bits_;
   Keys keys_{};

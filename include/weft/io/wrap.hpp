@@ -57,6 +57,13 @@ struct InImage : Image {
   }
 };
 
+// From now on, a write to what lies in the file is an error.
+void seal(const auto& model) {
+  visit_nodes(model, [](const Path* /*path*/, Role /*role*/, const Handle& node) {
+    if (node && node->owner->storage == Storage::settled) node->owner->storage = Storage::read_only;
+  });
+}
+
 template <class T, class Description>
 Result<Built<Description, T>> wrap_file(const Cpu& device, const Description& description, const io::Source& from,
                                         const io::LoadOptions& options, const auto&... quantization) {
@@ -70,9 +77,7 @@ Result<Built<Description, T>> wrap_file(const Cpu& device, const Description& de
     Placement<Cpu, InImage> placement(op, state_of(device), no_elements, image, image.catalog, options,
                                       (0 + ... + quantization.bits));
     model = placement.template build<T>(description, planner<Cpu>(op, quantization...));
-    visit_nodes(model, [](const Path* /*path*/, Role /*role*/, const Handle& node) {
-      if (node && node->owner->storage == Storage::settled) node->owner->storage = Storage::read_only;
-    });
+    seal(model);
   });
   if (status.ok()) status = io::load(from, model, options);
   if (!status.ok()) return status;

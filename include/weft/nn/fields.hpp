@@ -9,24 +9,30 @@
 
 namespace weft::detail { inline namespace WEFT_CONFIG {
 
-template <class S>
-struct TensorDescription {
-  using WeftTensor = void;
-
-  Extents extents = extents_of<S>;
+// Out of line, since each layer of each size would otherwise have its own code for these copies.
+struct ShapelessDescription {
+  Extents extents;
   nn::Initializer initializer;
-  bool present = true;
+  bool present;
+
+  WEFT_NOINLINE ShapelessDescription(const Extents& size, const nn::Initializer& first_values, bool is_present)
+      : extents(size), initializer(first_values), present(is_present) {}
+};
+
+template <class S>
+struct TensorDescription : ShapelessDescription {
+  using WeftTensor = void;
 
   /// The extents are those of S, which has no dyn.
   TensorDescription(const nn::Initializer& first_values = {}, bool is_present = true)
-      : initializer(first_values), present(is_present) {
+      : ShapelessDescription(extents_of<S>, first_values, is_present) {
     static_assert(is_static<S>,
                   "a Param or Buffer whose shape is not static needs its extents: {{out, in}, initializer}");
   }
 
   /// One that is not present builds into an absent tensor, which visitors skip and ops take as "no bias".
   TensorDescription(const Extents& size, const nn::Initializer& first_values, bool is_present = true)
-      : extents(size), initializer(first_values), present(is_present) {}
+      : ShapelessDescription(size, first_values, is_present) {}
 };
 
 }}  // namespace weft::detail::WEFT_CONFIG

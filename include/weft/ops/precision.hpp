@@ -8,10 +8,20 @@
 namespace weft::detail { inline namespace WEFT_CONFIG {
 
 template <class T, class W, class D>
-Handle resume_master(const Handle& master, const Handle& own) {
-  const Any<W, D> kept = from_handle<W, D>(master);
+Handle start_update(const char* op, const Handle& master, const Handle& own) {
+  if (sizeof(T) > sizeof(W)) return fail(ErrorCode::unsupported, op, ": give a double its own optimizer");
   const Any<W, D> present = cast<W>(from_handle<T, D>(own));
-  return handle_of(where(cast<W>(cast<T>(kept)) == present, kept, present));
+  if constexpr (is_half<T>) {
+    const Any<W, D> kept = from_handle<W, D>(master);
+    return handle_of(where(cast<W>(cast<T>(kept)) == present, kept, present));
+  }
+  return handle_of(present);
+}
+
+template <class T, class W, class D>
+void finish_update(const char* op, const Handle& master, const Node& own, const Node& working) {
+  if constexpr (is_half<T>) copy_node<W, W, D>(op, *master, working);
+  copy_node<T, W, D>(op, own, working);
 }
 
 template <class T, class W, class D>
@@ -21,9 +31,9 @@ const Precision& precision_between() {
       sizeof(T),
       [](const Handle& own) { return handle_of(cast<W>(from_handle<T, D>(own))); },
       [](const Handle& working) { return handle_of(cast<T>(from_handle<W, D>(working))); },
-      copy_node<T, W, D>,
       gradient_rules<T, D>,
-      is_half<T> ? resume_master<T, W, D> : nullptr};
+      start_update<T, W, D>,
+      finish_update<T, W, D>};
   return precision;
 }
 

@@ -177,7 +177,7 @@ class Optimizer {
   WEFT_NOINLINE void enlist(detail::List<Member>& added, [[maybe_unused]] const detail::Path* path,
                             const detail::Handle& node, const detail::Precision* precision) const {
     if (!added.make_room(name, node->device)) return;
-    [[maybe_unused]] Member& member = added.push({node, group_count(), added.size(), precision});
+    [[maybe_unused]] Member& member = added.emplace(node, group_count(), added.size(), precision);
 #ifndef WEFT_FREESTANDING
     member.key = detail::key_of(path);
 #endif
@@ -205,7 +205,7 @@ class Optimizer {
     }
     note_changed();
     groups().push(std::move(group));
-    for (Member& member : added) members_.push(std::move(member));
+    members_.push_all(added);
     return true;
   }
 

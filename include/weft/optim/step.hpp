@@ -54,7 +54,7 @@ struct Member {
   std::string key{};
 #endif
 
-  bool has_master() const { return precision != nullptr && precision->resume != nullptr; }
+  bool has_master() const { return precision != nullptr && precision->bytes == 2; }
 
   bool make_state(const typename Rule::Options& options) {
     for (int i = 0; auto& values : state) {
@@ -73,8 +73,7 @@ struct Member {
 
   // What a step starts from.
   Handle values() const {
-    return has_master() ? precision->resume(handle_of(master), parameter)
-                        : handle_of(as_working<Wide<T>, D>(precision, parameter));
+    return precision != nullptr ? precision->start(rule_name<Rule>(), handle_of(master), parameter) : parameter;
   }
 };
 
@@ -112,7 +111,7 @@ class OptimizerStep {
   bool prepare(Member<Rule, T, D>& member, const Handle& gradient) {
     if (!check_writable(name, *member.parameter) || !member.make_state(groups_[member.group].options)) return false;
     const Layout& layout = member.parameter->layout;
-    if constexpr (std::is_same_v<W, float>) {
+    if constexpr (takes_doubles) {
       if (member.precision != nullptr && member.precision->type == DType::float64)
         return prepare_double(member, gradient);
     }
@@ -129,10 +128,11 @@ class OptimizerStep {
     for (Work& work : works_) {
       const Node& parameter = *work.member->parameter;
       parameter.owner->version.increment();
-      if (work.member->has_master()) copy_elements(name, work.member->master, work.parameter);
-      const Precision* precision = work.member->precision;
-      if (node_of(work.parameter) != &parameter)
-        (precision != nullptr ? precision->store : copy_node<W, W, D>)(name, parameter, *node_of(work.parameter));
+      if (const Precision* precision = work.member->precision) {
+        precision->finish(name, handle_of(work.member->master), parameter, *node_of(work.parameter));
+      } else if (node_of(work.parameter) != &parameter) {
+        copy_node<W, W, D>(name, parameter, *node_of(work.parameter));
+      }
       if constexpr (!IsFused<Rule>) {
         for (std::size_t i = 0; i < work.state.size(); ++i) copy_elements(name, work.member->state[i], work.state[i]);
         copy_elements(name, work.steps, work.next_steps);
@@ -162,25 +162,23 @@ class OptimizerStep {
     std::array<Any<double, D>, states> state{};
   };
 
-  bool prepare_double([[maybe_unused]] Member<Rule, T, D>& member, [[maybe_unused]] const Handle& gradient) {
-    if constexpr (takes_doubles) {
-      const Extents order = memory_order(member.parameter->layout);
-      const auto copy = [&]<class U>(const Any<U, D>& x) {
-        return from_handle<double, D>(
-            copied_node<double, U, D>(name, *node_of(x), x.rank() == order.size() ? order : Extents()));
-      };
-      if (!doubles_.make_room(name, groups_.device())) return false;
-      DoubleWork& work =
-          doubles_.push({&member, copy(groups_[member.group].settings), copy(from_handle<double, D>(member.parameter)),
-                         copy(from_handle<double, D>(gradient))});
-      for (int i = 0; i < states; ++i) {
-        if (needs_state<Rule>(groups_[member.group].options, i) && !(work.state[i] = copy(member.state[i])).valid())
-          return false;
-      }
-      return work.settings.valid() && work.parameter.valid() && work.gradient.valid();
-    } else {
-      return fail(ErrorCode::unsupported, name, ": give a double its own optimizer");
+  bool prepare_double(Member<Rule, T, D>& member, const Handle& gradient)
+    requires takes_doubles
+  {
+    const Extents order = memory_order(member.parameter->layout);
+    const auto copy = [&]<class U>(const Any<U, D>& x) {
+      return from_handle<double, D>(
+          copied_node<double, U, D>(name, *node_of(x), x.rank() == order.size() ? order : Extents()));
+    };
+    if (!doubles_.make_room(name, groups_.device())) return false;
+    DoubleWork& work =
+        doubles_.push({&member, copy(groups_[member.group].settings), copy(from_handle<double, D>(member.parameter)),
+                       copy(from_handle<double, D>(gradient))});
+    for (int i = 0; i < states; ++i) {
+      if (needs_state<Rule>(groups_[member.group].options, i) && !(work.state[i] = copy(member.state[i])).valid())
+        return false;
     }
+    return work.settings.valid() && work.parameter.valid() && work.gradient.valid();
   }
 
   void commit_doubles() const

@@ -36,12 +36,12 @@ struct Precision {
   Index bytes;
   Handle (*to_working)(const Handle& own);
   Handle (*from_working)(const Handle& working);
-  bool (*store)(const char* op, const Node& own, const Node& working);
   const GradientRules& (*rules)();
 
-  // For 16 bits: `master` where it still rounds to the parameter, and the parameter where something else has written
-  // it.
-  Handle (*resume)(const Handle& master, const Handle& own);
+  // An optimizer's step starts from the one, and ends with the other. Only 16 bits have a `master`. It counts where it
+  // still rounds to the parameter, and not where something else has written that.
+  Handle (*start)(const char* op, const Handle& master, const Handle& own);
+  void (*finish)(const char* op, const Handle& master, const Node& own, const Node& working);
 };
 
 // ops/precision.hpp has this.

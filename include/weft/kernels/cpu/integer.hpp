@@ -26,25 +26,38 @@ class Requantizer {
   Words shift_;
 };
 
-// Calls `body(tap, offset)` for each tap of the window at an output's place that meets the input.
+// Calls `body(tap, offset, count)` for each line of the window at an output's place, with its taps that meet the input.
+template <class Body>
+WEFT_INLINE void for_each_tap_line(const ConvolutionShape& shape, const ImageStrides& strides, Index place,
+                                   const Body& body) {
+  const ConvolutionAxis* const axes = shape.axes;
+  Index firsts[3], counts[3], offset = 0;
+  for (int i = 2; i >= 0; place /= axes[i--].output) {
+    const Index start = place % axes[i].output * axes[i].stride - axes[i].padding, dilation = axes[i].dilation;
+    firsts[i] = start < 0 ? divide_up(-start, dilation) : 0;
+    const Index room = axes[i].input - start;
+    counts[i] =
+        ((axes[i].kernel - 1) * dilation < room ? axes[i].kernel : divide_up(larger<Index>(room, 0), dilation)) -
+        firsts[i];
+    if (counts[i] <= 0) return;
+    offset += (start + firsts[i] * dilation) * strides.position[i + 1];
+  }
+  offset += place * strides.position[0];
+  const Index width = axes[2].kernel, line_step = axes[1].dilation * strides.position[2];
+  for (Index a = 0; a < counts[0]; ++a, offset += axes[0].dilation * strides.position[1]) {
+    Index tap = ((firsts[0] + a) * axes[1].kernel + firsts[1]) * width + firsts[2];
+    for (Index b = 0, at = offset; b < counts[1]; ++b, tap += width, at += line_step) body(tap, at, counts[2]);
+  }
+}
+
+// Calls `body(tap, offset)` for each of those taps.
 template <class Body>
 WEFT_INLINE void for_each_tap(const ConvolutionShape& shape, const ImageStrides& strides, Index place,
                               const Body& body) {
-  const ConvolutionAxis* const axes = shape.axes;
-  Index starts[3];
-  for (int i = 2; i >= 0; place /= axes[i--].output)
-    starts[i] = place % axes[i].output * axes[i].stride - axes[i].padding;
-  const auto inside = [&](int i, Index at) {
-    return static_cast<std::size_t>(at) < static_cast<std::size_t>(axes[i].input);
-  };
-  for (Index a = 0, d = starts[0]; a < axes[0].kernel; ++a, d += axes[0].dilation) {
-    for (Index b = 0, h = starts[1]; inside(0, d) && b < axes[1].kernel; ++b, h += axes[1].dilation) {
-      const Index line = place * strides.position[0] + d * strides.position[1] + h * strides.position[2];
-      for (Index c = 0, w = starts[2]; inside(1, h) && c < axes[2].kernel; ++c, w += axes[2].dilation) {
-        if (inside(2, w)) body((a * axes[1].kernel + b) * axes[2].kernel + c, line + w * strides.position[3]);
-      }
-    }
-  }
+  const Index step = shape.axes[2].dilation * strides.position[3];
+  for_each_tap_line(shape, strides, place, [&](Index tap, Index offset, Index count) WEFT_INLINE_LAMBDA {
+    for (const Index end = tap + count; tap < end; ++tap, offset += step) body(tap, offset);
+  });
 }
 
 template <class Out>
@@ -159,10 +172,12 @@ class FilterHead {
     if constexpr (std::is_same_v<Out, std::int32_t>) {
       store_words(to, sums, count);
     } else {
-      requantizer.write(
-          to, std::is_same_v<Out, float> ? with_values(sums) * scale_ + bias_ : (with_values(sums) + bias_) * scale_,
-          count);
+      requantizer.write(to, value(sums), count);
     }
+  }
+
+  WEFT_INLINE Floats value(Words sums) const {
+    return std::is_same_v<Out, float> ? with_values(sums) * scale_ + bias_ : (with_values(sums) + bias_) * scale_;
   }
 
  private:

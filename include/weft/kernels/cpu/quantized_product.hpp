@@ -52,11 +52,11 @@ WEFT_NOINLINE void dot_blocks(const QuantizedProduct& kernel, const float* sprea
     if constexpr (vectors > 1) {
       if (end - j <= vectors / 2 * lanes<float>) return dot_blocks<Bits, vectors / 2>(kernel, spread, j, end, y);
     }
-    const std::int32_t* const first = kernel.blocks + kernel.shape.offset(j);
+    const std::int32_t* const start = kernel.blocks + kernel.shape.offset(j);
     Index ahead = is_short ? strips * kernel.shape.lines() * line_bytes : 2048;
     const auto fetch = [&]() WEFT_INLINE_LAMBDA {
       WEFT_UNROLL
-      for (Index strip = 0; strip < strips; ++strip) prefetch_ahead(first, ahead + strip * gap);
+      for (Index strip = 0; strip < strips; ++strip) prefetch_ahead(start, ahead + strip * gap);
       ahead += pace * line_bytes;
     };
     const std::int32_t* lines[vectors];
