@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import peft
+import tokenizers
 import torch
 import transformers
 from huggingface_hub import snapshot_download
@@ -27,6 +28,7 @@ QUESTION = "What is a loom, and who invented it?"
 def checks(llama: Path, text: Path, adapters: Path) -> Iterator[Check]:
     folder = snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["model.safetensors", "*.json"])
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    as_published = tokenizers.Tokenizer.from_file(f"{folder}/tokenizer.json")  # transformers 5 joins the digits
     model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32).eval()
     chat = tokenizer.apply_chat_template([{"role": "user", "content": QUESTION}], add_generation_prompt=True)
 
@@ -41,7 +43,7 @@ def checks(llama: Path, text: Path, adapters: Path) -> Iterator[Check]:
 
     for sample in [*TEXTS, "".join(random.Random(1).choices("".join(TEXTS[:5]), k=500))]:
         ours = ids_of("--raw", "--tokens=0", "--", folder, sample)
-        yield f"the {len(ours)} ids of {sample[:24]!r}", ours == tokenizer.encode(sample)
+        yield f"the {len(ours)} ids of {sample[:24]!r}", ours == as_published.encode(sample).ids
     for kind, allowed in {"float32": 1e-3, "float16": 0.1, "bfloat16": 0.5, "8bit": 0.5, "4bit": 4}.items():
         found = shortfall(model, "--type", kind)
         yield f"{kind}: each token's score is within {found:.3f} of the best", found <= allowed

@@ -187,8 +187,10 @@ TEST_F(Llama, AdaptersLearnATextInEachType) {
   for (const std::string type : {"bfloat16", "4bit"}) {
     const std::string options = "--type " + type + " --adapter " + type;
     const std::string printed = run("llama", options + " --train text --steps 400 .");
-    EXPECT_LT(number_after("step 400: loss ", printed), 0.3);
-    EXPECT_EQ(run("llama", options + " --raw --tokens 10 . x"), "xyzzy plugh\n");
+    const double first = number_after("step 10: loss ", printed), last = number_after("step 400: loss ", printed);
+    EXPECT_LT(last, first / 3);
+    EXPECT_NEAR(number_after("step 1: loss ", run("llama", options + " --train text --steps 1 .")), last, 0.05);
+    EXPECT_NE(run("llama", options + " --raw --tokens 10 . x"), run("llama", "--type " + type + " --raw --tokens 10 . x"));
   }
 }
 

@@ -66,7 +66,9 @@ struct Blocked {
   Blocked(const std::vector<float>& weights, kernels::BlockShape its_shape)
       : shape(its_shape), blocks(shape.words()), values(weights.size()) {
     const SplitDevice device(Gate::random, Cap::matmul_rows, 2, 1);
-    device.launch(kernels::QuantizeWeights{weights.data(), blocks.data(), shape, 0, shape.rows});
+    if (shape.has_columns())
+      device.launch(kernels::QuantizeWeights{weights.data(), blocks.data(), shape, 0, shape.rows, true});
+    device.launch(kernels::QuantizeWeights{weights.data(), blocks.data(), shape, 0, shape.rows, false});
     device.launch(kernels::QuantizedRows{blocks.data(), nullptr, values.data(), shape, shape.rows});
   }
 
@@ -98,7 +100,7 @@ TEST(Blocks, AWeightIsWithinAStepOfItsBlock) {
 TEST(Blocks, ProductsAreThoseOfTheWidenedWeightsOnAnyThreads) {
   Draws draws(3);
   for (int round = 0; round < 120; ++round) {
-    const kernels::BlockShape shape{1 + draws.below(draws.one_in(6) ? 500 : 90),
+    const kernels::BlockShape shape{(round % 11 == 0 ? 1024 : 1) + draws.below(draws.one_in(6) ? 500 : 90),
                                     1 + draws.below(draws.one_in(6) ? 900 : 90), round % 2 == 0 ? 8 : 4};
     const Blocked blocked(draws.fractions(shape.rows * shape.depth), shape);
     const bool back = draws.one_in(3);

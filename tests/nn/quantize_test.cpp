@@ -154,6 +154,30 @@ TEST_F(Quantized, ComesFromItsOwnFileOrFromFloats) {
   EXPECT_EQ(values(wrapped(ids)), values(small(ids)));
 }
 
+// As in GPT-2's table of tokens.
+TEST_F(Quantized, KeepsAColumnThatBarelyVariesAndMeetsHugeInputs) {
+  const nn::Linear description(300, 1100, {.bias = false});
+  const auto layer = build(dev, description);
+  assign(select(layer.weight, 1, 7), 0.001 * select(layer.weight, 1, 7) - 0.04);
+  std::vector<std::byte> file;
+  io::save(file, layer).check();
+  const auto rough = quantize(layer, {.bits = 4});
+  EXPECT_EQ(values(dequantize(rough.weight)),
+            values(dequantize(io::load_model(dev, description, file, {}, {.bits = 4}).value().weight)));
+  for (const Index rows : {1, 9}) {
+    const auto x = randn(dev, {rows, 300});
+    assign(select(x, 1, 7), 1000);
+    EXPECT_THAT(values(rough(x)), near(values(linear(x, dequantize(rough.weight))), 1e-4));
+    EXPECT_LT(amax(abs(rough(x) - layer(x))).item(), 0.2F);
+  }
+}
+
+TEST_F(Quantized, TakesAnAdapterOfRankZero) {
+  const auto layer = build(dev, nn::LoRA(64, 32, {.r = 0, .bias = false}));
+  const auto x = randn(dev, {3, 64});
+  EXPECT_THAT(values(quantize(layer)(x)), near(values(layer(x)), 0.02));
+}
+
 TEST_F(Quantized, TrainsAdaptersAndLeavesTheRestOutOfCheckpoints) {
   const auto data = datasets::from_tensors(ids, flip(ids, 0));
   const auto train = [&](Built<Tied>& model, Index epochs) {

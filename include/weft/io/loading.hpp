@@ -66,18 +66,23 @@ class Loading : public Keys {
                     {" is ", entry.type->name, " in the file, and should be quantized unless convert_dtype is set"});
     const auto [rows, depth, bits] = form.shape;
     const bool is_in_order = is_row_major(whole.layout) && !entry.column_major;
-    for (Index first = 0, step = is_in_order ? form.shape.panel_rows() : rows; first < rows && !failing();
-         first += step) {
-      const Handle panel = allocate_node(op, weight.device, {smaller(step, rows - first), depth}, {}, sizeof(float));
-      if (!panel) return;
-      const Slot slot{whole.type, is_in_order ? panel->layout : whole.layout, panel->data, panel.get()};
-      bool fits = false;
-      slot.reach(true, [&](std::byte* elements) {
-        if (!transfer(catalog, entry, slot, elements, Transfer::write, first * depth)) return;
-        fits = !is_checking() || kernels::can_quantize(reinterpret_cast<const float*>(elements), panel->layout.count());
-      });
-      if (!fits) return refuse(ErrorCode::bad_format, {" has a value that is not finite, or is too large to quantize"});
-      if (!is_checking()) form.ops->fill(op, weight, *panel, first);
+    for (const bool measures : {true, false}) {
+      if (measures && (is_checking() || !form.shape.has_columns())) continue;
+      for (Index first = 0, step = is_in_order ? form.shape.panel_rows() : rows; first < rows && !failing();
+           first += step) {
+        const Handle panel = allocate_node(op, weight.device, {smaller(step, rows - first), depth}, {}, sizeof(float));
+        if (!panel) return;
+        const Slot slot{whole.type, is_in_order ? panel->layout : whole.layout, panel->data, panel.get()};
+        bool fits = false;
+        slot.reach(true, [&](std::byte* elements) {
+          if (!transfer(catalog, entry, slot, elements, Transfer::write, first * depth)) return;
+          fits =
+              !is_checking() || kernels::can_quantize(reinterpret_cast<const float*>(elements), panel->layout.count());
+        });
+        if (!fits)
+          return refuse(ErrorCode::bad_format, {" has a value that is not finite, or is too large to quantize"});
+        if (!is_checking()) form.ops->fill(op, weight, *panel, first, measures);
+      }
     }
   }
 #endif

@@ -12,12 +12,18 @@ inline constexpr Index block_length = 32;
 // A matrix [rows, depth] as int32 [strips, lines, strip_rows]. Each block of a row has one line with its scale, as
 // the upper bfloat16, and its least value, as the lower. Lines with its whole numbers q follow, the first in the
 // lowest bits. A weight is q * scale + least. The last block has only the lines that it needs.
+//
+// A matrix of many rows is followed by floats: a step for each column, and then a centre for each. A weight is then
+// (q * scale + least) * step + centre. Trained models have columns that barely vary and that meet huge inputs, and a
+// block's steps would be too coarse for those.
 struct BlockShape {
   Index rows, depth, bits;
 
   WEFT_INLINE constexpr Index strips() const { return divide_up(rows, strip_rows); }
   WEFT_INLINE constexpr Index lines() const { return divide_up(depth, block_length) + divide_up(depth * bits, 32); }
-  WEFT_INLINE constexpr Index words() const { return strips() * lines() * strip_rows; }
+  WEFT_INLINE constexpr bool has_columns() const { return rows >= 1024; }
+  WEFT_INLINE constexpr Index strip_words() const { return strips() * lines() * strip_rows; }
+  WEFT_INLINE constexpr Index words() const { return strip_words() + (has_columns() ? 2 * depth : 0); }
 
   // As many as are quantized at a time, so that no float copy of a whole weight is made.
   constexpr Index panel_rows() const { return round_up((freestanding ? 1024 : 256 * 1024) / depth + 1, strip_rows); }
@@ -45,6 +51,7 @@ struct QuantizeWeights {
   std::int32_t* blocks;
   BlockShape shape;
   Index first, count;
+  bool measures;  // where the shape `has_columns`, all the rows first come in order with this set
 
   constexpr Index operations() const { return 40 * count * shape.depth; }
 

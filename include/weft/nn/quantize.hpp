@@ -51,7 +51,9 @@ class QuantizationPlan : public Visitor {
   void add_matrix(const auto& weight, bool is_transposed = false) { add<Layer::linear>(weight, is_transposed); }
   void add_filters(const auto& weight) { add<Layer::convolution>(weight); }
   void add_cell(const auto&... weights) { (add<Layer::recurrent>(weights), ...); }
-  void add_adapter(const auto& weight) { adapters_.insert(op, handle_of(weight)); }
+  void add_adapter(const auto& weight) {
+    if (weight.valid()) adapters_.insert(op, handle_of(weight));
+  }
 
  private:
   // A pattern that names nothing is a slip, which would otherwise quantize the very weight that was to be spared.
@@ -118,10 +120,13 @@ struct Quantizer : Copier<D> {
     const Any<T, D> whole = from_handle<T, D>(source);
     const Any<T, D> matrix = form.is_transposed ? transpose(whole, 0, 1) : whole;
     Handle node = allocate_quantized(op, source->device, *source, form);
-    for (Index first = 0, step = form.shape.panel_rows(); node && first < form.shape.rows; first += step) {
-      const Any<T, D> panel = raw_window(op, matrix, {0, first, smaller(step, form.shape.rows - first)});
-      const Handle rows = panel.valid() ? copied_node<float, T, D>(op, *node_of(panel), {}) : Handle();
-      if (!rows || !fill_blocks<D>(op, *node, *rows, first)) return {};
+    for (const bool measures : {true, false}) {
+      if (measures && !form.shape.has_columns()) continue;
+      for (Index first = 0, step = form.shape.panel_rows(); node && first < form.shape.rows; first += step) {
+        const Any<T, D> panel = raw_window(op, matrix, {0, first, smaller(step, form.shape.rows - first)});
+        const Handle rows = panel.valid() ? copied_node<float, T, D>(op, *node_of(panel), {}) : Handle();
+        if (!rows || !fill_blocks<D>(op, *node, *rows, first, measures)) return {};
+      }
     }
     return node;
   }

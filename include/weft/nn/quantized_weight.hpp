@@ -42,10 +42,14 @@ WEFT_NOINLINE inline Handle allocate_quantized(const char* op, DeviceState* home
 }
 
 template <class D>
-bool fill_blocks(const char* op, const Node& weight, const Node& rows, Index first) {
+bool fill_blocks(const char* op, const Node& weight, const Node& rows, Index first, bool measures) {
   const Quantized& to = *quantized_of(&weight);
-  const kernels::QuantizeWeights kernel{elements_of<const float>(rows), elements_of<std::int32_t>(to.blocks()),
-                                        to.shape, first, rows.layout.count() / to.shape.depth};
+  const kernels::QuantizeWeights kernel{elements_of<const float>(rows),
+                                        elements_of<std::int32_t>(to.blocks()),
+                                        to.shape,
+                                        first,
+                                        rows.layout.count() / to.shape.depth,
+                                        measures};
   return begin_write(op, &to.blocks()) && launch(device_of<D>(weight), op, kernel);
 }
 

@@ -19,8 +19,8 @@ struct QuantizedOps {
   Handle (*copy)(const char* op, const Node& weight, DeviceState* home);
   bool (*assign)(const char* op, const Node& to, const Node& from);
 
-  // `rows` is dense, and has those from `first` on. Null in a freestanding build.
-  bool (*fill)(const char* op, const Node& weight, const Node& rows, Index first);
+  // As `kernels::QuantizeWeights`. Null in a freestanding build.
+  bool (*fill)(const char* op, const Node& weight, const Node& rows, Index first, bool measures);
 
   // Only the weights of those layers have these. `recur` takes and gives what RecurrentOp does.
   Handle (*convolve)(const ConvSettings& settings, const Handle& x, const Node& weight, const Handle& bias);

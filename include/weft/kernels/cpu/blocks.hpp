@@ -11,9 +11,30 @@ namespace weft::detail::kernels { inline namespace WEFT_ISA {
 WEFT_INLINE Floats block_scale(Words head) { return with_bits(head & 0xFFFF0000U); }
 WEFT_INLINE Floats block_least(Words head) { return with_bits(head << 16); }
 
+WEFT_INLINE Floats load_floats(const std::int32_t* from, Index count) {
+  return with_bits((Words)Pack<std::int32_t, lanes<float>>::load(from, count).raw);
+}
+
+// The steps and the centres of columns, from one on.
+struct Columns {
+  const std::int32_t* steps;  // null where there are none
+  Index depth;
+
+  WEFT_INLINE Columns(const std::int32_t* blocks, const BlockShape& shape, Index first = 0)
+      : steps(shape.has_columns() ? blocks + shape.strip_words() + first : nullptr), depth(shape.depth) {}
+
+  WEFT_INLINE float step(Index at) const { return __builtin_bit_cast(float, steps[at]); }
+  WEFT_INLINE float centre(Index at) const { return __builtin_bit_cast(float, steps[depth + at]); }
+
+  template <class V>
+  WEFT_INLINE V restore(V value, Index at) const {
+    return steps != nullptr ? fma(value, V(step(at)), V(centre(at))) : value;
+  }
+};
+
 // Writes a vector of rows as [depth, lanes], from the block that starts at `line`.
 template <int Bits>
-WEFT_NOINLINE void widen_blocks(const std::int32_t* line, Index depth, float* to, Index pitch) {
+WEFT_NOINLINE void widen_blocks(const std::int32_t* line, const Columns columns, Index depth, float* to, Index pitch) {
   constexpr int fields = 32 / Bits;
   for (Index d = 0; d < depth;) {
     const Words head = load_words(line);
@@ -24,7 +45,10 @@ WEFT_NOINLINE void widen_blocks(const std::int32_t* line, Index depth, float* to
       const Words words = load_words(line);
       WEFT_UNROLL
       for (int field = 0; field < fields; ++field, to += pitch) {
-        fma(with_values(words >> (field * Bits) & ((1U << Bits) - 1)), scale, least).store(to);
+        columns
+            .restore(fma(with_values(words >> (field * Bits) & ((1U << Bits) - 1)), scale, least),
+                     smaller(d + field, depth - 1))
+            .store(to);
       }
     }
   }
@@ -35,7 +59,8 @@ WEFT_NOINLINE void widen_blocks(const std::int32_t* line, Index depth, float* to
 WEFT_INLINE void widen_transposed(const std::int32_t* blocks, const BlockShape& shape, Index row, Index at, Index rows,
                                   Index depth, float* to, Index pitch) {
   for (Index j = 0; j < rows; j += lanes<float>) {
-    (shape.bits == 8 ? widen_blocks<8> : widen_blocks<4>)(blocks + shape.offset(row + j, at), depth, to + j, pitch);
+    (shape.bits == 8 ? widen_blocks<8> : widen_blocks<4>)(blocks + shape.offset(row + j, at), {blocks, shape, at},
+                                                          depth, to + j, pitch);
   }
 }
 
@@ -76,7 +101,9 @@ void run(const Kernel& kernel, Context& context) {
             for (Index d = 0, bit = 0; d < smaller(block_length, shape.depth - at); ++d, bit += shape.bits) {
               const std::uint32_t whole = static_cast<std::uint32_t>(head[(1 + bit / 32) * strip_rows]) >> (bit % 32) &
                                           ((1U << shape.bits) - 1);
-              *to++ = static_cast<float>(whole) * scale + least;  // the product is exact, so this rounds as a fused one
+              // The product is exact, so this rounds as a fused one.
+              *to++ = Columns(kernel.blocks, shape)
+                          .restore(Pack<float, 1>(static_cast<float>(whole) * scale + least), at + d)[0];
             }
           }
         }
@@ -153,6 +180,32 @@ class BlockFit {
   float top_;
 };
 
+// Until the last row, a step's place has its column's variance so far, and a centre's has the mean. A centre stays 0
+// unless it is most of its column, so that a row of zeros stays exact.
+WEFT_INLINE void measure_columns(const QuantizeWeights& kernel) {
+  const Index depth = kernel.shape.depth;
+  std::int32_t* const steps = kernel.blocks + kernel.shape.strip_words();
+  for (Index at = 0; at < depth; at += lanes<float>) {
+    const Index count = smaller<Index>(lanes<float>, depth - at);
+    Floats variance = 0, mean = 0;
+    if (kernel.first > 0) variance = load_floats(steps + at, count), mean = load_floats(steps + depth + at, count);
+    for (Index row = 0; row < kernel.count; ++row) {
+      const Floats weight = Floats::load(kernel.weights + row * depth + at, count), away = weight - mean;
+      const float share = 1 / static_cast<float>(kernel.first + row + 1);
+      mean += away * share;
+      variance += (away * (weight - mean) - variance) * share;
+    }
+    if (kernel.first + kernel.count == kernel.shape.rows) {
+      const auto is_centred = mean * mean > variance;
+      const Floats square = where(is_centred, variance, variance + mean * mean);
+      variance = where((square > 1e-30F) & (square < 1e30F), sqrt(square), 1);
+      mean = where(is_centred, mean, 0);
+    }
+    store_words(steps + at, bits_of(variance), count);
+    store_words(steps + depth + at, bits_of(mean), count);
+  }
+}
+
 template <std::same_as<QuantizeWeights> Kernel>
 void run(const Kernel& kernel, Context& context) {
   const BlockShape& shape = kernel.shape;
@@ -160,6 +213,8 @@ void run(const Kernel& kernel, Context& context) {
     if (!can_quantize(kernel.weights + row * shape.depth, shape.depth))
       return static_cast<void>(context.fault = {ErrorCode::invalid_argument, kernel.first + row, 0});
   }
+  if (kernel.measures) return measure_columns(kernel);
+  const Columns columns(kernel.blocks, shape);
   const Team team = team_for(context, Gate::random, kernel.count * shape.depth / 16);
   for_each_range(context, team, Cap::matmul_rows, divide_up(kernel.count, strip_rows), 1,
                  [&](Index begin, Index end, int) {
@@ -171,6 +226,11 @@ void run(const Kernel& kernel, Context& context) {
                        if (rows > 0)
                          copy_matrix<float>({kernel.weights + row * shape.depth + at, 1, shape.depth}, count, rows,
                                             values, lanes<float>);
+                       for (Index d = 0; columns.steps != nullptr && d < count; ++d) {
+                         float* const column = values + d * lanes<float>;
+                         ((Floats::load(column) - columns.centre(at + d)) / columns.step(at + d))
+                             .store(column, larger<Index>(rows, 0));
+                       }
                        const BlockFit fit(values, count, shape.bits);
                        fit.write(fit.head(), kernel.blocks + shape.offset(kernel.first + row, at));
                      }

@@ -13,11 +13,15 @@ WEFT_INLINE Words field_in_place(Words words, int field) {
   return field == 32 / Bits - 1 ? words >> (32 - Bits) : words & (((1U << Bits) - 1) << (field * Bits));
 }
 
-// For each block, its inputs as `field_in_place` needs them, and their sum.
+// For each block, its inputs as `field_in_place` needs them, and their sum. Before them all stands what the columns'
+// centres add.
 inline constexpr Index spread_block = block_length + 1;
 
 template <int Bits>
-WEFT_INLINE void spread_input(const float* x, Index depth, float* to) {
+WEFT_INLINE void spread_input(const float* x, const Columns& columns, float* to) {
+  const Index depth = columns.depth;
+  float* const start = to++;
+  Floats centred = 0;
   constexpr int fields = 32 / Bits;
   float factors[block_length];
   WEFT_UNROLL
@@ -27,12 +31,17 @@ WEFT_INLINE void spread_input(const float* x, Index depth, float* to) {
     Floats sum = 0;
     for (Index d = 0; d < block_length; d += lanes<float>) {
       const Index count = smaller<Index>(lanes<float>, depth - at - d);
-      const Floats values = count > 0 ? Floats::load(x + at + d, count) : 0;
+      Floats values = count > 0 ? Floats::load(x + at + d, count) : 0;
+      if (count > 0 && columns.steps != nullptr) {
+        centred += values * load_floats(columns.steps + depth + at + d, count);
+        values *= load_floats(columns.steps + at + d, count);
+      }
       (values * Floats::load(factors + d)).store(to + d);
       sum += values;
     }
     to[block_length] = sum_lanes(sum);
   }
+  *start = sum_lanes(centred);
 }
 
 inline constexpr int dotted_vectors = vector_registers == 32 ? 4 : 2;
@@ -64,9 +73,9 @@ WEFT_NOINLINE void dot_blocks(const QuantizedProduct& kernel, const float* sprea
     WEFT_UNROLL
     for (int v = 0; v < vectors; ++v) {
       lines[v] = kernel.blocks + kernel.shape.offset(j + v * lanes<float> < end ? j + v * lanes<float> : j);
-      totals[v] = 0;
+      totals[v] = spread[0];
     }
-    const float* x = spread;
+    const float* x = spread + 1;
     for (Index at = 0, head = 0; at < depth; at += block_length, x += spread_block, head += (1 + Bits) * strip_rows) {
       Floats sums[vectors][2];
       WEFT_UNROLL
@@ -105,11 +114,12 @@ WEFT_NOINLINE void dot_blocks(const QuantizedProduct& kernel, const float* sprea
 template <int Bits>
 void run_by_dots(const QuantizedProduct& kernel, Context& context) {
   const Index m = kernel.m, n = kernel.shape.rows, k = kernel.shape.depth;
-  const Index pitch = divide_up(k, block_length) * spread_block;
+  const Index pitch = 1 + divide_up(k, block_length) * spread_block;
   prefetch_start(kernel.blocks);
   const Scratch<float> spread(context, m * pitch);
   if (!spread) return;
-  for (Index i = 0; i < m; ++i) spread_input<Bits>(kernel.x + i * k, k, spread.data() + i * pitch);
+  for (Index i = 0; i < m; ++i)
+    spread_input<Bits>(kernel.x + i * k, {kernel.blocks, kernel.shape}, spread.data() + i * pitch);
   for_each_range(context, team_for_rows(context, m, n, k), Cap::matmul_rows, divide_up(n, dotted_columns), 1,
                  [&](Index begin, Index end, int) {
                    const Index last = smaller(n, end * dotted_columns), step = m == 1 ? n : dotted_columns;
