@@ -5,8 +5,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
 jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)}
 build_packages=(g++ cmake ninja-build ccache libtbb-dev zlib1g-dev libzip-dev nlohmann-json3-dev
-  libjpeg-dev libpng-dev libstb-dev libexif-dev libcsv-dev libfast-float-dev libprotozero-dev)
-test_packages=("${build_packages[@]}" git clang libgtest-dev libgmock-dev libbenchmark-dev libeigen3-dev libdlpack-dev
+  libjpeg-dev libpng-dev libstb-dev libexif-dev libcsv-dev libfast-float-dev libprotozero-dev libeigen3-dev)
+test_packages=("${build_packages[@]}" git clang libgtest-dev libgmock-dev libbenchmark-dev libdlpack-dev
   libopenblas-dev libpcre2-dev libsndfile1-dev libopenmpi-dev openmpi-bin)
 test_packages+=(gcc-arm-none-eabi libnewlib-arm-none-eabi libstdc++-arm-none-eabi-newlib g++-aarch64-linux-gnu
   picolibc-aarch64-linux-gnu qemu-system-arm qemu-user googletest dataset-fashion-mnist)

@@ -46,6 +46,7 @@ if(WEFT_USE_OPENBLAS)
 endif()
 
 add_subdirectory(io)
+add_subdirectory(linalg)
 add_subdirectory(training)
 
 # Each set's flags also undo any wider -march or -m flag that the whole build was given.

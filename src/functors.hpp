@@ -85,6 +85,7 @@
   X(Acos)                     \
   X(Atan)                     \
   X(Atan2)                    \
+  X(Hypot)                    \
   X(Sinh)                     \
   X(Cosh)                     \
   X(Tanh)                     \

@@ -136,6 +136,7 @@ const std::map<std::string_view, Term (*)(const Operands&)> composed_forms{
     WEFT_FORM("logaddexp", maximum(x.a, x.b) + softplus(where(equal(x.a, x.b), 0, negated(absolute(x.a - x.b))))),
     WEFT_FORM("ndtr", (unary("Erf", x.a / std::numbers::sqrt2) + 1) * 0.5),
     WEFT_FORM("atan2", angle(x.a, x.b)),
+    WEFT_FORM("hypot", node("Sqrt", {x.a * x.a + x.b * x.b})),
 
     WEFT_FORM("relu", x.a.is_floating() ? unary("Relu", x.a) : maximum(x.a, 0)),
     WEFT_FORM("leaky_relu", x.known[1] ? node("LeakyRelu", {x.a}, {Attribute::real("alpha", *x.known[1])})

@@ -190,7 +190,8 @@ TEST_F(Llama, AdaptersLearnATextInEachType) {
     const double first = number_after("step 10: loss ", printed), last = number_after("step 400: loss ", printed);
     EXPECT_LT(last, first / 3);
     EXPECT_NEAR(number_after("step 1: loss ", run("llama", options + " --train text --steps 1 .")), last, 0.05);
-    EXPECT_NE(run("llama", options + " --raw --tokens 10 . x"), run("llama", "--type " + type + " --raw --tokens 10 . x"));
+    EXPECT_NE(run("llama", options + " --raw --tokens 10 . x"),
+              run("llama", "--type " + type + " --raw --tokens 10 . x"));
   }
 }
 

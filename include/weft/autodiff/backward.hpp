@@ -60,7 +60,9 @@ struct Selection {
 class BackwardPass {
  public:
   // Unless `keep` is set, the recording ends, and each entry is freed as the pass leaves it.
-  BackwardPass(Recording& tape, bool keep) : tape_(tape), keep_(keep), was_paused_(std::exchange(tape.paused, true)) {
+  // `turn` takes the place of each entry's backward function.
+  BackwardPass(Recording& tape, bool keep, void (*turn)(Step&) = nullptr)
+      : tape_(tape), turn_(turn), keep_(keep), was_paused_(std::exchange(tape.paused, true)) {
     if (!is_recording()) mute_tapes();  // so that its gradients are constants to other threads too
   }
   BackwardPass(const BackwardPass&) = delete;
@@ -142,7 +144,7 @@ class BackwardPass {
         return fail(ErrorCode::autodiff, entry.name, ": of a block in recompute, only the result has a gradient");
       }
       if (!check_saved(entry)) return false;
-      entry.type->backward(entry.declaration(), step);
+      turn_ != nullptr ? turn_(step) : entry.type->backward(entry.declaration(), step);
     }
     for (int i = 0; i < entry.result_count; ++i) {
       if (!step.result(i).kept) step.result(i).gradient = {};
@@ -195,6 +197,7 @@ class BackwardPass {
   }
 
   Recording& tape_;
+  void (*turn_)(Step&);
   bool keep_;
   bool was_paused_;
   std::uint64_t muted_before_ = thread_tapes.last_muted;

@@ -71,5 +71,7 @@ WEFT_CAPTURE_ENTRY Boxed prepare_real_time(Boxed rehearsal);
 WEFT_CAPTURE_ENTRY ErrorCode run_real_time(const Boxed& real_time, const HostArray* arrays, Index count) noexcept;
 WEFT_CAPTURE_ENTRY void reset_real_time(const Boxed& real_time) noexcept;
 WEFT_CAPTURE_ENTRY void publish_real_time(const Boxed& real_time);
+WEFT_CAPTURE_ENTRY void share_real_time(const Boxed& real_time) noexcept;
+WEFT_CAPTURE_ENTRY bool collect_real_time(const Boxed& real_time);
 
 }}  // namespace weft::detail::capturing::WEFT_CONFIG

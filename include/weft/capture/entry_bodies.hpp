@@ -65,6 +65,14 @@ ErrorCode run_real_time(const Boxed& real_time, const HostArray* arrays, Index c
 
 void reset_real_time(const Boxed& real_time) noexcept { real_time.get<RealTime>()->reset(); }
 
+void share_real_time(const Boxed& real_time) noexcept { real_time.get<RealTime>()->share(); }
+
+bool collect_real_time(const Boxed& real_time) {
+  if (!run_held()) return false;
+  const Unheld unheld;
+  return real_time.get<RealTime>()->collect();
+}
+
 void publish_real_time(const Boxed& real_time) {
   if (!run_held()) return;
   const Unheld unheld;

@@ -43,6 +43,20 @@ class Prepared {
     detail::capturing::publish_real_time(state_);
   }
 
+  /// Sets a copy of the state aside for `collect`. It is as safe for the reader as `run`, and takes as long as that
+  /// copy.
+  void share() noexcept {
+    if (valid()) detail::capturing::share_real_time(state_);
+  }
+
+  /// Writes the state that was shared last into the function's own tensors, such as a model that the function trains
+  /// and its optimizer. Call it on the thread that uses those, while the reader goes on. False if nothing was shared
+  /// since the last call.
+  bool collect() {
+    if (!valid()) return detail::fail(ErrorCode::invalid_argument, "collect: nothing is prepared");
+    return detail::capturing::collect_real_time(state_);
+  }
+
  private:
   friend struct detail::Access;
   explicit Prepared(detail::capturing::Boxed state) : state_(std::move(state)) {}

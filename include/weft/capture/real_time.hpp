@@ -8,18 +8,20 @@
 
 namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
 
-// Three banks of weights: the reader has one and the publisher another, and each swaps its own for the third.
+// Three banks: the thread that takes has one and the thread that gives another, and each swaps its own for the third.
 class Banks {
  public:
   explicit Banks(DeviceState* device) : blocks_{Block(device), Block(device), Block(device)} {}
 
   const Block& newest() {
-    if ((middle_.load(std::memory_order_relaxed) & fresh) != 0) {
+    if (has_news()) {
       front_ = middle_.exchange(front_, std::memory_order_acq_rel) & ~fresh;
     }
     return blocks_[front_];
   }
 
+  bool has_news() const { return (middle_.load(std::memory_order_relaxed) & fresh) != 0; }
+  std::span<Block> all() { return blocks_; }
   Block& back() { return blocks_[back_]; }
   void hand_over() { back_ = middle_.exchange(back_ | fresh, std::memory_order_acq_rel) & ~fresh; }
 
@@ -88,13 +90,32 @@ class RealTime {
   // On the reader's thread.
   void reset() noexcept { copy(state_.data(), first_state_.data(), state_.bytes()); }
 
+  // On the reader's thread.
+  void share() noexcept {
+    copy(shared_.get<Banks>()->back().data(), state_.data(), state_.bytes());
+    shared_.get<Banks>()->hand_over();
+  }
+
+  // On a thread that may write the function's tensors. False if nothing new was shared, and after an error.
+  WEFT_NOINLINE bool collect() {
+    const Lock lock(publishing_);
+    if (!shared_.get<Banks>()->has_news() || !find_sources("collect")) return false;
+    const NoGrad pause;
+    for (const Slot& slot : slots_) {
+      if (slot.is_state && slot.owner != nullptr && !begin_write("collect", slot.owner)) return false;
+    }
+    const std::byte* const newest = shared_.get<Banks>()->newest().data();
+    for (const Slot& slot : slots_) {
+      if (slot.is_state && slot.owner != nullptr)
+        copy(const_cast<std::byte*>(slot.memory), newest + slot.offset, slot.bytes);
+    }
+    return true;
+  }
+
   // On a thread that may read the weights. False after an error, and the reader then keeps the weights that it has.
   WEFT_NOINLINE bool publish() {
     const Lock lock(publishing_);
-    if (!check_not_capturing("publish")) return false;
-    for (Source& source : sources_) {
-      if (source.conditions.check() == Fit::never && !find_again(source)) return false;
-    }
+    if (!find_sources("publish")) return false;
     Block& bank = banks_.get<Banks>()->back();
     if (!bank.reserve("publish", bank_bytes_)) return false;
     for (const Slot& slot : slots_) {
@@ -116,6 +137,7 @@ class RealTime {
   // A tensor from outside. One that the step writes is state, and any other is a weight.
   struct Slot {
     const std::byte* memory;
+    Node* owner;  // null for a random stream
     std::size_t bytes;
     bool is_literal;
     bool is_state = false;
@@ -172,7 +194,7 @@ class RealTime {
         return at;
     }
     if (slot_numbers_.find(buffer.memory) < 0) slot_numbers_.add(buffer.memory, slots_.count());
-    slots_.push_back({buffer.memory, buffer.bytes, is_literal});
+    slots_.push_back({buffer.memory, buffer.owner, buffer.bytes, is_literal});
     return slots_.count() - 1;
   }
 
@@ -204,6 +226,8 @@ class RealTime {
     Row<Index> slots;
     Row<char> is_listed(graph.buffers.count());
     for (Launch& launch : graph.launches) {
+      if (launch.type->uses_heap)
+        return fail(ErrorCode::unsupported, op, ": ", launch.op, " takes memory from the heap for a matrix this large");
       launch.scratch_bytes = 0;
       for (const Operand& operand : launch.operands) {
         if (graph.buffers[operand.buffer].home != Home::external) continue;
@@ -245,6 +269,10 @@ class RealTime {
     }
     bank_bytes_ = larger<std::size_t>(bank_bytes_, 1);
     banks_ = Boxed(new Banks(device_.get()));
+    shared_ = Boxed(new Banks(device_.get()));
+    for (Block& bank : shared_.get<Banks>()->all()) {
+      if (!clear(bank, state_bytes)) return false;
+    }
     if (!clear(block_, block_bytes) || !clear(state_, state_bytes) || !clear(first_state_, state_bytes)) return false;
     for (const Slot& slot : slots_) {
       if (slot.is_state) copy(first_state_.data() + slot.offset, slot.memory, slot.bytes);
@@ -288,6 +316,14 @@ class RealTime {
     return clear(scratch_, longest_ > always_run ? 2 * meter.peak() : meter.peak());
   }
 
+  bool find_sources(const char* caller) {
+    if (!check_not_capturing(caller)) return false;
+    for (Source& source : sources_) {
+      if (source.conditions.check() == Fit::never && !find_again(source)) return false;
+    }
+    return true;
+  }
+
   // A variable that the function reads may have been rebound, so it is asked where its weights are now.
   WEFT_COLD bool find_again(Source& source) {
     RecordedStep step;
@@ -305,7 +341,10 @@ class RealTime {
       return fail(ErrorCode::unsupported,
                   "publish: the function now uses tensors of another number, shape or layout: prepare it again");
     }
-    for (Index at = 0; at < found.count(); ++at) slots_[source.slots[at]].memory = found[at]->memory;
+    for (Index at = 0; at < found.count(); ++at) {
+      Slot& slot = slots_[source.slots[at]];
+      slot.memory = found[at]->memory, slot.owner = found[at]->owner;
+    }
     source.conditions = std::move(step.conditions);
     return true;
   }
@@ -347,7 +386,8 @@ class RealTime {
   std::size_t bank_bytes_ = 0;
   kernels::Context context_{};
   Block first_state_;
-  Boxed banks_;
+  Boxed banks_;   // of weights, for the reader
+  Boxed shared_;  // of state, from it
 
   // The reader's.
   Variant* current_ = nullptr;

@@ -50,7 +50,8 @@ struct KernelType {
   void (*keep_weights)(const void* kernel, void* to) = nullptr;
   const char* (*label)(const void* kernel) = nullptr;  // in a profile, in place of its name
 
-  bool by_host = false;  // the device lacks it, and has the CPU run it on copies
+  bool uses_heap = false;  // so a real-time thread must not run it
+  bool by_host = false;    // the device lacks it, and has the CPU run it on copies
 };
 
 template <class X>
@@ -85,6 +86,7 @@ constexpr KernelType describe_kernel() {
     };
   if constexpr (requires { &Kernel::label; })
     type.label = [](const void* kernel) { return static_cast<const Kernel*>(kernel)->label(); };
+  if constexpr (requires { Kernel::uses_heap; }) type.uses_heap = Kernel::uses_heap;
   if constexpr (requires { Kernel::faults; }) type.faults = Kernel::faults;
   if constexpr (requires { Kernel::stays_on_caller; }) type.stays_on_caller = Kernel::stays_on_caller;
   return type;

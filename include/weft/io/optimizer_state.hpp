@@ -87,6 +87,11 @@ void visit_options(Visitor& visit, Options& options) {
     WEFT_EACH(WEFT_OPTION, , lr, betas, alpha, eps, momentum, dampening, lr_decay, weight_decay,
               initial_accumulator_value, nesterov, amsgrad, centered)
 #undef WEFT_OPTION
+    // It is saved only where it is set, so a file that lacks it minimizes.
+    const KeyScope scope(visit.weft_pass.key, "maximize");
+    if constexpr (std::remove_reference_t<decltype(visit.weft_pass)>::loads)
+      options.maximize = visit.weft_pass.find() != nullptr;
+    if (options.maximize) visit.weft_visit(options.maximize);
   } else if constexpr (!PlainStruct<Options>) {
     static_assert(PlainStruct<Options>, "checkpoint: give this rule's Options a member visit_state");
   } else {

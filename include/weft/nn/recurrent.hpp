@@ -4,6 +4,9 @@
 #include "weft/nn/recurrent_weights.hpp"
 #include "weft/ops/cat.hpp"
 #include "weft/ops/dropout.hpp"
+#include "weft/ops/indexing.hpp"
+#include "weft/ops/ranges.hpp"
+#include "weft/ops/require.hpp"
 
 namespace weft::nn { inline namespace WEFT_CONFIG {
 
@@ -56,6 +59,17 @@ struct LSTMState {
 
 template <class H, class C, class T, class D>
 LSTMState(Tensor<H, T, D>, Tensor<C, T, D>) -> LSTMState<T, D>;
+
+/// `lstm(nn::Padded{x, lengths})`: a batch whose sequences have these int64 lengths, [N]. Each gives what it would
+/// alone, and its output is zeros after its end.
+template <class X, class Lengths>
+struct Padded {
+  X x;
+  Lengths lengths;
+};
+
+template <class X, class Lengths>
+Padded(X, Lengths) -> Padded<X, Lengths>;
 
 /// `auto [output, state] = lstm(x)`.
 template <class Output, class State>
@@ -140,6 +154,38 @@ WEFT_NOINLINE RecurrentRun<T, D> recurrence(const char* op, const RecurrentOp& l
   return apply(op, layer, x, w.weight_ih, w.weight_hh, w.bias_ih, w.bias_hh, h, c);
 }
 
+// One layer and direction of a padded batch. A reversed one turns each sequence within its own length.
+template <class T, class D>
+WEFT_NOINLINE RecurrentRun<T, D> padded_recurrence(const char* op, const RecurrentOp& layer, const Any<T, D>& x,
+                                                   CellWeights<Any<T, D>> w, const Any<T, D>& h, const Any<T, D>& c,
+                                                   const Places<D>& lengths) {
+  if (!usable(op, x, lengths)) return {};
+  const Index steps = shape_of(x)[0], batch = shape_of(x)[1];
+  if (shape_of(lengths) != Extents(batch))
+    return fail(ErrorCode::shape_mismatch, op, ": the lengths are ", shape_of(lengths), ", and must be [", batch, "]");
+  if (!require_all("Padded: a length must be from 1 to the number of steps", (lengths >= 1) & (lengths <= steps)))
+    return {};
+  const Places<D> times = unsqueeze(erased(arange(x.device(), steps)), 1), rows = erased(arange(x.device(), batch));
+  const Any<bool, D> is_real_step = unsqueeze(times < lengths, 2);
+  const auto at_times = [&](const Any<T, D>& all, const Places<D>& when) {
+    return index_select(flatten(all, 0, 1), 0, flatten(when * batch + rows, 0));
+  };
+  const auto in_order = [&](const Any<T, D>& all) -> Any<T, D> {
+    return where(is_real_step,
+                 layer.reverse ? reshaped(op, at_times(all, maximum(lengths - 1 - times, 0)), shape_of(all)) : all, 0);
+  };
+  Any<T, D> input = in_order(x);
+  if (layer.kind ==
+      CellKind::lstm) {  // one more feature marks the padding, where it shuts the input gate and opens the forget gate
+    const Places<D> gate = floor_divide(erased(arange(x.device(), shape_of(w.weight_hh)[0])), shape_of(w.weight_hh)[1]);
+    w.weight_ih = cat<1>(w.weight_ih, unsqueeze((cast<T>(gate == 1) - cast<T>(gate == 0)) * 1e30, 1));
+    input = cat<2>(input, cast<T>(!is_real_step));
+  }
+  const RecurrentRun<T, D> run = recurrence(op, {layer.kind, false}, input, w, h, c);
+  if (!run[0].valid()) return {};
+  return {in_order(run[0]), at_times(run[0], lengths - 1), run[2]};
+}
+
 template <class Stored, class D>
 CellWeights<Any<Wide<Stored>, D>> widened(const CellWeights<Any<Stored, D>>& weights) {
   const auto wide = [](const Any<Stored, D>& x) -> Any<Wide<Stored>, D> {
@@ -149,9 +195,10 @@ CellWeights<Any<Wide<Stored>, D>> widened(const CellWeights<Any<Stored, D>>& wei
   return {wide(weights.weight_ih), wide(weights.weight_hh), wide(weights.bias_ih), wide(weights.bias_hh)};
 }
 
-template <class T, class D, class Weights>
+template <class T, class D, class Weights, class... Lengths>
 WEFT_NOINLINE RecurrentRun<T, D> run_recurrent(const RecurrentPlan& plan, const Weights& weights, bool training,
-                                               const Any<T, D>& input, const Any<T, D>& h, const Any<T, D>& c) {
+                                               const Any<T, D>& input, const Any<T, D>& h, const Any<T, D>& c,
+                                               const Lengths&... lengths) {
   const char* op = recurrent_name(plan.kind);
   if (weights.size() == 0) return fail_on_invalid(op);
   if (!check_recurrent(op, input, 2, widened(weights[0]).weight_ih)) return {};
@@ -171,7 +218,12 @@ WEFT_NOINLINE RecurrentRun<T, D> run_recurrent(const RecurrentPlan& plan, const 
     };
     const bool reverse = at % weights.directions != 0;
     if (!reverse && at > 0) x = dropout_any(op, output, plan.dropout, training, max_rank);
-    const auto [steps, next_h, next_c] = recurrence(op, {plan.kind, reverse}, x, widened(weights[at]), own(h), own(c));
+    const auto [steps, next_h, next_c] = [&] {
+      if constexpr (sizeof...(Lengths) == 0)
+        return recurrence(op, {plan.kind, reverse}, x, widened(weights[at]), own(h), own(c));
+      if constexpr (sizeof...(Lengths) != 0)
+        return padded_recurrence(op, {plan.kind, reverse}, x, widened(weights[at]), own(h), own(c), lengths...);
+    }();
     if (!steps.valid()) return {};
     output = reverse ? cat<2>(output, steps) : steps;
     last_h = at > 0 ? cat<0>(last_h, next_h) : next_h;
@@ -218,15 +270,20 @@ auto state_after(RecurrentRun<T, D>& run) {
   }
 }
 
-template <bool HasCell, Index In, class Model, class X, class State>
-auto recurrent_forward(const Model& self, const X& x, const State& state) {
+template <bool HasCell, Index In, class Model, IsTensor X, class State>
+auto recurrent_forward(const Model& self, const X& x, const State& state, const auto&... lengths) {
   using Own = Any<ElementOf<Model>, DeviceOf<Model>>;
   auto run = with_state<HasCell>(self, x, state, [&](const auto&... operands) {
-    return run_recurrent(self.weft_plan, self.all_weights, self.training(), operands...);
+    return run_recurrent(self.weft_plan, self.all_weights, self.training(), operands..., lengths...);
   });
   auto output = result<typename RecurrentShape<X, 2, In, dyn>::Result, Own>(std::move(run[0]));
   auto last = state_after<HasCell, AnyShape, Own>(run);
   return nn::RecurrentResult<decltype(output), decltype(last)>{std::move(output), std::move(last)};
+}
+
+template <bool HasCell, Index In, class Model, class X, class Lengths, class State>
+auto recurrent_forward(const Model& self, const nn::Padded<X, Lengths>& padded, const State& state) {
+  return recurrent_forward<HasCell, In>(self, padded.x, state, places_of<X>(padded.lengths));
 }
 
 template <bool HasCell, Index In, Index Hidden, class Model, class X, class State>

@@ -202,6 +202,16 @@ struct AttentionOp {
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> attention_any(const char* op, const AttentionInputs<T, D>& in, const AttentionOptions& how) {
   static_assert(is_floating<T>, "scaled_dot_product_attention: the elements must be floating-point");
+  if constexpr (!freestanding) {
+    if (how.dropout_p != 0 && is_nested()) {  // the kernel's mask is known to the kernel alone
+      const Verdict verdict = attention_rule(shape_of(in.query), shape_of(in.key), shape_of(in.value),
+                                             in.bias.valid() ? shape_of(in.bias) : shape_of(in.allowed));
+      if (!accepted(op, verdict, "query ", in.query, ", key ", in.key, ", value ", in.value)) return {};
+      AttentionInputs<T, D> whole = in;
+      whole.query = expand(in.query, replaced(verdict.extents, verdict.extents.size() - 1, shape_of(in.query).back()));
+      return matrix_product(op, dropout(attention_weights(op, whole, how), how.dropout_p), in.value, {});
+    }
+  }
   const AttentionOp attention{how.dropout_p, how.scale.value_or(0), how.is_causal, how.scale.has_value()};
   return apply(op, attention, in.query, in.key, in.value, in.bias, in.allowed);
 }

@@ -2,7 +2,10 @@
 #pragma once
 
 #include "weft/kernels/upsampling.hpp"
+#include "weft/ops/math.hpp"
+#include "weft/ops/matmul.hpp"
 #include "weft/ops/pooling.hpp"
+#include "weft/ops/ranges.hpp"
 
 namespace weft { inline namespace WEFT_CONFIG {
 
@@ -34,6 +37,7 @@ struct InterpolateOptions {
   Interpolation mode = Interpolation::nearest;
   bool align_corners = false;           ///< for the linear and cubic modes
   bool recompute_scale_factor = false;  ///< samples by the ratio of the extents, not by `scale_factor`
+  bool antialias = false;  ///< for bilinear and bicubic: a smaller image averages all the pixels, as Pillow does
 };
 
 }}  // namespace weft::WEFT_CONFIG
@@ -66,6 +70,7 @@ WEFT_NOINLINE inline bool check_interpolation(const char* op, const Extents& x, 
   const int factors = options.scale_factor.size();
   if (needed != 0 && needed != spatial) return reject("the mode is for ", needed, " spatial axes");
   if (needed == 0 && options.align_corners) return reject("align_corners is for the linear and cubic modes");
+  if (options.antialias && needed != 2) return reject("antialias is for the bilinear and bicubic modes");
   if (options.size.empty() == (factors == 0)) return reject("give either size or scale_factor");
   if (factors > 1 && factors != spatial) return reject(factors, " scale factors for ", spatial, " spatial axes");
   for (int axis = 0; axis < factors; ++axis) {
@@ -140,6 +145,18 @@ struct InterpolateOp {
   }
 };
 
+// [outputs, inputs]: a filter that widens as the image shrinks.
+template <class T, class D>
+WEFT_COLD Any<T, D> smooth_weights(const D& device, const kernels::SampledAxis<T>& axis, Index inputs, Index outputs,
+                                   bool is_cubic) {
+  const auto centres = [&](Index count) { return erased(arange<T>(device, count)) + 0.5; };
+  const Any<T, D> x = abs(centres(inputs) - unsqueeze(centres(outputs), 1) * axis.scale) / larger<T>(axis.scale, 1);
+  const Any<T, D> weights =
+      is_cubic ? where(x < 1, (1.5 * x - 2.5) * x * x + 1, where(x < 2, ((2.5 - 0.5 * x) * x - 4) * x + 2, 0))
+               : maximum(1 - x, 0);
+  return weights / sum(weights, 1, true);
+}
+
 template <class T, class D>
 WEFT_NOINLINE Any<T, D> interpolate_any(const Any<T, D>& x, InterpolateOptions options, Index factor) {
   static_assert(is_floating<T>, "interpolate: the elements must be floating-point: use cast<float>(x)");
@@ -154,9 +171,16 @@ WEFT_NOINLINE Any<T, D> interpolate_any(const Any<T, D>& x, InterpolateOptions o
   const ScaleFactor& by = options.scale_factor;
   const InterpolateOp resize{
       options.size, {by[0], by[1], by[2]}, options.mode, options.align_corners, options.recompute_scale_factor};
-  if (options.mode != Interpolation::area) return apply(op, resize, x);
+  if (options.mode != Interpolation::area && !options.antialias) return apply(op, resize, x);
   const Verdict verdict = resize.rule(shape_of(x));
   if (!accepted(op, verdict, x, " to ", resize.sizes(shape_of(x)))) return {};
+  if (options.antialias) {
+    const Extents &from = shape_of(x), &to = verdict.extents;
+    const auto [batch, channels, deep, down, across] = resize.plan<T>(from, to);
+    const bool is_cubic = options.mode == Interpolation::bicubic;
+    return matmul_any(smooth_weights(x.device(), down, from[2], to[2], is_cubic),
+                      linear(x, smooth_weights(x.device(), across, from[3], to[3], is_cubic)));
+  }
   return pool_any<PoolKind::avg>(op, adaptive_pool_of(x.rank() - 2, part(verdict.extents, 2)), x);
 }
 

@@ -79,6 +79,7 @@ WEFT_UNARY_OP(isfinite, IsFinite)
 
 /// Element by element. The operands broadcast, and either may be a number.
 WEFT_BINARY_OP(atan2, Atan2)
+WEFT_BINARY_OP(hypot, Hypot)
 WEFT_BINARY_OP(logaddexp, LogAddExp)
 
 /// The larger or the smaller of each pair, which broadcast. A NaN on either side wins, and a tie shares the gradient.

@@ -150,23 +150,6 @@ Handle quantized_convolution(const ConvSettings& settings, const Handle& x, cons
                          blocks_of<D>(weight), from_handle<float, D>(bias)));
 }
 
-// One step, from the input's and the state's shares of the gates.
-template <class D>
-void advance_cell(CellKind kind, const Any<float, D>& given, const Any<float, D>& own, Any<float, D>& h,
-                  Any<float, D>& c) {
-  const Index hidden = shape_of(h)[1];
-  const auto gate = [&](const Any<float, D>& all, Index number) { return narrow(all, 1, number * hidden, hidden); };
-  if (kind == CellKind::gru) {
-    const Any<float, D> news = tanh(gate(given, 2) + sigmoid(gate(given, 0) + gate(own, 0)) * gate(own, 2));
-    h = news + sigmoid(gate(given, 1) + gate(own, 1)) * (h - news);
-  } else if (const Any<float, D> sums = given + own; kind == CellKind::lstm) {
-    c = sigmoid(gate(sums, 1)) * c + sigmoid(gate(sums, 0)) * tanh(gate(sums, 2));
-    h = sigmoid(gate(sums, 3)) * tanh(c);
-  } else {
-    h = kind == CellKind::relu ? relu(sums) : tanh(sums);
-  }
-}
-
 // Where many steps share a weight_hh that fits in the cache as floats, it is widened for the fused kernel. Otherwise
 // each step is made of ops.
 template <class D>
@@ -174,7 +157,6 @@ void quantized_recurrence(const char* op, const RecurrentOp& layer, const Handle
   const auto at = [&](int input) { return from_handle<float, D>(operands[input]); };
   if (!usable(op, at(0), at(2))) return;
   const Index steps = shape_of(at(0))[0];
-  const Extents slot{shape_of(at(0))[1], shape_of(at(2))[1]};
   const auto extents = [&](int input) -> const Extents& {
     return operands[input] ? operands[input]->layout.extents : left_out;
   };
@@ -189,20 +171,7 @@ void quantized_recurrence(const char* op, const RecurrentOp& layer, const Handle
     const Handle weight_hh = is_plain ? operands[2] : quantized_rows<D>(op, *operands[2], Handle::absent());
     run = layer.run(op, at(0), at(1), from_handle<float, D>(weight_hh), at(3), at(4), at(5), at(6));
   } else {
-    const Any<float, D> given = linear_any(at(0), at(1), at(3));
-    const auto state = [&](int input) {
-      return operands[input] ? at(input) : full_any<float>(op, given.device(), slot, 0);
-    };
-    run = {Any<float, D>(), state(5), layer.kind == CellKind::lstm ? state(6) : at(6)};
-    List<Any<float, D>> outputs;
-    if (!usable(op, given) || !outputs.make_room(op, node_of(given)->device, steps)) return;
-    while (outputs.size() < steps) outputs.push({});
-    for (Index count = 0; count < steps && run[1].valid(); ++count) {
-      const Index step = layer.reverse ? steps - 1 - count : count;
-      advance_cell<D>(layer.kind, select(given, 0, step), linear_any(run[1], at(2), at(4)), run[1], run[2]);
-      outputs[step] = run[1];
-    }
-    run[0] = stack(std::span<const Any<float, D>>(outputs.begin(), outputs.end()), 0);
+    run = layer.run_by_ops(op, at(0), at(1), at(2), at(3), at(4), at(5), at(6));
   }
   for (const Any<float, D>& each : run) *results++ = handle_of(each);
 }

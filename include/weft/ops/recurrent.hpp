@@ -2,6 +2,9 @@
 #pragma once
 
 #include "weft/kernels/recurrent.hpp"
+#include "weft/ops/activation.hpp"
+#include "weft/ops/cat.hpp"
+#include "weft/ops/math.hpp"
 #include "weft/ops/matmul.hpp"
 
 namespace weft::detail { inline namespace WEFT_CONFIG {
@@ -95,6 +98,22 @@ struct StepsOp {
   }
 };
 
+// One step, from the input's and the state's shares of the gates.
+template <class T, class D>
+void advance_cell(CellKind kind, const Any<T, D>& given, const Any<T, D>& own, Any<T, D>& h, Any<T, D>& c) {
+  const Index hidden = shape_of(h)[1];
+  const auto gate = [&](const Any<T, D>& all, Index number) { return narrow(all, 1, number * hidden, hidden); };
+  if (kind == CellKind::gru) {
+    const Any<T, D> news = tanh(gate(given, 2) + sigmoid(gate(given, 0) + gate(own, 0)) * gate(own, 2));
+    h = news + sigmoid(gate(given, 1) + gate(own, 1)) * (h - news);
+  } else if (const Any<T, D> sums = given + own; kind == CellKind::lstm) {
+    c = sigmoid(gate(sums, 1)) * c + sigmoid(gate(sums, 0)) * tanh(gate(sums, 2));
+    h = sigmoid(gate(sums, 3)) * tanh(c);
+  } else {
+    h = kind == CellKind::relu ? relu(sums) : tanh(sums);
+  }
+}
+
 // x is [steps, batch, in]. h and c are [batch, hidden], or absent for zeros. The output is [steps, batch, hidden].
 struct RecurrentOp {
   static constexpr const char* name = "recurrent";
@@ -122,10 +141,36 @@ struct RecurrentOp {
   RecurrentRun<T, D> run(const char* op, const Any<T, D>& x, const Any<T, D>& weight_ih, const Any<T, D>& weight_hh,
                          const Any<T, D>& bias_ih, const Any<T, D>& bias_hh, const Any<T, D>& h,
                          const Any<T, D>& c) const {
+    if constexpr (!freestanding) {
+      if (is_nested() && shape_of(x)[0] > 0) return run_by_ops(op, x, weight_ih, weight_hh, bias_ih, bias_hh, h, c);
+    }
     const bool joins = kind != CellKind::gru && bias_hh.valid();
     const Any<T, D> gates = linear_any(x, weight_ih, !joins ? bias_ih : bias_ih.valid() ? bias_ih + bias_hh : bias_hh);
     const StepsOp steps{{kind, reverse, shape_of(x)[0], shape_of(x)[1], shape_of(weight_hh)[1]}};
     return apply(op, steps, gates, weight_hh, joins ? absent<T, D>() : bias_hh, h, c);
+  }
+
+  // For at least one step. This has every derivative, and takes quantized weights.
+  template <class T, class D>
+  WEFT_COLD RecurrentRun<T, D> run_by_ops(const char* op, const Any<T, D>& x, const Any<T, D>& weight_ih,
+                                          const Any<T, D>& weight_hh, const Any<T, D>& bias_ih,
+                                          const Any<T, D>& bias_hh, const Any<T, D>& h, const Any<T, D>& c) const {
+    const Any<T, D> given = linear_any(x, weight_ih, bias_ih);
+    const Index steps = shape_of(x)[0];
+    const auto or_zeros = [&](const Any<T, D>& state) {
+      return state.valid() ? state : filled<T>(op, given, {shape_of(x)[1], shape_of(weight_hh)[1]}, 0);
+    };
+    RecurrentRun<T, D> all{Any<T, D>(), or_zeros(h), kind == CellKind::lstm ? or_zeros(c) : c};
+    List<Any<T, D>> outputs;
+    if (!usable(op, given) || !outputs.make_room(op, node_of(given)->device, steps)) return {};
+    while (outputs.size() < steps) outputs.push({});
+    for (Index count = 0; count < steps && all[1].valid(); ++count) {
+      const Index step = reverse ? steps - 1 - count : count;
+      advance_cell<T, D>(kind, select(given, 0, step), linear_any(all[1], weight_hh, bias_hh), all[1], all[2]);
+      outputs[step] = all[1];
+    }
+    all[0] = stack_any(std::span<const Any<T, D>>(outputs.begin(), outputs.end()), 0);
+    return all;
   }
 };
 

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "weft/kernels/sampling.hpp"
+#include "weft/ops/math.hpp"
+#include "weft/ops/require.hpp"
 #include "weft/ops/sort.hpp"
 #include "weft/tensor/random.hpp"
 
@@ -83,6 +85,22 @@ X bernoulli(const X& probabilities) {
 
 /// `bernoulli<bool>(dev, {n, 3}, 0.1)`: one probability for all. The forms are those of `full`.
 WEFT_CREATION(bernoulli, float, (detail::bernoulli_any<T>(device, extents, p)), (), (, double p))
+
+/// Uniform in [low, high), with bounds in int64 tensors that a plan reads anew in each replay, such as how full a
+/// buffer is. One of the two may be a number. They broadcast to `extents`, and may differ by up to 2^40.
+template <class Low, class High>
+  requires detail::Operands<Low, High>
+auto randint(const Low& low, const High& high, const Extents& extents) {
+  using D = detail::DeviceOf<detail::FirstTensor<Low, High>>;
+  const detail::Places<D> span = high - low;
+  if (!detail::accepted("randint", detail::broadcast_to_rule(detail::shape_of(span), extents), span, " to ", extents) ||
+      !detail::require_all("randint: high must be above low, by at most 2^40",
+                           (span > 0) & (span <= std::int64_t{1} << 40)))
+    return detail::Places<D>();
+  return detail::Places<D>(
+      low +
+      remainder(detail::randint_any<std::int64_t>(span.device(), extents, 0, detail::highest<std::int64_t>), span));
+}
 
 /// Draws categories in proportion to their weights: [categories] or [rows, categories] give [num_samples] or
 /// [rows, num_samples], as int64. The weights must be finite and not negative. A weight of 0 is never drawn, so a row

@@ -104,7 +104,7 @@ struct Group {
   // A replay reads the settings, but not which states they need, nor the other options of a user's rule.
   bool changes_kernels(const Options& changed) const {
     if constexpr (IsFused<Rule>) {
-      return Rule::needs(options) != Rule::needs(changed);
+      return Rule::needs(options) != Rule::needs(changed) || options.maximize != changed.maximize;
     } else if constexpr (std::is_trivially_copyable_v<Options>) {
       Options alike = options;
       __builtin_memcpy(&alike, &options, sizeof alike);  // with its padding

@@ -91,7 +91,11 @@ class Optimizer {
       const detail::Gradient* gradient = detail::Access::state(gradients).find(member.parameter.get());
       if (gradient == nullptr && allow_missing_) continue;
       if (gradient == nullptr) return static_cast<void>(fail_on_missing(member));
-      if (!pending.prepare(member, gradient->value)) return;
+      detail::Handle slope = gradient->value;
+      if constexpr (detail::IsFused<Rule>) {
+        if (groups()[member.group].options.maximize && !(slope = gradient->rules->scale(slope, -1))) return;
+      }
+      if (!pending.prepare(member, slope)) return;
     }
     pending.commit();
   }

@@ -10,8 +10,27 @@ struct StepLROptions {
   double gamma = 0.1;
 };
 
+#ifdef WEFT_FREESTANDING
+using Milestones = Extents;
+#else
+/// One step, a braced list of them, or a container.
+struct Milestones : std::vector<Index> {
+  Milestones() = default;
+  Milestones(std::initializer_list<detail::Integer> steps) {
+    for (const detail::Integer step : steps) push_back(step.value);
+  }
+  Milestones(std::integral auto step) : Milestones({step}) {}
+
+  template <class List>
+    requires requires(const List& list) { detail::Integer(*std::begin(list)); }
+  Milestones(const List& steps) {
+    for (const auto step : steps) push_back(detail::Integer(step).value);
+  }
+};
+#endif
+
 struct MultiStepLROptions {
-  Extents milestones{};  ///< at most 8
+  Milestones milestones{};  ///< at most 8 with WEFT_FREESTANDING
   double gamma = 0.1;
 };
 
@@ -83,7 +102,9 @@ struct MultiStepFormula {
   Options o;
 
   bool check(const AnyGroups& /*groups*/) const {
+#ifdef WEFT_FREESTANDING
     if (o.milestones.overflowed()) return fail(ErrorCode::invalid_argument, name, ": it takes at most 8 milestones");
+#endif
     for (const Index milestone : o.milestones) {
       if (!check_step_count(name, "a milestone", milestone, 0)) return false;
     }

@@ -65,6 +65,13 @@ inline Listener* next_listening(Listener* tape) {
 
 inline bool is_recording() { return next_listening(thread_tapes.innermost) != nullptr; }
 
+// Whether a tape would record the backward pass of an op that runs now. A freestanding program does not pay for what
+// that selects.
+inline bool is_nested() {
+  const Listener* const inner = freestanding ? nullptr : next_listening(thread_tapes.innermost);
+  return inner != nullptr && next_listening(inner->outer) != nullptr;
+}
+
 // Whether a block is running for the second time, for its backward pass. Running statistics then stay as they are.
 inline bool is_recomputing() { return thread_tapes.recomputing != nullptr; }
 

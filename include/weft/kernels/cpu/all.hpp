@@ -9,6 +9,7 @@
 #include "weft/kernels/cpu/matmul.hpp"
 #include "weft/kernels/cpu/reduction.hpp"
 #include "weft/kernels/cpu/sampling.hpp"
+#include "weft/kernels/cpu/scan.hpp"
 #include "weft/kernels/cpu/sort.hpp"
 
 // These come before attention and the recurrent step, which must see their `multiply`.
@@ -25,6 +26,10 @@
 #include "weft/kernels/cpu/channel_norm.hpp"
 #include "weft/kernels/cpu/convolution.hpp"
 #include "weft/kernels/cpu/convolution_weight.hpp"
+#include "weft/kernels/cpu/ctc.hpp"
+#include "weft/kernels/cpu/elimination.hpp"
+#include "weft/kernels/cpu/fourier.hpp"
+#include "weft/kernels/cpu/gamma.hpp"
 #include "weft/kernels/cpu/half_attention.hpp"
 #include "weft/kernels/cpu/half_matmul.hpp"
 #include "weft/kernels/cpu/integer_convolution.hpp"
@@ -38,4 +43,5 @@
 #include "weft/kernels/cpu/small_convolution.hpp"
 #include "weft/kernels/cpu/update.hpp"
 #include "weft/kernels/cpu/upsampling.hpp"
+#include "weft/kernels/cpu/warping.hpp"
 #endif

@@ -1,8 +1,7 @@
 // Working memory that a kernel borrows from its device.
 #pragma once
 
-#include "weft/kernels/context.hpp"
-#include "weft/kernels/cpu/isa.hpp"
+#include "weft/kernels/cpu/parallel.hpp"
 
 namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
@@ -41,5 +40,22 @@ class Scratch {
   std::size_t bytes_ = 0;
   bool failed_ = false;
 };
+
+// For a kernel that learns only by its work that it must refuse. `body(item, worker)` gives -1, or the place of what it
+// refuses. The least of those is reported, with the kernel's fault `reason`.
+template <class Body>
+void for_each_until_refused(Context& context, Team team, Index items, int reason, const Body& body) {
+  const Scratch<Index> firsts(context, team.workers);
+  if (!firsts) return;
+  for (int worker = 0; worker < team.workers; ++worker) firsts.data()[worker] = highest<Index>;
+  for_each_range(context, team, Cap::scan_rows, items, 1, [&](Index begin, Index end, int worker) {
+    Index refused = -1;
+    for (Index item = begin; item < end && refused < 0; ++item) refused = body(item, worker);
+    if (refused >= 0) firsts.data()[worker] = smaller(firsts.data()[worker], refused);
+  });
+  Index first = highest<Index>;
+  for (int worker = 0; worker < team.workers; ++worker) first = smaller(first, firsts.data()[worker]);
+  if (first != highest<Index>) context.fault = {ErrorCode::invalid_argument, first, reason};
+}
 
 }}  // namespace weft::detail::kernels::WEFT_ISA

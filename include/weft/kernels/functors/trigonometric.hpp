@@ -84,6 +84,22 @@ struct Atan {
 };
 
 // The gradient at the origin is 0.
+// At the origin its gradient is 0, so the size of a silent spectrum has one.
+struct Hypot {
+  static constexpr const char* name = "hypot";
+  static constexpr Reads reads[] = {reads_result | reads_first, reads_result | reads_second};
+  template <class V>
+  WEFT_INLINE static V value(V a, V b) {
+    const V most = maximum(abs(a), abs(b)), least = minimum(abs(a), abs(b));
+    const V ratio = where(least == most, 1, least / most);
+    return most * sqrt(1 + ratio * ratio);
+  }
+  template <int Operand, class V>
+  WEFT_INLINE static V gradient(const V& g, const V& y, const V& a, const V& b) {
+    return g * ((Operand == 0 ? a : b) / where(y == 0, 1, y));
+  }
+};
+
 struct Atan2 {
   static constexpr const char* name = "atan2";
   static constexpr Reads reads[] = {reads_first | reads_second, reads_first | reads_second};

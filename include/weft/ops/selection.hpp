@@ -1,0 +1,123 @@
+// Ops whose result's size depends on values. They read those on the host, so no plan can repeat them.
+#pragma once
+
+#include "weft/ops/indexing.hpp"
+#include "weft/ops/sort.hpp"
+
+namespace weft::detail { inline namespace WEFT_CONFIG {
+
+// Calls `reader(elements)` with those of `x` in row-major order. False after an error.
+template <class T, class D>
+bool read_dense(const char* op, const Any<T, D>& x, const auto& reader) {
+  const Any<T, D> dense = row_major(op, x);
+  if (!usable(op, dense) || !begin_read(op, *node_of(dense))) return false;
+  const std::size_t bytes = static_cast<std::size_t>(layout_of(dense).count()) * sizeof(T);
+  return bytes == 0 || read_on_host(*node_of(dense)->device, data_of(dense), bytes, reader);
+}
+
+// New places, which `writer(elements)` sets.
+template <class D>
+Places<D> written_places(const char* op, const auto& beside, const Extents& extents, const auto& writer) {
+  const Places<D> places = allocate<std::int64_t>(op, beside, extents);
+  const std::size_t bytes = static_cast<std::size_t>(product(extents)) * sizeof(std::int64_t);
+  return places.valid() && (bytes == 0 || write_from_host(*node_of(places)->device, data_of(places), bytes, writer))
+             ? places
+             : Places<D>();
+}
+
+template <class D>
+WEFT_NOINLINE Places<D> true_places(const char* op, const Any<bool, D>& mask) {
+  if (!usable(op, mask) || !check_not_capturing(op, "the size of its result depends on values: use where")) return {};
+  const Extents extents = shape_of(mask);
+  const int rank = extents.size();
+  Places<D> places = allocate<std::int64_t>(op, mask, {0, rank});
+  const auto list = [&](const bool* holds) {
+    Index count = 0;
+    for (Index at = 0, size = product(extents); at < size; ++at) count += holds[at] ? 1 : 0;
+    places = written_places<D>(op, mask, {count, rank}, [&](std::int64_t* to) {
+      const std::int64_t* const end = to + count * rank;
+      for (Extents index = repeated(rank, 0); to != end; ++holds) {
+        for (int axis = 0; axis < rank; ++axis) to[axis] = index[axis];
+        to += *holds ? rank : 0;
+        for (int axis = rank - 1; ++index[axis] == extents[axis] && axis > 0;) index[axis--] = 0;
+      }
+    });
+  };
+  return read_dense(op, mask, list) ? places : Places<D>();
+}
+
+template <class T>
+struct Box {
+  T low[2], high[2];
+
+  T area() const { return (high[0] - low[0]) * (high[1] - low[1]); }
+
+  // Whether their intersection over their union is above `most`.
+  bool overlaps(const Box& other, double most) const {
+    T shared = 1;
+    for (const int i : {0, 1}) shared *= larger<T>(smaller(high[i], other.high[i]) - larger(low[i], other.low[i]), 0);
+    return shared > 0 && shared / (area() + other.area() - shared) > most;
+  }
+};
+
+template <class T, class D>
+WEFT_NOINLINE Places<D> nms_any(const Any<T, D>& boxes, const Any<T, D>& scores, double most) {
+  static_assert(is_real<T>, "nms: the boxes and the scores must be floating-point");
+  const char* op = "nms";
+  if (!usable(op, boxes, scores) || !check_probability(op, "iou_threshold", most) ||
+      !check_not_capturing(op, "the size of its result depends on values"))
+    return {};
+  if (scores.rank() != 1 || shape_of(boxes) != Extents{shape_of(scores)[0], 4})
+    return fail(ErrorCode::shape_mismatch, op, ": the boxes ", shape_of(boxes), " and the scores ", shape_of(scores),
+                " must be [K, 4] and [K]");
+  const Index count = shape_of(scores)[0];
+  const Places<D> order = argsort(scores, 0, {.descending = true});
+  List<Box<T>> kept;
+  List<Index> ranks;
+  if (!kept.make_room(op, node_of(boxes)->device, count) || !ranks.make_room(op, node_of(boxes)->device, count))
+    return {};
+  const auto choose = [&](const T* numbers) {
+    for (Index at = 0; at < count; ++at, numbers += 4) {
+      const Box<T> box{{numbers[0], numbers[1]}, {numbers[2], numbers[3]}};
+      const Box<T>* other = kept.begin();
+      while (other != kept.end() && !box.overlaps(*other, most)) ++other;
+      if (other == kept.end()) kept.push(box), ranks.push(at);
+    }
+  };
+  if (!read_dense(op, index_select(detach(boxes), 0, order), choose)) return {};
+  return index_select(order, 0, written_places<D>(op, boxes, ranks.size(), [&](std::int64_t* to) {
+                        for (const Index rank : ranks) *to++ = rank;
+                      }));
+}
+
+}}  // namespace weft::detail::WEFT_CONFIG
+
+namespace weft { inline namespace WEFT_CONFIG {
+
+/// [count, rank]: the indices of the elements that are not 0, in row-major order.
+template <class S, class T, class D>
+Tensor<Shape<dyn, S::rank>, std::int64_t, D> nonzero(const Tensor<S, T, D>& x) {
+  return detail::true_places("nonzero", cast<bool>(detail::erased(x)));
+}
+
+/// [count]: the elements where `mask` is true. The two broadcast.
+template <class S, class M, class T, class D>
+Tensor<Shape<dyn>, T, D> masked_select(const Tensor<S, T, D>& x, const Tensor<M, bool, D>& mask) {
+  const char* op = "masked_select";
+  const detail::Verdict both = detail::broadcast_rule(detail::shape_of(x), detail::shape_of(mask));
+  if (!detail::accepted(op, both, x, " and ", mask)) return {};
+  const auto flat = [&](const auto& y) { return flatten(detail::expand_any(detail::erased(y), both.extents), 0); };
+  const auto places = detail::true_places(op, flat(mask));
+  if (!places.valid()) return {};
+  return gather(flat(x), 0, select(places, 1, 0));
+}
+
+/// torchvision's: the numbers of the boxes that overlap no better one that is kept, from the best down. A box is x1,
+/// y1, x2 and y2.
+template <detail::IsTensor Boxes, detail::IsTensor Scores>
+Tensor<Shape<dyn>, std::int64_t, detail::DeviceOf<Boxes>> nms(const Boxes& boxes, const Scores& scores,
+                                                              double iou_threshold) {
+  return detail::nms_any(detail::operand<Boxes>(boxes), detail::operand<Boxes>(scores), iou_threshold);
+}
+
+}}  // namespace weft::WEFT_CONFIG
