@@ -13,6 +13,7 @@ constexpr std::size_t most_traces = 128;
 constexpr Index always_checked = 64;  // every extent up to this is
 constexpr Index farthest_probe = 1 << 20;
 constexpr int random_points = 256;
+constexpr Index last_seed = 64;
 
 // Extents other than `example` that a function may well take. 1 is not among them, since it may only broadcast.
 std::vector<Index> neighbours_of(Index example) {
@@ -46,8 +47,10 @@ FreeAxes::FreeAxes(const Subject& subject, const std::vector<io::OnnxAxis>& opti
 
   drop_fixed_axes();
   tie_broadcast_axes();
+  if (traces_[0].selects) axes_.push_back({.name = "", .members = {}, .example = 0, .min = 0, .max = last_seed});
   traced_.push_back(example());
   for (std::size_t axis = 0; axis < axes_.size(); ++axis) probe(axis);
+  if (traces_[0].selects) check_selections(axes_.back());
   for (int count = 0; axes_.size() > 1 && count < 8; ++count) {
     const Point point = random_point();
     if (!takes_alike(point, graph)) continue;
@@ -235,6 +238,14 @@ void FreeAxes::probe(std::size_t at) {
   if (axis.taken.empty()) axis.taken.push_back(axis.example);
 }
 
+// Made-up sizes are too few to reveal what a program does with one, or which of them belong together.
+void FreeAxes::check_selections(const FreeAxis& seeds) const {
+  if (seeds.is_read)
+    fail(ErrorCode::unsupported, "the function reads a size that depends on values, as that of nonzero's result does");
+  if (2 * std::ssize(seeds.taken) < last_seed)
+    fail(ErrorCode::unsupported, "the function needs a selection to have a certain size: ", refusal_);
+}
+
 FreeAxes::Point FreeAxes::example() const {
   Point point;
   for (const FreeAxis& axis : axes_) point.push_back(axis.example);
@@ -314,7 +325,8 @@ bool FreeAxes::takes(const Point& point, Graph& graph) {
   for (std::size_t at = 0; at < axes_.size(); ++at) {
     for (const auto& [input, axis] : axes_[at].members) extents[input][axis] = point[at];
   }
-  return trace(subject_, extents, traces_.empty() ? most_ops : traces_[0].ops.size(), graph, refusal_);
+  const Index seed = !axes_.empty() && axes_.back().members.empty() ? point.back() : 0;
+  return trace(subject_, extents, seed, traces_.empty() ? most_ops : traces_[0].ops.size(), graph, refusal_);
 }
 
 // As `takes`, where it is an error if the function then does anything else than for the examples.
@@ -327,7 +339,7 @@ bool FreeAxes::takes_alike(const Point& point, Graph& graph) {
 void FreeAxes::report(const Point& point, const Difference& difference) const {
   std::string where;
   for (std::size_t at = 0; at < axes_.size(); ++at) {
-    if (point[at] != axes_[at].example)
+    if (point[at] != axes_[at].example && !axes_[at].members.empty())
       append(where, {where.empty() ? ", where " : " and ", files::in_quotes(axes_[at].name), " is ", point[at]});
   }
   fail(ErrorCode::unsupported, difference.place.describe(subject_.names), where, ": ", difference.cause,

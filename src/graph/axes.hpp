@@ -9,7 +9,7 @@
 
 namespace weft::detail::tracing {
 
-// Axes of the inputs that always have one extent.
+// Axes of the inputs that always have one extent. One with no members is the seed of the sizes that depend on values.
 struct FreeAxis {
   std::string name;
   std::vector<std::pair<std::size_t, int>> members;  // an input, and its axis
@@ -49,6 +49,7 @@ class FreeAxes {
   void drop_fixed_axes();
   void tie_broadcast_axes();
   void probe(std::size_t axis);
+  void check_selections(const FreeAxis& seeds) const;
 
   Point example() const;
   Point example_with(std::size_t axis, Index extent) const;

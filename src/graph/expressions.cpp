@@ -10,13 +10,18 @@
 #include "weft/ops/batch_norm.hpp"
 #include "weft/ops/cat.hpp"
 #include "weft/ops/convolution.hpp"
+#include "weft/ops/fft.hpp"
 #include "weft/ops/interpolate.hpp"
 #include "weft/ops/layer_norm.hpp"
+#include "weft/ops/matrix.hpp"
 #include "weft/ops/pad.hpp"
 #include "weft/ops/rearrange.hpp"
 #include "weft/ops/recurrent.hpp"
 #include "weft/ops/reduction.hpp"
+#include "weft/ops/scan.hpp"
 #include "weft/ops/sort.hpp"
+#include "weft/ops/unfold.hpp"
+#include "weft/ops/warping.hpp"
 
 namespace weft::detail::tracing {
 namespace {
@@ -153,12 +158,15 @@ std::string pool_form(const Site& at) {
   return call(name, {at.x[0], braced(windows.kernel), options + "}"});
 }
 
+std::string mode_text(Interpolation mode) {
+  return std::string("weft::Interpolation::") + (mode == Interpolation::nearest    ? "nearest"
+                                                 : mode == Interpolation::bilinear ? "bilinear"
+                                                                                   : "bicubic");
+}
+
 std::string interpolate_form(const Site& at) {
   const auto& resize = at.options<InterpolateOp>();
-  const char* mode = resize.mode == Interpolation::nearest    ? "nearest"
-                     : resize.mode == Interpolation::bilinear ? "bilinear"
-                                                              : "bicubic";
-  return call("interpolate", {at.x[0], "{.size = " + braced(resize.size) + ", .mode = weft::Interpolation::" + mode +
+  return call("interpolate", {at.x[0], "{.size = " + braced(resize.size) + ", .mode = " + mode_text(resize.mode) +
                                            ", .align_corners = " + truth(resize.align_corners) + "}"});
 }
 
@@ -182,6 +190,42 @@ std::string attention_form(const Site& at) {
   Words arguments(at.x.begin(), at.x.begin() + (at.x[3].empty() ? 3 : 4));
   arguments.push_back("{.scale = " + real(at.options<AttentionOp>().scale) + "}");
   return call("scaled_dot_product_attention", arguments);
+}
+
+std::string fourier_form(const Site& at) {
+  const auto& how = at.options<FourierOp>();
+  const bool inverts = how.kind == Transform::to_real;
+  const std::string options =
+      "{" + to_string(how.n) + ", -1, weft::FftNorm::" + ((how.roots != 0) == inverts ? "backward}" : "forward}");
+  const std::string x = at.x[1].empty() ? at.x[0] : "weft::Complex{" + joined_words(at.x) + "}";
+  if (inverts) return call("irfft", {x, options});
+  return "[](const auto& z) { return std::pair(z.real, z.imag); }(" +
+         call(at.x[1].empty() ? "rfft" : "fft", {x, options}) + ")";
+}
+
+// A loaded model cuts windows only as the frames of a signal.
+std::string frames_form(const Site& at) {
+  const auto& windows = at.options<WindowsOp>();
+  const std::string image = call("reshape", {at.x[0], braced({-1, 1, 1, windows.size})});
+  const std::string columns =
+      call("unfold", {image, braced({1, windows.counts[3]}), "{.stride = " + braced({1, windows.strides[2]}) + "}"});
+  return call("reshape", {call("transpose", {columns, "1", "2"}), braced(at.result().extents)});
+}
+
+std::string grid_sample_form(const Site& at) {
+  const GridSampleOptions& options = at.options<GridSampleOp>().options;
+  constexpr const char* paddings[] = {"zeros", "border", "reflection"};
+  const std::string padding = std::string("weft::GridPadding::") + paddings[static_cast<int>(options.padding_mode)];
+  return call(
+      "grid_sample",
+      {at.x[0], at.x[1], "{" + joined_words({mode_text(options.mode), padding, truth(options.align_corners)}) + "}"});
+}
+
+std::string roi_align_form(const Site& at) {
+  const auto& align = at.options<RoiAlignOp>();
+  const auto& [scale, ratio, is_aligned] = align.options;
+  return call("roi_align", {at.x[0], at.x[1], braced({align.rows, align.columns}),
+                            "{" + joined_words({real(scale), to_string(ratio), truth(is_aligned)}) + "}"});
 }
 
 std::string range_text(const integer::Range& range) { return braced({range.zero, range.least, range.most}); }
@@ -298,6 +342,14 @@ const std::map<std::string_view, std::string (*)(const Site&)> forms{
     {"softmax", along_form},
     {"log_softmax", along_form},
     {"cumsum", along_form},
+    {"scan", [](const Site& at) { return call("cumprod", {at.x[0], to_string(at.options<ScanOp>().axis)}); }},
+    {"det", [](const Site& at) { return call("det", at.x); }},
+    {"diagonal",
+     [](const Site& at) { return call("diagonal", {at.x[0], listed(at.options<DiagonalOp>().arguments)}); }},
+    {"fourier", fourier_form},
+    {"windows", frames_form},
+    {"grid_sample", grid_sample_form},
+    {"roi_align", roi_align_form},
     {"matmul", [](const Site& at) { return call("matmul", at.x); }},
     {"linear", [](const Site& at) { return call("linear", {at.x[0], at.x[1], at.or_none(2)}); }},
     {"convolution", convolution_form},

@@ -39,6 +39,7 @@ struct Graph {
   std::vector<Op> ops;
   std::vector<Index> outputs;
   std::vector<Index> extents_read;  // by the program, in order
+  bool selects = false;             // an op's result has a size that depends on values
 
   const Value& value(Index number) const { return values[static_cast<std::size_t>(number)]; }
 };
@@ -55,8 +56,9 @@ Graph trace_with_elements(const Subject& subject);
 void rehearse(const Subject& subject);
 
 // Traces the function at other extents, with no kernel run and no memory for elements. A trace stops after `most_ops`.
-// If the function refuses these extents, the answer is false, and `refusal` says why.
-bool trace(const Subject& subject, const std::vector<Extents>& extents, std::size_t most_ops, Graph& graph,
+// If the function refuses these extents, the answer is false, and `refusal` says why. `seed` makes up the sizes that
+// depend on values, and with 0 each is the largest.
+bool trace(const Subject& subject, const std::vector<Extents>& extents, Index seed, std::size_t most_ops, Graph& graph,
            std::string& refusal);
 
 }  // namespace weft::detail::tracing

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graph/array.hpp"
+#include "weft/kernels/fourier.hpp"
 #include "weft/kernels/recurrent.hpp"
 #include "weft/ops/convolution_rule.hpp"
 #include "weft/ops/integer_options.hpp"
@@ -11,7 +12,9 @@ namespace weft { inline namespace WEFT_CONFIG {
 enum class PadMode;
 struct AttentionOptions;
 struct BatchNormOptions;
+struct GridSampleOptions;
 struct InterpolateOptions;
+struct RoiAlignOptions;
 }}  // namespace weft::WEFT_CONFIG
 
 namespace weft::detail::dynamic {
@@ -30,7 +33,7 @@ enum class Function { WEFT_DYNAMIC_FUNCTIONS(WEFT_ENUMERATOR) };
 #undef WEFT_ENUMERATOR
 
 enum class Reducing { sum, mean, amax, amin, prod, argmax, argmin, logsumexp };
-enum class Along { softmax, log_softmax, cumsum, flip, ascending_places, descending_places };
+enum class Along { softmax, log_softmax, cumsum, cumprod, flip, ascending_places, descending_places };
 
 using In = const Array&;
 using List = const Extents&;
@@ -64,6 +67,16 @@ inline Primitive<Array(In x, List last, In weight, In bias, double eps, bool cen
 inline Primitive<Array(In x, In mean, In variance, In weight, In bias, const BatchNormOptions&)> batch_norm;
 inline Primitive<Array(In x, Index groups, In weight, In bias, double eps)> group_norm;
 inline Primitive<Array(In query, In key, In value, In mask, const AttentionOptions&)> attention;
+
+inline Primitive<Array(std::string_view equation, const Arrays& operands)> einsum;
+inline Primitive<Array(In x)> determinant;
+inline Primitive<Array(In x, Index width, Index step)> frames;  // of the last axis
+inline Primitive<Array(In x, In grid, const GridSampleOptions&)> grid_sample;
+inline Primitive<Array(In theta, List size, bool aligns_corners)> affine_grid;
+inline Primitive<Array(In x, In boxes, List size, const RoiAlignOptions&)> roi_align;
+
+// The last axis of both sides holds a real number, or a real and an imaginary part. `n` may be `dyn`.
+inline Primitive<Array(In x, kernels::Transform, bool inverts, Index axis, Index n)> fourier;
 
 // `out` is the type of the result. A scale and a zero point that the model measures are operands, and may be left out.
 inline Primitive<Array(const integer::Layer&, bool is_linear, DType out, In x, In weights, In scale, In zero)>

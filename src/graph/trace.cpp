@@ -1,6 +1,7 @@
 // Makes a graph of the ops that a function applies.
 #include <algorithm>
 #include <mutex>
+#include <random>
 #include <unordered_map>
 
 #include "graph/graph.hpp"
@@ -65,6 +66,7 @@ class GraphTracer final : public Tracer, public CaptureHooks {
 
   Graph graph;
   bool keeps_elements = false;
+  Index seed = 0;
 
  private:
   // Elements that tensors share. A write gives them a new value.
@@ -131,6 +133,17 @@ class GraphTracer final : public Tracer, public CaptureHooks {
     for (int each = 0; each < node.layout.rank(); ++each) {
       if (axis < 0 || axis == each) graph.extents_read.push_back(node.layout.extents[each]);
     }
+  }
+
+  // Selections by one value have one size.
+  Index made_up_count(const Node& operand, Index most) override {
+    const std::lock_guard lock(mutex_);
+    graph.selects = true;
+    if (seed < 3) return seed == 0 ? most : smaller(seed - 1, most);
+    const auto made = made_.find(const_cast<Node*>(&operand));
+    const Index value = made != made_.end() ? made->second.held.value : -1;
+    std::mt19937_64 random(static_cast<std::uint64_t>(value + (seed << 24)));
+    return static_cast<Index>(random() % static_cast<std::uint64_t>(most + 1));
   }
 
   bool launch(const LaunchCall& call, kernels::Context& context) override {
@@ -318,9 +331,10 @@ void rehearse(const Subject& subject) {
   }
 }
 
-bool trace(const Subject& subject, const std::vector<Extents>& extents, std::size_t most_ops, Graph& graph,
+bool trace(const Subject& subject, const std::vector<Extents>& extents, Index seed, std::size_t most_ops, Graph& graph,
            std::string& refusal) {
   GraphTracer tracer(subject, true, most_ops);
+  tracer.seed = seed;
   bool is_taken = true;
   try {
     tracer.run(extents);

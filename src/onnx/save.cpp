@@ -142,7 +142,7 @@ class ModelMaker {
 void add_metadata(ModelFile& model, const io::OnnxOptions& options, const std::vector<FreeAxis>& axes) {
   model.metadata = options.metadata;
   for (const FreeAxis& axis : axes) {
-    if (!axis.is_read && axis.max == dyn && axis.min <= 1) continue;
+    if (axis.members.empty() || (!axis.is_read && axis.max == dyn && axis.min <= 1)) continue;
     const std::string most = axis.is_read      ? std::to_string(axis.most_taken)
                              : axis.max != dyn ? std::to_string(axis.max)
                                                : "";

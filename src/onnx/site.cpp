@@ -9,8 +9,8 @@ constexpr const char* cannot_follow =
 const Forms& all_forms() {
   static const Forms forms = [] {
     Forms all;
-    for (const auto add :
-         {add_elementwise_forms, add_shape_forms, add_reduction_forms, add_layer_forms, add_image_forms})
+    for (const auto add : {add_elementwise_forms, add_shape_forms, add_reduction_forms, add_layer_forms,
+                           add_image_forms, add_numeric_forms})
       add(all);
     return all;
   }();

@@ -85,6 +85,7 @@ void add_shape_forms(Forms& forms);
 void add_reduction_forms(Forms& forms);
 void add_layer_forms(Forms& forms);
 void add_image_forms(Forms& forms);
+void add_numeric_forms(Forms& forms);
 
 // Gives each op of the graph its form. `builder.values` must have the terms of the inputs and the constants.
 void lower(Builder& builder, const tracing::Graph& graph, tracing::Claims& claims, const tracing::Names& names);

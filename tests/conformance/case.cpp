@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "safetensors.hpp"
+#include "weft/ops/cat.hpp"
 
 #ifdef WEFT_HAS_ONNX
 #include "weft/onnx/save.hpp"
@@ -173,6 +174,12 @@ void Case<T>::put_result(const Of<U>& out) {
   } else {
     answers["out"] = to_stored(out);
   }
+}
+
+template <class T>
+auto Case<T>::joined(std::vector<Of<T>> parts) -> Of<T> {
+  for (Of<T>& part : parts) part = flatten(part, 0);
+  return cat(parts, 0);
 }
 
 template <class T>

@@ -115,6 +115,9 @@ class Case : public Arguments {
     return std::as_const(model);
   }
 
+  // Several results as one, each flattened.
+  static Of<T> joined(std::vector<Of<T>> parts);
+
   // Gives the result, and the gradients if the case asks for them.
   void answer(const Of<T>& out);
   void answer(const Of<std::int64_t>& out);
@@ -197,3 +200,6 @@ Table<T>& table() {
 // Adds the rows of `template <class T> void function(Table<T>&)` to the runner.
 #define CONFORMANCE_ROWS(function) \
   [[maybe_unused]] const bool function##_added = (function(table<float>()), function(table<double>()), true)
+
+// A row that answers with an expression of the case `c`.
+#define ANSWER(name, ...) rows[name] = [](Case<T>& c) { c.answer(__VA_ARGS__); }

@@ -1,57 +1,12 @@
 """Conformance cases: a PyTorch name, its inputs and its keyword arguments, drawn from a seed."""
 
-import math
 import random
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any
 
 import torch
 
-Attrs = dict[str, Any]
-
-INF, NAN = math.inf, math.nan
-
-
-@dataclass
-class Case:
-    op: str
-    inputs: list[torch.Tensor]
-    attrs: Attrs = field(default_factory=dict)
-    grad: tuple[int, ...] = ()  # the inputs to differentiate
-    refused: bool = False  # the right answer is an error
-    slack: float = 1.0  # scales the tolerance: above 1 for an ill-conditioned case
-
-
-def case(op: str, *inputs: Any, grad: Any = None, refused: bool = False, slack: float = 1.0, **attrs: Any) -> Case:
-    tensors = [x if torch.is_tensor(x) else torch.tensor(x) for x in inputs]
-    if grad is None:
-        grad = [i for i, x in enumerate(tensors) if x.is_floating_point()]
-    return Case(op, tensors, attrs, tuple(grad), refused, slack)
-
-
-def normal(*shape: int) -> torch.Tensor:
-    return torch.randn(shape)
-
-
-def positive(*shape: int) -> torch.Tensor:
-    return torch.rand(shape) * 3 + 0.1
-
-
-def indices(bound: int, *shape: int) -> torch.Tensor:
-    return torch.randint(bound, shape)
-
-
-def flags(*shape: int) -> torch.Tensor:
-    return torch.rand(shape) < 0.6
-
-
-def ints(count: int, low: int, high: int) -> tuple[int, ...]:
-    return tuple(random.randint(low, high) for _ in range(count))
-
-
-def coin() -> bool:
-    return random.random() < 0.5
+from drawing import INF, NAN, Attrs, Case, case, coin, flags, indices, ints, normal, positive
+from numerics import algebra, derivatives, distributions, ported, spectra
 
 
 def elementwise() -> Iterator[Case]:
@@ -258,6 +213,10 @@ def upsample() -> Iterator[Case]:
     ramp = torch.arange(1.0, 17).reshape(1, 1, 4, 4)
     yield case("interpolate", ramp, size=(3, 1), mode="bilinear")
     yield case("interpolate", ramp, scale_factor=(0.25, 0.25), mode="nearest")
+    for mode in ("bilinear", "bicubic"):
+        for sizing in (dict(size=ints(2, 2, 13)), dict(scale_factor=(0.4, 1.3))):
+            x = normal(1, 2, *ints(2, 6, 15))
+            yield case("interpolate", x, mode=mode, antialias=True, align_corners=coin(), **sizing)
 
 
 def embedding() -> Iterator[Case]:
@@ -305,6 +264,8 @@ def sequence() -> Iterator[Case]:
     yield case("scaled_dot_product_attention", q, k, v, normal(n, m) + 100, grad=(0, 1, 2), slack=10)
     yield case("scaled_dot_product_attention", normal(1, 2, 3, 8), *(normal(1, 2, 7, 8) for _ in "kv"), is_causal=True)
     yield case("LSTM", x, input_size=12, hidden_size=9)  # time comes first by default
+    for op in ("RNN", "GRU", "LSTM"):  # with lengths, the answer has the last state too
+        yield case(op, normal(5, 3, 4), [2, 5, 1], input_size=4, hidden_size=3, num_layers=2, bidirectional=True)
 
 
 def loss() -> Iterator[Case]:
@@ -359,9 +320,21 @@ def optim() -> Iterator[Case]:
         yield case(op, lr=0.1, steps=20, **attrs)
     for op in "Adam AdamW RMSprop Adagrad".split():  # gradients so small that eps counts
         yield case(op, start, gradients * 1e-8, grad=(), lr=0.05)
+    for op in "SGD Adam AdamW RMSprop Adagrad".split():
+        yield case(op, start, gradients, grad=(), lr=0.05, weight_decay=0.1, maximize=True)
+    yield case("MultiStepLR", lr=0.1, steps=20, milestones=ints(12, 1, 19), gamma=0.8)
+    yield case("Muon", normal(5, 9), normal(4, 5, 9), grad=(), lr=0.05)
+    yield case("Muon", normal(9, 4), normal(4, 9, 4), grad=(), lr=0.05, momentum=0.8, nesterov=False)
+    yield case("Muon", normal(6, 6), normal(3, 6, 6), grad=(), lr=0.05, adjust_lr_fn="match_rms_adamw")
+    problem = normal(6) / 4, normal(20, 6) / 2
+    yield case("LBFGS", *problem, grad=(), lr=0.5, max_iter=4, history_size=3)
+    # Line searches differ in their trials, and agree on where they end.
+    search = "strong_wolfe"
+    yield case("LBFGS", *problem, grad=(), slack=300, lr=1.0, max_iter=50, history_size=10, line_search_fn=search)
 
 
 GROUPS = [elementwise, reduction, shape, matmul, conv, pool, upsample, embedding, norm, sequence, loss, optim]
+GROUPS += [algebra, derivatives, distributions, spectra, ported]
 
 
 def draw(seed: str, groups: Sequence[Callable[[], Iterator[Case]]] = GROUPS) -> dict[str, Case]:

@@ -8,6 +8,7 @@ import tempfile
 import warnings
 from collections.abc import Callable
 from typing import Any
+from unittest.mock import patch
 
 import torch
 import torch.nn.functional as F
@@ -15,13 +16,14 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 
 import cases
+from references import REFERENCES, padded
 
 Tensors = dict[str, torch.Tensor]
 
 TOLERANCE = {torch.float32: 1e-4, torch.float64: 1e-7}
 
 # Calls whose tensors are not simply the leading arguments.
-SPECIAL: dict[str, Callable[..., Any]] = {
+SPECIAL: dict[str, Callable[..., Any]] = REFERENCES | {
     "cat": lambda *xs, dim: torch.cat(xs, dim),
     "stack": lambda *xs, dim: torch.stack(xs, dim),
     "expand": lambda x, size: x.expand(size),
@@ -41,7 +43,8 @@ def run_optimizer(op: str, start: torch.Tensor, gradients: torch.Tensor, **attrs
     optimizer = getattr(torch.optim, op)([parameter], **attrs)
     for gradient in gradients:
         parameter.grad = gradient
-        optimizer.step()
+        with patch.object(torch.Tensor, "bfloat16", torch.Tensor.clone):  # Weft's Muon keeps the parameter's type
+            optimizer.step()
     return parameter.detach()
 
 
@@ -78,11 +81,12 @@ def evaluate(case: cases.Case, dtype: torch.dtype) -> tuple[Tensors, Tensors | N
     if case.refused:
         return given, None
     if module is not None:
-        out = module(*inputs)
+        has_lengths = isinstance(module, torch.nn.RNNBase) and len(inputs) > 1 and not inputs[1].is_floating_point()
+        out = padded(module, *inputs) if has_lengths else module(*inputs)
         wanted |= {f"state/{key}": x for key, x in module.named_buffers()}
     elif case.op.endswith("LR"):
         out = run_schedule(case.op, **case.attrs).to(dtype)
-    elif case.op[0].isupper():
+    elif case.op[0].isupper() and case.op not in SPECIAL:
         out = run_optimizer(case.op, *inputs, **case.attrs)
     else:
         function = SPECIAL.get(case.op) or getattr(F, case.op, None) or getattr(torch, case.op)
@@ -90,7 +94,8 @@ def evaluate(case: cases.Case, dtype: torch.dtype) -> tuple[Tensors, Tensors | N
     wanted["out"] = out = out[0] if isinstance(out, tuple) else out
     if leaves and out.is_floating_point():
         given["dout"] = torch.randn(out.shape).to(dtype)
-        wanted |= dict(zip(leaves, torch.autograd.grad(out, list(leaves.values()), given["dout"]), strict=True))
+        gradients = torch.autograd.grad(out, list(leaves.values()), given["dout"])
+        wanted |= dict(zip(leaves, gradients, strict=True))
     return given, {key: x.detach() for key, x in wanted.items()}
 
 

@@ -27,7 +27,8 @@ InterpolateOptions interpolate_options(const Arguments& c) {
                              {},
                              modes.at(c.text("mode", "nearest")),
                              c.flag("align_corners"),
-                             c.flag("recompute_scale_factor")};
+                             c.flag("recompute_scale_factor"),
+                             c.flag("antialias")};
   if (c.has("scale_factor")) {
     const std::vector<double> factors = c.numbers("scale_factor");
     if (factors.size() == 1) options.scale_factor = factors[0];

@@ -79,7 +79,9 @@ void schedule_rows(Table<T>& rows) {
     answer_rates<StepLR>(c, StepLROptions{c.integer("step_size"), c.number("gamma", 0.1)});
   };
   rows["MultiStepLR"] = [](Case<T>& c) {
-    answer_rates<MultiStepLR>(c, MultiStepLROptions{c.list("milestones"), c.number("gamma", 0.1)});
+    std::vector<Index> milestones;
+    for (const double step : c.numbers("milestones")) milestones.push_back(static_cast<Index>(step));
+    answer_rates<MultiStepLR>(c, MultiStepLROptions{milestones, c.number("gamma", 0.1)});
   };
   rows["ExponentialLR"] = [](Case<T>& c) { answer_rates<ExponentialLR>(c, ExponentialLROptions{c.number("gamma")}); };
   rows["LinearLR"] = [](Case<T>& c) {

@@ -1,6 +1,8 @@
 // Arithmetic, comparisons, views, sums, matrix products and the optimizers.
 #include "case.hpp"
 #include "weft/ops/matmul.hpp"
+#include "weft/optim/lbfgs.hpp"
+#include "weft/optim/muon.hpp"
 #include "weft/optim/rules.hpp"
 
 namespace conformance { namespace {
@@ -66,6 +68,7 @@ void optimize(Case<T>& c, auto fields) {
   typename Optimizer<T, Device>::Options options;
   options.lr = c.number("lr", options.lr);
   options.weight_decay = c.number("weight_decay", options.weight_decay);
+  if constexpr (requires { options.maximize; }) options.maximize = c.flag("maximize");
   fields(options);
   const auto parameter = c.in(0);
   Optimizer<T, Device> optimizer(parameter, options);
@@ -96,6 +99,27 @@ void optimizer_rows(Table<T>& rows) {
       o.dampening = c.number("dampening");
       o.nesterov = c.flag("nesterov");
     });
+  };
+  rows["Muon"] = [](Case<T>& c) {
+    optimize<optim::Muon>(c, [&](auto& o) {
+      o.momentum = c.number("momentum", o.momentum);
+      o.nesterov = c.flag("nesterov", true);
+      if (c.is_word("adjust_lr_fn", "match_rms_adamw", "original"))
+        o.adjust_lr_fn = optim::MuonScaling::match_rms_adamw;
+    });
+  };
+  rows["LBFGS"] = [](Case<T>& c) {
+    const auto x = c.in(0);
+    const auto search = c.has("line_search_fn") && c.is_word("line_search_fn", "strong_wolfe", "")
+                            ? optim::LineSearch::strong_wolfe
+                            : optim::LineSearch::none;
+    optim::LBFGS optimizer(x, {.lr = c.number("lr"),
+                               .max_iter = c.integer("max_iter"),
+                               .history_size = c.integer("history_size"),
+                               .line_search_fn = search});
+    for (int step = 0; step < 2; ++step)
+      optimizer.step([&] { return sum(square(matmul(c.in(1), x) - 1)) + sum(square(square(x))); });
+    c.answer(x);
   };
   rows["RMSprop"] = [](Case<T>& c) {
     optimize<optim::RMSprop>(c, [&](auto& o) {

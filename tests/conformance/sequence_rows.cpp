@@ -15,6 +15,13 @@ void recurrent(Case<T>& c, Options options) {
   options.dropout = c.number("dropout");
   options.bidirectional = c.flag("bidirectional");
   const auto& model = c.load(Layer(c.integer("input_size"), c.integer("hidden_size"), options));
+  if (c.count() > 1 && c.is_indices(1)) {
+    const auto [output, state] = model(nn::Padded{c.in(0), c.indices(1)});
+    if constexpr (std::is_same_v<Layer, nn::LSTM<>>)
+      return c.answer(c.joined({output, state.h, state.c}), model);
+    else
+      return c.answer(c.joined({output, state}), model);
+  }
   if constexpr (!std::is_same_v<Layer, nn::LSTM<>>) {
     if (c.count() > 1) return c.answer(model(c.in(0), c.in(1)).output, model);
   }

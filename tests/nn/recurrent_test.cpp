@@ -130,13 +130,17 @@ TEST(Recurrent, FloatAgreesWithDoubleOnFewRowsAtEveryHiddenSize) {
   }
 }
 
-TEST(Recurrent, AgreesWithFiniteDifferencesAndRefusesSecondDerivatives) {
+TEST(Recurrent, AgreesWithFiniteDifferencesToTheSecondOrder) {
   const Cpu cpu({.seed = 2});
   const auto model = build<double>(cpu, nn::LSTM(2, 3, {.num_layers = 2, .batch_first = true}));
   const Doubles x = normal(cpu, {2, 3, 2});
   const auto last_cell = [&] { return model(x).state.c; };
   EXPECT_GRADIENTS(1, last_cell, x, model);
-  EXPECT_FAILS("LSTM: the op has no second derivative", gradcheck({.order = 2}, last_cell, x, model).check());
+  EXPECT_GRADIENTS(2, last_cell, x, model);
+  const auto gru = build<double>(cpu, nn::GRU(2, 3, {.bidirectional = true}));
+  const auto rnn = build<double>(cpu, nn::RNN(2, 3));
+  const auto outputs = [&] { return cat<2>(gru(x).output, rnn(x).output); };
+  EXPECT_GRADIENTS(2, outputs, x, gru, rnn);
 }
 
 TEST(Recurrent, PiecesWithTheStateCarriedOverGiveTheWholeSequence) {

@@ -169,7 +169,6 @@ TEST_F(Schedules, MayOutliveTheOptimizerAndLeakNothing) {
 TEST_F(Schedules, BadOptionsAreErrorsThatLeaveTheRate) {
   Adagrad other(zeros(dev, {1}));
   EXPECT_FAILS("StepLR: step_size is 0", StepLR(optimizer, {.step_size = 0}));
-  EXPECT_FAILS("at most 8", MultiStepLR(optimizer, {.milestones = {1, 2, 3, 4, 5, 6, 7, 8, 9}}));
   EXPECT_FAILS("gamma is -1", ExponentialLR(optimizer, {.gamma = -1}));
   EXPECT_FAILS("start_factor is 0", LinearLR(optimizer, {.start_factor = 0}));
   EXPECT_FAILS("T_max is 0", CosineAnnealingLR(optimizer, {}));

@@ -24,7 +24,7 @@ Tensor<S, T, D> broadcast_with(const char* op, const Tensor<Own, T, D>& own, con
   static_assert(is_real<T>, "a distribution takes float or double: use cast<float>(x)");
   const Verdict verdict = broadcast_rule(shape_of(own), shape_of(other));
   if (!accepted(op, verdict, own, " and ", other)) return {};
-  return shaped<S>(verdict.extents == shape_of(own) ? erased(own) : expand_any(erased(own), verdict.extents));
+  return shaped<S>(expand_any(erased(own), verdict.extents));
 }
 
 // `x`, or after an error nothing.

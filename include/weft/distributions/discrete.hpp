@@ -93,7 +93,7 @@ class Bernoulli {
   Tensor<S, T, D> log_one, log_zero;  ///< the logs of the two chances
 
   Bernoulli(const Tensor<S, T, D>& scores, FromLogits /*tag*/)
-      : log_one(logsigmoid(detail::provided("Bernoulli: a logit must not be NaN", !isnan(scores), scores))),
+      : log_one(logsigmoid(detail::provided("Bernoulli: a logit must not be NaN", ~isnan(scores), scores))),
         log_zero(logsigmoid(-scores)) {}
 
   explicit Bernoulli(const Tensor<S, T, D>& chances)

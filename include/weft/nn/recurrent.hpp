@@ -179,7 +179,7 @@ WEFT_NOINLINE RecurrentRun<T, D> padded_recurrence(const char* op, const Recurre
       CellKind::lstm) {  // one more feature marks the padding, where it shuts the input gate and opens the forget gate
     const Places<D> gate = floor_divide(erased(arange(x.device(), shape_of(w.weight_hh)[0])), shape_of(w.weight_hh)[1]);
     w.weight_ih = cat<1>(w.weight_ih, unsqueeze((cast<T>(gate == 1) - cast<T>(gate == 0)) * 1e30, 1));
-    input = cat<2>(input, cast<T>(!is_real_step));
+    input = cat<2>(input, cast<T>(~is_real_step));
   }
   const RecurrentRun<T, D> run = recurrence(op, {layer.kind, false}, input, w, h, c);
   if (!run[0].valid()) return {};

@@ -42,7 +42,7 @@ constexpr bool has_small_factors(Index n) {
 // Cuts the last axis, or pads it with zeros.
 template <class T, class D>
 Any<T, D> with_length(const Any<T, D>& x, Index length) {
-  if (!x.valid() || shape_of(x).back() == length) return x;
+  if (!x.valid() || (shape_of(x).back() == length && thread_tapes.tracer == nullptr)) return x;
   return pad(x, {0, length - shape_of(x).back()});
 }
 
@@ -145,7 +145,9 @@ WEFT_NOINLINE AnyComplex<T, D> fourier(const char* op, Transform kind, bool inve
   const Extents batch = part(shape_of(turned(x.real)), 0, last);
   const auto rows = [&](const Any<T, D>& part) {
     const Index length = kind == Transform::to_real ? n / 2 + 1 : n;
-    return part.valid() ? reshaped(op, with_length(turned(part), length), {product(batch), length}) : part;
+    return part.valid() ? reshaped(op, options.n != dyn ? with_length(turned(part), length) : turned(part),
+                                   {product(batch), length})
+                        : part;
   };
   const auto restored = [&](const Any<T, D>& part) {
     return part.valid() ? turned(reshaped(op, part, joined(batch, shape_of(part)[1]))) : part;

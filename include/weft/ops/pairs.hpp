@@ -35,7 +35,7 @@ WEFT_NOINLINE Any<T, D> cdist_any(const Any<T, D>& a, const Any<T, D>& b, const 
     return {};
   const Extents& extents = verdict.extents;
   if (options.p != 2 || !options.use_mm || larger(extents.back(), extents[extents.size() - 2]) <= 25 ||
-      product(extents) == 0)
+      product(extents) == 0 || thread_tapes.tracer != nullptr)
     return vector_norm(unsqueeze(a, -2) - unsqueeze(b, -3), -1, false, {options.p});
 
   // Far from the origin, the squares would swamp the distances.

@@ -25,26 +25,47 @@ Places<D> written_places(const char* op, const auto& beside, const Extents& exte
              : Places<D>();
 }
 
-template <class D>
-WEFT_NOINLINE Places<D> true_places(const char* op, const Any<bool, D>& mask) {
-  if (!usable(op, mask) || !check_not_capturing(op, "the size of its result depends on values: use where")) return {};
-  const Extents extents = shape_of(mask);
-  const int rank = extents.size();
-  Places<D> places = allocate<std::int64_t>(op, mask, {0, rank});
-  const auto list = [&](const bool* holds) {
-    Index count = 0;
-    for (Index at = 0, size = product(extents); at < size; ++at) count += holds[at] ? 1 : 0;
-    places = written_places<D>(op, mask, {count, rank}, [&](std::int64_t* to) {
-      const std::int64_t* const end = to + count * rank;
-      for (Extents index = repeated(rank, 0); to != end; ++holds) {
-        for (int axis = 0; axis < rank; ++axis) to[axis] = index[axis];
-        to += *holds ? rank : 0;
-        for (int axis = rank - 1; ++index[axis] == extents[axis] && axis > 0;) index[axis--] = 0;
-      }
-    });
-  };
-  return read_dense(op, mask, list) ? places : Places<D>();
+// `dyn`, unless a tracer stands in for the values.
+inline Index traced_count([[maybe_unused]] const Node* operand, [[maybe_unused]] Index most) {
+#ifndef WEFT_FREESTANDING
+  if (thread_tapes.tracer != nullptr && operand != nullptr) return thread_tapes.tracer->made_up_count(*operand, most);
+#endif
+  return dyn;
 }
+
+// [count, rank]: where a mask is true. With `is_flat` the mask counts as having one axis.
+struct NonZeroOp {
+  static constexpr const char* name = "nonzero";
+  Index traced;
+  Index is_flat;
+
+  template <class D>
+  Places<D> forward(Call& call, const Any<bool, D>& mask) const {
+    const char* op = call.op;
+    const Extents extents = is_flat != 0 ? Extents(product(shape_of(mask))) : shape_of(mask);
+    const int rank = extents.size();
+    if (traced != dyn) return filled<std::int64_t>(op, mask, {traced, rank}, 0);
+    if (!check_not_capturing(op, "the size of its result depends on values: use where")) return {};
+    Places<D> places = allocate<std::int64_t>(op, mask, {0, rank});
+    const auto list = [&](const bool* holds) {
+      Index count = 0;
+      for (Index at = 0, size = product(extents); at < size; ++at) count += holds[at] ? 1 : 0;
+      places = written_places<D>(op, mask, {count, rank}, [&](std::int64_t* to) {
+        const std::int64_t* const end = to + count * rank;
+        const Index width = extents.back();
+        for (Extents index = repeated(rank, 0); to != end; holds += width) {
+          std::int64_t* const row = to;
+          for (Index at = 0; at < width && to != end; ++at) to[rank - 1] = at, to += holds[at] ? rank : 0;
+          for (int axis = 0; axis < rank - 1; ++axis) {
+            for (std::int64_t* place = row; place != to; place += rank) place[axis] = index[axis];
+          }
+          for (int axis = rank - 2; axis >= 0 && ++index[axis] == extents[axis];) index[axis--] = 0;
+        }
+      });
+    };
+    return read_dense(op, mask, list) ? places : Places<D>();
+  }
+};
 
 template <class T>
 struct Box {
@@ -60,35 +81,44 @@ struct Box {
   }
 };
 
-template <class T, class D>
-WEFT_NOINLINE Places<D> nms_any(const Any<T, D>& boxes, const Any<T, D>& scores, double most) {
-  static_assert(is_real<T>, "nms: the boxes and the scores must be floating-point");
-  const char* op = "nms";
-  if (!usable(op, boxes, scores) || !check_probability(op, "iou_threshold", most) ||
-      !check_not_capturing(op, "the size of its result depends on values"))
-    return {};
-  if (scores.rank() != 1 || shape_of(boxes) != Extents{shape_of(scores)[0], 4})
-    return fail(ErrorCode::shape_mismatch, op, ": the boxes ", shape_of(boxes), " and the scores ", shape_of(scores),
-                " must be [K, 4] and [K]");
-  const Index count = shape_of(scores)[0];
-  const Places<D> order = argsort(scores, 0, {.descending = true});
-  List<Box<T>> kept;
-  List<Index> ranks;
-  if (!kept.make_room(op, node_of(boxes)->device, count) || !ranks.make_room(op, node_of(boxes)->device, count))
-    return {};
-  const auto choose = [&](const T* numbers) {
-    for (Index at = 0; at < count; ++at, numbers += 4) {
-      const Box<T> box{{numbers[0], numbers[1]}, {numbers[2], numbers[3]}};
-      const Box<T>* other = kept.begin();
-      while (other != kept.end() && !box.overlaps(*other, most)) ++other;
-      if (other == kept.end()) kept.push(box), ranks.push(at);
-    }
-  };
-  if (!read_dense(op, index_select(detach(boxes), 0, order), choose)) return {};
-  return index_select(order, 0, written_places<D>(op, boxes, ranks.size(), [&](std::int64_t* to) {
-                        for (const Index rank : ranks) *to++ = rank;
-                      }));
-}
+struct NmsOp {
+  static constexpr const char* name = "nms";
+  Index traced;
+  double most;
+
+  static Verdict rule(const Extents& boxes, const Extents& scores) {
+    return scores.size() == 1 && boxes == Extents{scores[0], 4}
+               ? scores
+               : Verdict("the boxes and the scores must be [K, 4] and [K]", 0, 1);
+  }
+
+  template <class T, class D>
+  Places<D> forward(Call& call, const Any<T, D>& boxes, const Any<T, D>& scores) const {
+    static_assert(is_real<T>, "nms: the boxes and the scores must be floating-point");
+    const char* op = call.op;
+    if (!check_probability(op, "iou_threshold", most)) return {};
+    if (traced != dyn) return filled<std::int64_t>(op, boxes, traced, 0);
+    if (!check_not_capturing(op, "the size of its result depends on values")) return {};
+    const Index count = call.extents[0];
+    const Places<D> order = argsort(scores, 0, {.descending = true});
+    List<Box<T>> kept;
+    List<Index> ranks;
+    if (!kept.make_room(op, node_of(boxes)->device, count) || !ranks.make_room(op, node_of(boxes)->device, count))
+      return {};
+    const auto choose = [&](const T* numbers) {
+      for (Index at = 0; at < count; ++at, numbers += 4) {
+        const Box<T> box{{numbers[0], numbers[1]}, {numbers[2], numbers[3]}};
+        const Box<T>* other = kept.begin();
+        while (other != kept.end() && !box.overlaps(*other, most)) ++other;
+        if (other == kept.end()) kept.push(box), ranks.push(at);
+      }
+    };
+    if (!read_dense(op, index_select(detach(boxes), 0, order), choose)) return {};
+    return index_select(order, 0, written_places<D>(op, boxes, ranks.size(), [&](std::int64_t* to) {
+                          for (const Index rank : ranks) *to++ = rank;
+                        }));
+  }
+};
 
 }}  // namespace weft::detail::WEFT_CONFIG
 
@@ -97,7 +127,8 @@ namespace weft { inline namespace WEFT_CONFIG {
 /// [count, rank]: the indices of the elements that are not 0, in row-major order.
 template <class S, class T, class D>
 Tensor<Shape<dyn, S::rank>, std::int64_t, D> nonzero(const Tensor<S, T, D>& x) {
-  return detail::true_places("nonzero", cast<bool>(detail::erased(x)));
+  const detail::NonZeroOp op{detail::traced_count(detail::node_of(x), detail::product(detail::shape_of(x))), 0};
+  return detail::apply("nonzero", op, cast<bool>(detail::erased(x)));
 }
 
 /// [count]: the elements where `mask` is true. The two broadcast.
@@ -106,10 +137,12 @@ Tensor<Shape<dyn>, T, D> masked_select(const Tensor<S, T, D>& x, const Tensor<M,
   const char* op = "masked_select";
   const detail::Verdict both = detail::broadcast_rule(detail::shape_of(x), detail::shape_of(mask));
   if (!detail::accepted(op, both, x, " and ", mask)) return {};
-  const auto flat = [&](const auto& y) { return flatten(detail::expand_any(detail::erased(y), both.extents), 0); };
-  const auto places = detail::true_places(op, flat(mask));
+  const auto wide = detail::expand_any(detail::erased(mask), both.extents);
+  if (!wide.valid()) return {};
+  const detail::NonZeroOp selecting{detail::traced_count(detail::node_of(mask), detail::product(both.extents)), 1};
+  const auto places = detail::apply(op, selecting, wide);
   if (!places.valid()) return {};
-  return gather(flat(x), 0, select(places, 1, 0));
+  return gather(flatten(detail::expand_any(detail::erased(x), both.extents), 0), 0, select(places, 1, 0));
 }
 
 /// torchvision's: the numbers of the boxes that overlap no better one that is kept, from the best down. A box is x1,
@@ -117,7 +150,9 @@ Tensor<Shape<dyn>, T, D> masked_select(const Tensor<S, T, D>& x, const Tensor<M,
 template <detail::IsTensor Boxes, detail::IsTensor Scores>
 Tensor<Shape<dyn>, std::int64_t, detail::DeviceOf<Boxes>> nms(const Boxes& boxes, const Scores& scores,
                                                               double iou_threshold) {
-  return detail::nms_any(detail::operand<Boxes>(boxes), detail::operand<Boxes>(scores), iou_threshold);
+  const detail::NmsOp op{detail::traced_count(detail::node_of(boxes), detail::product(detail::shape_of(scores))),
+                         iou_threshold};
+  return detail::apply("nms", op, detail::operand<Boxes>(boxes), detail::operand<Boxes>(scores));
 }
 
 }}  // namespace weft::WEFT_CONFIG

@@ -74,6 +74,9 @@ class Tracer {
 #ifndef WEFT_FREESTANDING
   // The program reads an extent of a traced tensor or, for -1, all of them.
   virtual void extent_read(const Node& /*node*/, int /*axis*/) {}
+
+  // A tracer that runs no kernels makes up how many of `most` things an op selects by the values of `operand`.
+  virtual Index made_up_count(const Node& /*operand*/, Index /*most*/) { return dyn; }
 #endif
 
  protected:

@@ -108,6 +108,7 @@ void install_primitives<Device>() {
     install_elementwise();
     install_movement();
     install_layers();
+    install_numerics();
   });
 }
 

@@ -5,6 +5,7 @@
 #include "weft/ops/pad.hpp"
 #include "weft/ops/rearrange.hpp"
 #include "weft/ops/reduction.hpp"
+#include "weft/ops/scan.hpp"
 #include "weft/ops/softmax.hpp"
 #include "weft/ops/sort.hpp"
 
@@ -29,6 +30,7 @@ Array along_body(Along how, In x, Index axis) {
     case Along::softmax: return on_floats(x, [&](const auto& y) { return softmax(y, axis); });
     case Along::log_softmax: return on_floats(x, [&](const auto& y) { return log_softmax(y, axis); });
     case Along::cumsum: return on_numbers(x, [&](const auto& y) { return cumsum(y, axis); });
+    case Along::cumprod: return on_numbers(x, [&](const auto& y) { return cumprod(y, axis); });
     case Along::flip: return on_all(x, [&](const auto& y) { return flip(y, axis); });
     default: return on_numbers(x, [&](const auto& y) { return argsort(y, axis, {how == Along::descending_places}); });
   }

@@ -60,6 +60,7 @@ Array on_all(In x, const auto& body) { return on<float, double, std::int64_t, bo
 void install_elementwise();
 void install_movement();
 void install_layers();
+void install_numerics();
 
 }  // namespace on_cuda or on_cpu
 }  // namespace weft::detail::dynamic

@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "onnx/operators/common.hpp"
+#include "weft/ops/selection.hpp"
 
 namespace weft::detail::onnx::reading {
 namespace {
@@ -33,27 +34,16 @@ Array compress(Call& call) {
                       list_of(true_places(call, call[1])));
 }
 
-struct Box {
-  float low[2], high[2];
-
-  Box(const double* numbers, bool by_center) {
-    for (const int i : {0, 1}) {
-      const auto a = static_cast<float>(numbers[i]);
-      const auto b = static_cast<float>(numbers[2 + i]);
-      low[i] = by_center ? a - b / 2 : smaller(a, b);
-      high[i] = by_center ? a + b / 2 : larger(a, b);
-    }
+Box<float> box_of(const double* numbers, bool by_center) {
+  Box<float> box{};
+  for (const int i : {0, 1}) {
+    const auto a = static_cast<float>(numbers[i]);
+    const auto b = static_cast<float>(numbers[2 + i]);
+    box.low[i] = by_center ? a - b / 2 : smaller(a, b);
+    box.high[i] = by_center ? a + b / 2 : larger(a, b);
   }
-
-  float area() const { return (high[0] - low[0]) * (high[1] - low[1]); }
-
-  // The intersection over the union.
-  float overlap(const Box& other) const {
-    float shared = 1;
-    for (const int i : {0, 1}) shared *= larger(smaller(high[i], other.high[i]) - larger(low[i], other.low[i]), 0.0F);
-    return shared > 0 ? shared / (area() + other.area() - shared) : 0;
-  }
-};
+  return box;
+}
 
 Array non_max_suppression(Call& call) {
   const Extents extents = call[1].shape();
@@ -72,10 +62,11 @@ Array non_max_suppression(Call& call) {
       if (own[i] > least_score) order.push_back(i);
     }
     std::ranges::stable_sort(order, [&](Index a, Index b) { return own[a] > own[b]; });
-    std::vector<Box> kept;
+    std::vector<Box<float>> kept;
     for (auto next = order.begin(); next != order.end() && std::ssize(kept) < most; ++next) {
-      const Box box(boxes.data() + 4 * (row / extents[1] * extents[2] + *next), call.flag("center_point_box"));
-      if (std::ranges::any_of(kept, [&](const Box& other) { return box.overlap(other) > most_overlap; })) continue;
+      const Box<float> box =
+          box_of(boxes.data() + 4 * (row / extents[1] * extents[2] + *next), call.flag("center_point_box"));
+      if (std::ranges::any_of(kept, [&](const auto& other) { return box.overlaps(other, most_overlap); })) continue;
       kept.push_back(box);
       chosen.insert(chosen.end(), {row / extents[1], row % extents[1], *next});
     }

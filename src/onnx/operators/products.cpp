@@ -32,109 +32,10 @@ Array gemm(Call& call) {
   return alpha == 1 ? y : plus_any(y * alpha, bias);
 }
 
-// A tensor with a letter for each axis. The axes that "..." stands for have digits, counted from the end.
-struct Lettered {
-  Array x;
-  std::string letters;
-
-  bool has(char letter) const { return letters.find(letter) != std::string::npos; }
-  int axis(char letter) const { return static_cast<int>(letters.find(letter)); }
-
-  // With these axes in this order. One that it lacks has the extent 1.
-  Array arranged(const std::string& wanted) const {
-    Extents order;
-    Extents extents;
-    for (const char letter : wanted) {
-      if (has(letter)) order.push_back(axis(letter));
-      extents.push_back(has(letter) ? x.size(axis(letter)) : 1);
-    }
-    return reshape(permute(x, order), extents);
-  }
-
-  void sum_all_but(const std::string& kept) {
-    for (int at = x.rank() - 1; at >= 0; --at) {
-      if (kept.find(letters[at]) != std::string::npos) continue;
-      x = reduce(Reducing::sum, x, at, false);
-      letters.erase(at, 1);
-    }
-  }
-
-  void take_diagonals() {
-    for (int at = x.rank() - 1; at >= 0; --at) {
-      const int first = axis(letters[at]);
-      if (first == at) continue;
-      require(x.size(first) == x.size(at), "the axes of the letter ", letters.substr(at, 1), " differ in ", x.shape());
-      x = select(gather(x, at, expand(laid_along(count_up(x.size(at)), first, x.rank()), replaced(x.shape(), at, 1))),
-                 at, 0);
-      letters.erase(at, 1);
-    }
-  }
-};
-
-std::string spelled_out(std::string term, Index dotted) {
-  const std::size_t dots = term.find("...");
-  require(dots == std::string::npos || (dotted >= 0 && dotted <= max_rank), "the equation does not fit its inputs");
-  return dots != std::string::npos
-             ? term.replace(dots, 3, std::string("76543210").substr(static_cast<std::size_t>(max_rank - dotted)))
-             : term;
-}
-
-// Sums over the shared letters that nothing later needs, as one batch of matrix products.
-Lettered contracted(Lettered a, Lettered b, const std::string& needed) {
-  a.sum_all_but(b.letters + needed);
-  b.sum_all_but(a.letters + needed);
-  std::string batch, inner, rows, columns;
-  for (const char letter : a.letters)
-    (!b.has(letter) ? rows : needed.find(letter) != std::string::npos ? batch : inner) += letter;
-  for (const char letter : b.letters) columns += a.has(letter) ? "" : std::string(1, letter);
-  const Array left = a.arranged(batch + rows + inner);
-  const Array right = b.arranged(batch + inner + columns);
-  const auto first = static_cast<int>(batch.size());
-  const int left_end = first + static_cast<int>(rows.size());
-  const int right_end = first + static_cast<int>(inner.size());
-  require(part(left.shape(), left_end) == part(right.shape(), first, right_end), a.x.shape(), " and ", b.x.shape(),
-          " differ where they are summed");
-  const auto matrices = [&](In x, int seam) {
-    return reshape(x, joined(part(x.shape(), 0, first), {product(x.shape(), first, seam), product(x.shape(), seam)}));
-  };
-  const Array result = matmul(matrices(left, left_end), matrices(right, right_end));
-  return {reshape(result, joined(joined(part(result.shape(), 0, first), part(left.shape(), first, left_end)),
-                                 part(right.shape(), right_end))),
-          batch + rows + columns};
-}
-
 Array einsum(Call& call) {
-  std::string equation = call.attribute("equation").words.at(0);
-  std::erase(equation, ' ');
-  const std::size_t arrow = equation.find("->");
-  std::string rest = equation.substr(0, arrow) + ",";
-  std::vector<Lettered> terms;
-  std::string all;
-  Index dotted = 0;
-  for (int i = 0; i < call.count() && !rest.empty(); ++i, rest.erase(0, rest.find(',') + 1)) {
-    const std::string given = rest.substr(0, rest.find(','));
-    const Index own = given.find("...") != std::string::npos ? call[i].rank() + 3 - std::ssize(given) : 0;
-    dotted = larger(dotted, own);
-    all += terms.emplace_back(Lettered{call[i], spelled_out(given, own)}).letters;
-    require(std::ssize(terms.back().letters) == call[i].rank(), in_quotes(given), " does not fit ", call[i].shape());
-    terms.back().take_diagonals();
-  }
-  require(rest.empty() && std::ssize(terms) == call.count(), "the equation does not have ", call.count(), " inputs");
-  std::string output = arrow != std::string::npos ? equation.substr(arrow + 2) : "...";
-  for (char letter = 'A'; arrow == std::string::npos && letter <= 'z'; ++letter)
-    output += std::ranges::count(all, letter) == 1 ? std::string(1, letter) : "";
-  output = spelled_out(output, dotted);
-
-  Lettered result = terms[0];
-  for (std::size_t i = 1; i < terms.size(); ++i) {
-    std::string needed = output;
-    for (std::size_t later = i + 1; later < terms.size(); ++later) needed += terms[later].letters;
-    result = contracted(result, terms[i], needed);
-  }
-  result.sum_all_but(output);
-  require(result.letters.size() == output.size(),
-          "the equation's result has a letter that no input has, or has one twice");
-  return result.arranged(output);
+  Arrays operands;
+  for (int i = 0; i < call.count(); ++i) operands.push_back(call[i]);
+  return dynamic::einsum(call.attribute("equation").words.at(0), operands);
 }
 
 // The pieces that `fuse` found. Its keys are transposed.
@@ -231,6 +132,7 @@ Array rotary_embedding(Call& call) {
 void add_product_operators(Operators& all) {
   all["MatMul"] = {[](Call& call) { return product_plus(call[0], call[1], false, {}); }, "", "ww"};
   all["Gemm"] = {gemm, "alpha beta transA transB", "ww?w"};
+  all["Det"] = {[](Call& call) { return dynamic::determinant(call[0]); }};
   all["Einsum"] = {einsum, "equation", "d*"};
   all["Attention"] = {
       attention_operator,

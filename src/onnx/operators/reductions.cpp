@@ -48,10 +48,10 @@ Array position(Call& call) {
   return from_end ? static_cast<double>(call[0].size(axis) - 1) - places : places;
 }
 
-// Moves the elements `by` places on along an axis.
-Array shifted(In x, int axis, Index by, double fill) {
+// Moves the elements one place on along an axis.
+Array shifted(In x, int axis, double fill) {
   Wholes amounts(2 * static_cast<std::size_t>(x.rank()));
-  amounts[x.rank() + axis] = -(amounts[axis] = smaller(by, x.size(axis)));
+  amounts[x.rank() + axis] = -(amounts[axis] = smaller<Index>(1, x.size(axis)));
   return pad(x, amounts, PadMode::constant, fill);
 }
 
@@ -60,9 +60,8 @@ Array running(Call& call) {
   const int axis = call[0].axis(call.whole_input(1, 0));
   const auto oriented = [&](In x) { return call.flag("reverse") ? along_axis(Along::flip, x, axis) : x; };
   Array x = oriented(call[0]);
-  if (call.flag("exclusive")) x = shifted(x, axis, 1, Multiplies ? 1 : 0);
-  for (Index reach = 1; Multiplies && reach < x.size(axis); reach *= 2) x = x * shifted(x, axis, reach, 1);
-  return oriented(Multiplies ? x : along_axis(Along::cumsum, x, axis));
+  if (call.flag("exclusive")) x = shifted(x, axis, Multiplies ? 1 : 0);
+  return oriented(along_axis(Multiplies ? Along::cumprod : Along::cumsum, x, axis));
 }
 
 Array top_k(Call& call) {

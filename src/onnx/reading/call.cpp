@@ -7,10 +7,11 @@ namespace weft::detail::onnx::reading {
 const Operators& operators() {
   static const Operators table = [] {
     Operators all;
-    for (const auto add : {add_elementwise_operators, add_shape_operators, add_indexing_operators,
-                           add_reduction_operators, add_product_operators, add_norm_operators, add_window_operators,
-                           add_resize_operators, add_recurrent_operators, add_control_operators, add_sequence_operators,
-                           add_host_operators, add_quantized_operators, add_integer_operators}) {
+    for (const auto add :
+         {add_elementwise_operators, add_shape_operators, add_indexing_operators, add_reduction_operators,
+          add_product_operators, add_norm_operators, add_window_operators, add_resize_operators,
+          add_recurrent_operators, add_control_operators, add_sequence_operators, add_host_operators,
+          add_quantized_operators, add_integer_operators, add_spectrum_operators, add_warping_operators}) {
       add(all);
     }
     return all;

@@ -114,6 +114,8 @@ void add_sequence_operators(Operators& all);
 void add_host_operators(Operators& all);
 void add_quantized_operators(Operators& all);
 void add_integer_operators(Operators& all);
+void add_spectrum_operators(Operators& all);
+void add_warping_operators(Operators& all);
 
 Arrays split_by(const Array& x, Index axis, const Wholes& sizes);
 
