@@ -20,6 +20,14 @@ weft_benchmark_program(weft_bench_low_precision low_precision)
 weft_benchmark_program(weft_calibrate calibrate)
 target_include_directories(weft_calibrate PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 
+# The conformance runner, optimized, for peers/sweep.py.
+file(GLOB rows CONFIGURE_DEPENDS ../tests/conformance/*.cpp)
+list(FILTER rows EXCLUDE REGEX "_test\\.cpp$")
+add_executable(weft_sweep EXCLUDE_FROM_ALL ${rows})
+target_link_libraries(weft_sweep PRIVATE weft::weft)
+target_compile_options(weft_sweep PRIVATE $<$<CONFIG:Release>:-O2>)
+set_target_properties(weft_sweep PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
 # Eigen picks its instruction set when it is compiled, so a fair comparison needs this machine's.
 find_package(Eigen3 QUIET NO_MODULE)
 if(Eigen3_FOUND)

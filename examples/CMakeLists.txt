@@ -2,7 +2,7 @@
 add_compile_options($<$<CONFIG:Release>:-O1>)
 
 add_subdirectory(embedded/prepare)
-foreach(example fashion_mnist csv_regression char_gpt denoiser cart_pole fine_tune audio_effect)
+foreach(example fashion_mnist csv_regression char_gpt denoiser cart_pole control physics fine_tune audio_effect)
   add_subdirectory(${example})
 endforeach()
 

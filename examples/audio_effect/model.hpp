@@ -48,6 +48,14 @@ struct Network {
     }
     return self.head(x);
   }
+
+  // For training: whole clips, [batch, length], each of which follows silence.
+  static Tensor<Shape<dyn, dyn>> forward(auto& self, const Tensor<Shape<dyn, dyn>>& clips) {
+    Tensor<AnyShape> x = permute<1, 2, 0>(self.mix(self.gru(unsqueeze<2>(transpose(clips))).output));
+    for (std::size_t i = 0; i < self.layers.size(); ++i)
+      x = x + tanh(self.layers[i](pad(x, {(taps - 1) * dilations[i], 0})));
+    return select<2>(self.head(transpose<1, 2>(x)), 0);
+  }
 };
 
 }  // namespace audio

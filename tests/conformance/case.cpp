@@ -1,5 +1,7 @@
 #include "case.hpp"
 
+#include <algorithm>
+#include <chrono>
 #include <cstring>
 #include <memory>
 #include <stdexcept>
@@ -85,6 +87,25 @@ Tensors solve(const std::string& line, Tensors given, bool strided) {
   return std::move(question.answers);
 }
 
+template <class T>
+double time(const std::string& line, Tensors given, double budget) {
+  const auto row = row_of<T>(line);
+  Case<T> question(line, std::move(given), false);
+  std::vector<double> seconds;
+  for (double total = 0; total < budget || seconds.size() < 5; total += seconds.back()) {
+    const auto start = std::chrono::steady_clock::now();
+    question.repeat(row);
+    seconds.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  }
+  question.check_all_known();
+  std::ranges::sort(seconds);
+  return seconds[seconds.size() / 2];
+}
+
+double time_either(bool in_float64, const std::string& line, Tensors given, double budget) {
+  return (in_float64 ? time<double> : time<float>)(line, std::move(given), budget);
+}
+
 #ifdef WEFT_HAS_ONNX
 void save(const std::string& line, Tensors given, const std::string& path, int opset) {
   const auto row = row_of<float>(line);
@@ -104,7 +125,7 @@ Tensors solve_either(bool in_float64, const std::string& line, Tensors given, bo
 }
 
 [[maybe_unused]] const bool added =
-    solvers().emplace(device_name, Solver{[] { open_device(); }, solve_either, save}).second;
+    solvers().emplace(device_name, Solver{[] { open_device(); }, solve_either, time_either, save}).second;
 
 }  // namespace
 
@@ -112,7 +133,7 @@ template <class T>
 Case<T>::Case(const std::string& line, Tensors given, bool strided)
     : Arguments(line), device_(open_device()), given_(std::move(given)), strided_(strided) {
   for (const weft::Index number : list("grad")) {
-    if (given_.contains("dout")) tape_.watch(in(static_cast<int>(number)));
+    if (given_.contains("dout")) tape_->watch(in(static_cast<int>(number)));
   }
 }
 
@@ -126,7 +147,12 @@ int Case<T>::count() const {
 template <class T>
 template <class U>
 auto Case<T>::input(int number) const -> Of<U> {
-  if (!inputs_.contains(number)) inputs_[number] = to_tensor<U>(device_, stored(number), strided_);
+  if (!inputs_.contains(number)) {
+    const weft::NoGrad pause;
+    const Of<U> x = to_tensor<U>(device_, stored(number), strided_);
+    inputs_[number] =
+        flag("channels_last") && x.rank() == 4 ? permute<0, 3, 1, 2>(contiguous(permute<0, 2, 3, 1>(x))) : x;
+  }
   return as_tensor<U>(inputs_[number]);
 }
 
@@ -167,6 +193,21 @@ auto Case<T>::result_for(const std::vector<Any>& inputs, void (*row)(Case&)) -> 
 }
 
 template <class T>
+void Case<T>::repeat(void (*row)(Case&)) {
+  const Extents leaves = list("grad");
+  tape_.reset();
+  if (!leaves.empty()) tape_.emplace();
+  for (const weft::Index number : leaves) tape_->watch(in(static_cast<int>(number)));
+  is_bound_ = true;
+  row(*this);
+  const Any result = std::exchange(result_, {});
+  if (leaves.empty()) return;
+  const Of<T> out = as_tensor<T>(result);
+  if (!seed_.valid()) seed_ = detach(out) * 0 + randn_like(out);
+  tape_->backward(out, seed_);
+}
+
+template <class T>
 template <class U>
 void Case<T>::put_result(const Of<U>& out) {
   if (is_bound_) {
@@ -186,7 +227,7 @@ template <class T>
 void Case<T>::answer(const Of<T>& out) {
   put_result(out);
   if (!given_.contains("dout")) return;
-  gradients_ = tape_.backward(out, to_tensor<T>(device_, given_.at("dout"), strided_));
+  gradients_ = tape_->backward(out, to_tensor<T>(device_, given_.at("dout"), strided_));
   for (const weft::Index number : list("grad")) {
     answers["grad" + std::to_string(number)] = to_stored(gradients_[in(static_cast<int>(number))]);
   }

@@ -60,6 +60,9 @@ struct Solver {
   void (*open)();  // throws if the device cannot be made
   Tensors (*solve)(bool in_float64, const std::string& line, Tensors given, bool strided);
 
+  // The median time of a call and its backward pass, in seconds.
+  double (*time)(bool in_float64, const std::string& line, Tensors given, double budget);
+
   // Writes the call as an ONNX file, in float32. Null where this build cannot.
   void (*save)(const std::string& line, Tensors given, const std::string& path, int opset);
 };
@@ -155,6 +158,9 @@ class Case : public Arguments {
   std::vector<Any> all_inputs() const;
   Any result_for(const std::vector<Any>& inputs, void (*row)(Case&));
 
+  // Runs the row and its backward pass under a new tape, and keeps no answer.
+  void repeat(void (*row)(Case&));
+
   Tensors answers;
 
  private:
@@ -177,7 +183,8 @@ class Case : public Arguments {
   std::shared_ptr<void> model_;  // it is built once, however often the row runs
   bool is_bound_ = false;
   Any result_;
-  weft::Tape tape_;
+  Of<T> seed_;  // of a repeated call
+  std::optional<weft::Tape> tape_{std::in_place};
   weft::Gradients gradients_;
 };
 

@@ -67,6 +67,10 @@ def make_module(case: cases.Case, dtype: torch.dtype) -> torch.nn.Module:
     return module.to(dtype)
 
 
+def function_of(case: cases.Case) -> Callable[..., Any]:
+    return SPECIAL.get(case.op) or getattr(F, case.op, None) or getattr(torch, case.op)
+
+
 def evaluate(case: cases.Case, dtype: torch.dtype) -> tuple[Tensors, Tensors | None]:
     """Returns (what the runner is given, what it must answer), both in `dtype`."""
     torch.manual_seed(0)
@@ -89,8 +93,7 @@ def evaluate(case: cases.Case, dtype: torch.dtype) -> tuple[Tensors, Tensors | N
     elif case.op[0].isupper() and case.op not in SPECIAL:
         out = run_optimizer(case.op, *inputs, **case.attrs)
     else:
-        function = SPECIAL.get(case.op) or getattr(F, case.op, None) or getattr(torch, case.op)
-        out = function(*inputs, **case.attrs)
+        out = function_of(case)(*inputs, **case.attrs)
     wanted["out"] = out = out[0] if isinstance(out, tuple) else out
     if leaves and out.is_floating_point():
         given["dout"] = torch.randn(out.shape).to(dtype)

@@ -96,6 +96,8 @@ def is_left_to_the_runtime(case: cases.Case, sample: Sample) -> bool:
     inputs, outputs = sample
     if case.op in ("erf", "amax") or "max_pool" in case.op:
         return bool(inputs[0].isnan().any() or outputs[0].isneginf().any())
+    if case.op == "searchsorted":  # a list that repeats is no longer in order
+        return bool((inputs[0].diff() < 0).any())
     return "norm" in case.op.lower() and case.slack > 1
 
 
@@ -118,7 +120,10 @@ def table_samples(build: Path, folder: Path, seed: str, opset: int) -> Iterator[
             return {key: file.get_tensor(key).clone() for key in keys}, file.metadata() or {}
 
     for name, error in ask(given, "--onnx", str(folder), "--opset", str(opset))[1].items():
-        print(f"{name}: {error}")
+        if "needs opset" in error or name.startswith("derivatives") or error.endswith("the op has no ONNX form"):
+            del drawn[name], given[name]  # onnx_conformance_test holds these to the manual's list
+        else:
+            print(f"{name}: {error}")
     samples: dict[str, list[Sample]] = {name: [] for name in drawn}
     exported = {name: each for name, each in given.items() if (folder / f"{name}.onnx").exists()}
     for attempt in range(1 + TRIES):

@@ -1,4 +1,5 @@
-// weft_conformance [--device cpu|cuda] [--layout contiguous|strided] [--onnx FOLDER] [--opset N] IN OUT
+// weft_conformance [--device cpu|cuda] [--layout contiguous|strided] [--onnx FOLDER] [--opset N]
+//                  [--task-size N] [--time SECONDS] IN OUT
 // It exits with 77 where there is no GPU to use.
 #include <cstdio>
 #include <stdexcept>
@@ -23,6 +24,7 @@ struct Command {
   bool strided = false;
   std::string onnx_folder;
   int opset = 17;
+  double budget = 0;
   std::vector<std::string> files;
 };
 
@@ -41,6 +43,11 @@ Command read_command(const std::vector<std::string>& words) {
       command.strided = value == "strided";
     } else if (option == "--onnx") {
       command.onnx_folder = value;
+    } else if (option == "--time") {
+      command.budget = std::stod(value);
+    } else if (option == "--task-size") {
+      for (const auto& gate : weft::detail::gate_table) force_gate(gate.gate, weft::detail::Forced::parallel);
+      for (const auto& cap : weft::detail::cap_table) cap.set(std::stoi(value));
     } else if (option == "--opset") {
       command.opset = std::stoi(value);
     } else {
@@ -76,7 +83,9 @@ void run(const Command& command) {
   for (const auto& [name, line] : questions.metadata) {
     if (name == "dtype") continue;
     try {
-      if (command.onnx_folder.empty()) {
+      if (command.budget > 0) {
+        std::printf("%g\n", solver.time(dtype->value == "float64", line, std::move(given[name]), command.budget));
+      } else if (command.onnx_folder.empty()) {
         solved[name] = solver.solve(dtype->value == "float64", line, std::move(given[name]), command.strided);
       } else {
         solver.save(line, std::move(given[name]), command.onnx_folder + "/" + name + ".onnx", command.opset);

@@ -126,6 +126,7 @@ def spectra() -> Iterator[Case]:
     yield case("stft", x[0], positive(12), n_fft=17, hop_length=5, center=False, normalized=True, onesided=False)
     yield case("magnitudes", x, window, n_fft=40, hop_length=11, pad_mode="constant")
     yield case("magnitudes", torch.zeros(1, 64), window, n_fft=32)  # silence has a gradient of 0
+    yield case("spectral_loss", x, normal(*x.shape), sizes=(16, 30), grad=(0,), slack=10)
     yield case("istft", normal(2, 17, 7, 2), window + 0.1, n_fft=32, hop_length=8)
     yield case("istft", normal(8, 9, 2), positive(12), n_fft=15, hop_length=4, normalized=True, length=30)
     yield case("istft", normal(17, 7, 2), window, n_fft=32, hop_length=32, refused=True)

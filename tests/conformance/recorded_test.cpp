@@ -143,6 +143,21 @@ TEST(Runner, FailsOnAKeywordThatItDoesNotKnow) {
   }
 }
 
+TEST(Recorded, BitsDoNotDependOnTheThreads) {
+  const test::TemporaryFolder folder;
+  write_questions(folder / "in", false);
+  const auto answers = [&](const std::string& threads, const std::string& flags) {
+    const std::string command = "WEFT_NUM_THREADS=" + threads + " '" WEFT_CONFORMANCE "' " + flags + " '" +
+                                folder / "in" + "' '" + folder / "out" + "'";
+    EXPECT_EQ(std::system(command.c_str()), 0);
+    return File(folder / "out");
+  };
+  const File alone = answers("1", ""), split = answers("3", "--task-size 1");
+  ASSERT_EQ(alone.contents.tensors.size(), split.contents.tensors.size());
+  for (std::size_t i = 0; const StoredTensor& tensor : alone.contents.tensors)
+    EXPECT_TRUE(std::ranges::equal(tensor.bytes, split.contents.tensors[i++].bytes)) << tensor.name;
+}
+
 TEST(Recorded, Float32Contiguous) { check<float>("contiguous"); }
 TEST(Recorded, Float32Strided) { check<float>("strided"); }
 TEST(Recorded, Float64Contiguous) { check<double>("contiguous"); }

@@ -75,17 +75,31 @@ def stft(x: Tensor, window: Tensor, **options: Any) -> Tensor:
     return torch.stft(x, window=window, win_length=len(window), return_complex=True, **options)
 
 
+def spectral_loss(x: Tensor, target: Tensor, sizes: tuple[int, ...]) -> Tensor:
+    total = torch.zeros((), dtype=x.dtype)
+    for n in sizes:
+        window = torch.hann_window(n, dtype=x.dtype)
+        got, wanted = (stft(signal, window, n_fft=n).abs() + 1e-3 for signal in (x, target))
+        total = total + (wanted - got).norm() / wanted.norm() + (wanted.log() - got.log()).abs().mean()
+    return total
+
+
 def windowed(x: Tensor, length: int, periodic: bool) -> Tensor:
     names = ("hann", "hamming", "blackman", "bartlett", "kaiser")
     return x * joined(*(getattr(torch, f"{name}_window")(length, periodic, dtype=x.dtype) for name in names))
 
 
+MODULES: dict[str, Callable[[Tensor], Tensor]] = {}
+
+
 def through(x: Tensor, module: Any, **options: Any) -> Tensor:
-    """torchaudio makes its tables in the default type."""
-    torch.set_default_dtype(x.dtype)
-    y: Tensor = module(**options)(x)
-    torch.set_default_dtype(torch.float32)
-    return y
+    """Each module is made once. torchaudio makes its tables in the default type."""
+    key = str((module, x.dtype, options))
+    if key not in MODULES:
+        torch.set_default_dtype(x.dtype)
+        MODULES[key] = module(**options)
+        torch.set_default_dtype(torch.float32)
+    return MODULES[key](x)
 
 
 def mfcc(x: Tensor, n_mfcc: int, sample_rate: int, log_mels: bool = False, **mel: Any) -> Tensor:
@@ -116,7 +130,7 @@ def lbfgs(start: Tensor, matrix: Tensor, **options: Any) -> Tensor:
 REFERENCES: dict[str, Callable[..., Any]] = {
     **{name: getattr(linalg, name) for name in "solve solve_triangular cholesky inv cross pinv".split()},
     **{name: partial(transform, name) for name in "fft ifft rfft irfft fft2 ifft2 rfft2 irfft2".split()},
-    **{function.__name__: function for function in (qr, svd, eigh, det, windowed, mfcc)},
+    **{function.__name__: function for function in (qr, svd, eigh, det, spectral_loss, windowed, mfcc)},
     "cholesky_solve": lambda b, root: torch.cholesky_solve(b, root.tril()),
     "slogdet": lambda a: joined(*linalg.slogdet(a)),
     "lstsq": lambda a, b: linalg.lstsq(a, b, driver="gelsd").solution,

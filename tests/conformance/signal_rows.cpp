@@ -74,6 +74,15 @@ void spectrum_rows(Table<T>& rows) {
   ANSWER("mfcc", mfcc(c.in(0), {c.integer("n_mfcc"), c.flag("log_mels"), mel_options(c)}));
   ANSWER("resample", resample(c.in(0), c.integer("orig_freq"), c.integer("new_freq"),
                               {.kaiser = c.is_word("resampling_method", "sinc_interp_kaiser", "sinc_interp_hann")}));
+  rows["spectral_loss"] = [](Case<T>& c) {
+    auto total = zeros<T>(c.device(), Extents());
+    for (const Index n : c.list("sizes")) {
+      const auto window = hann_window<T>(c.device(), n);
+      const auto got = abs(stft(c.in(0), n, window)) + 1e-3, wanted = abs(stft(c.in(1), n, window)) + 1e-3;
+      total = total + vector_norm(wanted - got) / vector_norm(wanted) + mean(abs(log(wanted) - log(got)));
+    }
+    c.answer(total);
+  };
   rows["windowed"] = [](Case<T>& c) {
     const Index n = c.integer("length");
     const bool periodic = c.flag("periodic");

@@ -44,7 +44,7 @@ function(board_test program board)
 endfunction()
 
 board_test(no_heap cortex-m0)
-foreach(program no_heap every_op scalar_kernels integer_kernels tiny failures)
+foreach(program no_heap every_op scalar_kernels integer_kernels numerics tiny failures)
   board_test(${program} cortex-m4)
 endforeach()
 set_tests_properties(embedded.every_op.cortex-m4 embedded.failures.cortex-m4 PROPERTIES COST 50)

@@ -118,6 +118,27 @@ TEST_F(Example, AudioEffectTreatsEachChannelOfAFile) {
   EXPECT_THAT(run("audio_effect", model + "missing.wav out.wav", 1), HasSubstr("missing.wav: "));
   EXPECT_THAT(run("audio_effect", "in.wav in.wav out.wav", 1), HasSubstr("in.wav"));
 }
+
+TEST_F(Example, AudioEffectLearnsFromAPairOfFiles) {
+  const Cpu dev({.seed = 1});
+  const auto save = [&](const char* name, const Tensor<AnyShape>& x, int rate) {
+    SndfileHandle(folder_ / name, SFM_WRITE, SF_FORMAT_WAV | SF_FORMAT_FLOAT, 1, rate)
+        .write(x.to_vector().data(), x.numel());
+  };
+  const auto dry = 0.3 * randn(dev, {6000}), wet = 0.5 * tanh(3 * dry);
+  save("dry.wav", dry, 48000), save("wet.wav", wet, 48000), save("slow.wav", wet, 44100),
+      save("short.wav", slice<0>(dry, 0, 99), 48000);
+  const std::string train = "'" WEFT_EXAMPLES "/audio_effect/train_audio_effect' dry.wav ";
+  run_command(train + "wet.wav mine.safetensors 100");
+  run("audio_effect", "mine.safetensors dry.wav out.wav");
+  Samples played(6000);
+  SndfileHandle(folder_ / "out.wav").read(played.data(), std::ssize(played));
+  EXPECT_LT(mse_loss(wrap(dev, played.data(), {6000}), wet).item(), var(wet).item() / 20);
+
+  EXPECT_THAT(run_command(train + "slow.wav mine.safetensors", 1), HasSubstr("the same sample rate"));
+  EXPECT_THAT(run_command(train + "short.wav mine.safetensors", 1), HasSubstr("short.wav needs"));
+  EXPECT_THAT(run_command(train + "missing.wav mine.safetensors", 1), HasSubstr("missing.wav: "));
+}
 #endif
 
 }}  // namespace weft::test

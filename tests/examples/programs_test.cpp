@@ -13,7 +13,8 @@ using testing::Not;
 using testing::StartsWith;
 
 TEST_F(Example, EachSaysHowItIsUsed) {
-  for (const char* name : {"csv_regression", "char_gpt", "denoiser", "cart_pole", "fine_tune", "fine_tune_onnx"}) {
+  for (const char* name :
+       {"csv_regression", "char_gpt", "denoiser", "cart_pole", "control", "physics", "fine_tune", "fine_tune_onnx"}) {
     EXPECT_THAT(run(name, "--help", 2), StartsWith("usage: "));
   }
 }
@@ -46,6 +47,17 @@ TEST_F(Example, Denoiser) {
 TEST_F(Example, CartPole) {
   EXPECT_GT(number_after("stands for ", run("cart_pole", "8")), 100);
   EXPECT_THAT(read("cart_pole_run/curves.svg"), HasSubstr("episode length"));
+}
+
+TEST_F(Example, Control) {
+  EXPECT_LT(number_after("at most ", run("control", "")), 0.05);
+  EXPECT_THAT(read("control.svg"), HasSubstr("torque"));
+}
+
+TEST_F(Example, Physics) {
+  const std::string printed = run("physics", "50 150");
+  EXPECT_LT(number_after("L-BFGS: loss ", printed), number_after("Adam: loss ", printed) / 2);
+  EXPECT_EQ(datasets::read_image(folder_ / "burgers.png").value().shape(), Extents({3, 256, 320}));
 }
 
 void write_photos(const Cpu& dev, const std::string& folder) {

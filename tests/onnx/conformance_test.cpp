@@ -28,14 +28,19 @@ TEST(OnnxConformance, EveryCaseExportsOrIsListed) {
     if (const MetadataEntry* error = find_named(errors.metadata, name)) {
       const bool moves_statistics =
           line.find("Norm") != std::string::npos && line.find("training=0") == std::string::npos;
-      EXPECT_TRUE(moves_statistics && error->value.find("eval mode") != std::string::npos)
-          << line << ": " << error->value;
+      const char* cause =
+          moves_statistics ? "eval mode"
+          : name.starts_with("derivatives.")
+              ? "a backward pass"
+              : "a volume needs opset 20|(solve|solve_triangular|inv|slogdet|cholesky|MultivariateNormal|qr|svd|"
+                "eigh|pinv|lstsq|matrix_exp|ctc_loss): the op has no ONNX form";
+      EXPECT_THAT(error->value, testing::ContainsRegex(cause)) << line;
     } else {
       EXPECT_THAT(test::OnnxFile(folder / (name + ".onnx")).faults, testing::IsEmpty()) << line;
       ++exported;
     }
   }
-  EXPECT_GT(exported, 400);
+  EXPECT_GT(exported, 550);
 }
 
 }}  // namespace weft::detail

@@ -34,6 +34,7 @@
 #define Bool int
 #define True 1
 #define False 0
+#define Complex 0
 #define None 0L
 #define Success 0
 #define Always 2

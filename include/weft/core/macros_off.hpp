@@ -22,6 +22,8 @@
 // Xlib
 #pragma push_macro("Status")
 #undef Status
+#pragma push_macro("Complex")
+#undef Complex
 #pragma push_macro("Bool")
 #undef Bool
 #pragma push_macro("None")

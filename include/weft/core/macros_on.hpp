@@ -9,6 +9,7 @@
 #pragma pop_macro("new")
 
 #pragma pop_macro("Status")
+#pragma pop_macro("Complex")
 #pragma pop_macro("Bool")
 #pragma pop_macro("None")
 #pragma pop_macro("Success")

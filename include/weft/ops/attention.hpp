@@ -203,13 +203,20 @@ template <class T, class D>
 WEFT_NOINLINE Any<T, D> attention_any(const char* op, const AttentionInputs<T, D>& in, const AttentionOptions& how) {
   static_assert(is_floating<T>, "scaled_dot_product_attention: the elements must be floating-point");
   if constexpr (!freestanding) {
-    if (how.dropout_p != 0 && is_nested()) {  // the kernel's mask is known to the kernel alone
+    if (how.dropout_p != 0 && is_nested()) {  // even weights on an identity matrix reveal the kernel's mask
       const Verdict verdict = attention_rule(shape_of(in.query), shape_of(in.key), shape_of(in.value),
                                              in.bias.valid() ? shape_of(in.bias) : shape_of(in.allowed));
       if (!accepted(op, verdict, "query ", in.query, ", key ", in.key, ", value ", in.value)) return {};
       AttentionInputs<T, D> whole = in;
       whole.query = expand(in.query, replaced(verdict.extents, verdict.extents.size() - 1, shape_of(in.query).back()));
-      return matrix_product(op, dropout(attention_weights(op, whole, how), how.dropout_p), in.value, {});
+      const Index keys = shape_of(in.key)[in.key.rank() - 2];
+      const auto blank = [&](const Any<T, D>& x) {
+        return filled<T>(op, x, replaced(shape_of(x), x.rank() - 1, 1), 0);
+      };
+      const Any<T, D> kept = apply(op, AttentionOp{how.dropout_p, 0, false, false}, blank(whole.query), blank(in.key),
+                                   erased(eye<T>(in.key.device(), keys)), absent<T, D>(), absent<bool, D>());
+      const Any<T, D> weights = attention_weights(op, whole, how) * (how.dropout_p < 1 ? 1 / (1 - how.dropout_p) : 0);
+      return matrix_product(op, where(kept > 0, weights, 0), in.value, {});
     }
   }
   const AttentionOp attention{how.dropout_p, how.scale.value_or(0), how.is_causal, how.scale.has_value()};

@@ -169,7 +169,7 @@ AnyComplex<T, D> as_complex(const Complex<S, T, D>& z) {
 
 template <class S, class T, class D>
 AnyComplex<T, D> as_complex(const Tensor<S, T, D>& x) {
-  return {x, filled<T>("fft", x, shape_of(x), 0)};
+  return {x, zeros_like(x)};
 }
 
 // What an op's options may change.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "weft/kernels/upsampling.hpp"
+#include "weft/ops/cat.hpp"
 #include "weft/ops/math.hpp"
 #include "weft/ops/matmul.hpp"
 #include "weft/ops/pooling.hpp"
@@ -145,16 +146,42 @@ struct InterpolateOp {
   }
 };
 
-// [outputs, inputs]: a filter that widens as the image shrinks.
+// Resizes one axis with a filter that widens as the image shrinks. A few outputs at a time are a product with the
+// inputs that they reach. An export takes all at once, and computes the scale by ops, which it can follow.
 template <class T, class D>
-WEFT_COLD Any<T, D> smooth_weights(const D& device, const kernels::SampledAxis<T>& axis, Index inputs, Index outputs,
-                                   bool is_cubic) {
-  const auto centres = [&](Index count) { return erased(arange<T>(device, count)) + 0.5; };
-  const Any<T, D> x = abs(centres(inputs) - unsqueeze(centres(outputs), 1) * axis.scale) / larger<T>(axis.scale, 1);
-  const Any<T, D> weights =
-      is_cubic ? where(x < 1, (1.5 * x - 2.5) * x * x + 1, where(x < 2, ((2.5 - 0.5 * x) * x - 4) * x + 2, 0))
-               : maximum(1 - x, 0);
-  return weights / sum(weights, 1, true);
+WEFT_COLD Any<T, D> smoothed_along(const Any<T, D>& x, int axis, Index outputs, double factor,
+                                   const InterpolateOptions& options) {
+  if (!x.valid()) return {};
+  const D device = x.device();
+  const Index inputs = shape_of(x)[axis], ends = options.align_corners ? 1 : 0;
+  const bool by_factor = factor > 0 && !options.align_corners && !options.recompute_scale_factor;
+  const bool is_cubic = options.mode == Interpolation::bicubic, is_traced = thread_tapes.tracer != nullptr;
+  const auto number = [&](auto value) { return full_any<T>("interpolate", device, {}, static_cast<T>(value)); };
+  const Any<T, D> steps = number(outputs - ends),
+                  scale = by_factor ? number(1 / factor) : where(steps > 0, number(inputs - ends) / steps, 0);
+  const double ratio = by_factor        ? 1 / factor
+                       : outputs > ends ? static_cast<double>(inputs - ends) / static_cast<double>(outputs - ends)
+                                        : 0;
+  const double reach = (is_cubic ? 2 : 1) * larger(ratio, 1.0) + 1;
+  const Index piece = is_traced ? outputs : 32;
+  List<Any<T, D>> parts;
+  if (!parts.make_room("interpolate", node_of(x)->device, divide_up(outputs, piece))) return {};
+  for (Index first = 0; first < outputs; first += piece) {
+    const Index end = smaller(outputs, first + piece);
+    const auto place = [&](Index output, double more) {
+      return static_cast<Index>(
+          smaller(larger(static_cast<double>(output) * ratio + more, 0.0), static_cast<double>(inputs)));
+    };
+    const Index low = is_traced ? 0 : place(first, -reach), high = is_traced ? inputs : place(end, reach);
+    const auto centres = [&](Index from, Index to) { return erased(arange<T>(device, from, to)) + 0.5; };
+    const Any<T, D> gap = abs(centres(low, high) - unsqueeze(centres(first, end), 1) * scale) / maximum(scale, 1);
+    const Any<T, D> shares = is_cubic ? where(gap < 1, (1.5 * gap - 2.5) * gap * gap + 1,
+                                              where(gap < 2, ((2.5 - 0.5 * gap) * gap - 4) * gap + 2, 0))
+                                      : maximum(1 - gap, 0);
+    const Any<T, D> weights = shares / sum(shares, 1, true), reached = narrow(x, axis, low, high - low);
+    parts.push(axis == 2 ? matmul_any(weights, reached) : matmul_any(reached, transpose(weights, 0, 1)));
+  }
+  return cat_any(std::span<const Any<T, D>>(parts.begin(), parts.end()), axis);
 }
 
 template <class T, class D>
@@ -175,11 +202,10 @@ WEFT_NOINLINE Any<T, D> interpolate_any(const Any<T, D>& x, InterpolateOptions o
   const Verdict verdict = resize.rule(shape_of(x));
   if (!accepted(op, verdict, x, " to ", resize.sizes(shape_of(x)))) return {};
   if (options.antialias) {
-    const Extents &from = shape_of(x), &to = verdict.extents;
-    const auto [batch, channels, deep, down, across] = resize.plan<T>(from, to);
-    const bool is_cubic = options.mode == Interpolation::bicubic;
-    return matmul_any(smooth_weights(x.device(), down, from[2], to[2], is_cubic),
-                      linear(x, smooth_weights(x.device(), across, from[3], to[3], is_cubic)));
+    const auto along = [&](const Any<T, D>& y, int axis) {
+      return smoothed_along(y, axis, verdict.extents[axis], options.size.empty() ? by[axis - 2] : 0, options);
+    };
+    return along(along(x, 2), 3);
   }
   return pool_any<PoolKind::avg>(op, adaptive_pool_of(x.rank() - 2, part(verdict.extents, 2)), x);
 }

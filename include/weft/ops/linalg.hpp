@@ -5,6 +5,7 @@
 #include "weft/ops/cat.hpp"
 #include "weft/ops/math.hpp"
 #include "weft/ops/matrix.hpp"
+#include "weft/ops/rearrange.hpp"
 #include "weft/ops/reduction.hpp"
 
 namespace weft { inline namespace WEFT_CONFIG {
@@ -141,8 +142,7 @@ struct SolveOp {
     const Any<T, D> for_b = a.valid() ? apply(op, transposed, flipped(a), pass.gradient())
                                       : matrix_product(op, x, pass.gradient(), {true, false});
     if (pass.wants(0)) {
-      const Any<T, D> for_a =
-          shape_of(x).back() == 1 ? -for_b * flipped(x) : matrix_product(op, -for_b, x, {false, true});
+      const Any<T, D> for_a = matrix_product(op, -for_b, x, {false, true});
       const Index gap = is_unit ? 1 : 0;
       pass.give(0, kind == Solving::upper ? triu(for_a, gap) : kind == Solving::lower ? tril(for_a, -gap) : for_a);
     }
@@ -238,10 +238,7 @@ WEFT_NOINLINE Any<T, D> cross_any(const Any<T, D>& a, const Any<T, D>& b, Index 
   if (at < 0 || a.rank() != b.rank() || shape_of(a)[at] != 3 || shape_of(b)[at] != 3)
     return fail(ErrorCode::shape_mismatch, "cross: ", shape_of(a), " and ", shape_of(b),
                 " need one rank, and 3 elements along axis ", axis);
-  const Any<T, D> x[] = {select(a, at, 0), select(a, at, 1), select(a, at, 2)},
-                  y[] = {select(b, at, 0), select(b, at, 1), select(b, at, 2)};
-  return stack_any(
-      std::array<Any<T, D>, 3>{x[1] * y[2] - x[2] * y[1], x[2] * y[0] - x[0] * y[2], x[0] * y[1] - x[1] * y[0]}, at);
+  return roll(a * roll(b, -1, at) - roll(a, -1, at) * b, -1, at);
 }
 
 template <class X>

@@ -193,9 +193,23 @@ struct FoldOp {
   void backward(Pass<T, D>& pass) const {
     const Extents& x = pass.shape(0);
     const int at = static_cast<int>(axis);
-    const Places<D> list = allocate<std::int64_t>(pass.op(), pass.gradient(), x[at] + growth);
-    if (!launch(list, pass.op(), places(x, data_of(list)))) return pass.give(0, Any<T, D>());
-    give_scattered(pass, {at, true}, laid_along(pass.op(), list, at, x.size()));
+    const char* op = pass.op();
+    const Any<T, D> g = pass.gradient();
+    if (border == kernels::Border::circular && growth == 0)
+      return pass.give(0, apply(op, FoldOp{axis, places(x).first, 0, border}, g));
+    const Places<D> list = allocate<std::int64_t>(op, g, x[at] + growth);
+    if (!launch(list, op, places(x, data_of(list)))) return pass.give(0, Any<T, D>());
+    const Places<D> laid = laid_along(op, list, at, x.size());
+    if (!is_real<T> || pass.recorded() || before < 0 || before > growth) return give_scattered(pass, {at, true}, laid);
+
+    // Only the margins need their places.
+    Any<T, D> total = allocate<T>(op, g, x, order_like(layout_of(g)));
+    const auto add = [&](const Window& margin) {
+      return raw_scatter(op, {at, true}, total, raw_window(op, laid, margin), raw_window(op, g, margin), true);
+    };
+    const bool holds = copy_elements(op, total, raw_window(op, g, {at, before, x[at]})) && add({at, 0, before}) &&
+                       add({at, before + x[at], growth - before});
+    pass.give(0, holds ? std::move(total) : Any<T, D>());
   }
 };
 

@@ -41,6 +41,18 @@ struct LinearPoolOp : Pool {
 
   template <class T, class D>
   WEFT_NOINLINE Any<T, D> forward(Call& call, const Any<T, D>& x, const Any<std::uint8_t, D>& taps) const {
+    if constexpr (By == kernels::PoolBy::average && is_real<T> && !freestanding) {
+      // A whole image's mean is quicker as a sum, unless its channels lie side by side and fill vectors.
+      const Extents &large = Transposed ? input : x.shape(), &small = Transposed ? x.shape() : call.extents;
+      const int first = x.rank() - static_cast<int>(spatial);
+      if (adaptive != 0 && product(small, first) == 1 &&
+          (large[first - 1] < 8 || (!Transposed && is_row_major(layout_of(x))))) {
+        const Extents axes = part(row_major_order(x.rank()), first);
+        Any<T, D> y = call.allocate<T>(x, order(x.rank()));
+        const Any<T, D> values = Transposed ? detach(x) / product(large, first) : mean(detach(x), axes, true);
+        return copy_elements(call.op, y, values) ? saving(call, y, {taps}) : Any<T, D>();
+      }
+    }
     const Any<T, D> source = in_order(call.op, x, order(x.rank()));
     Any<T, D> y = call.allocate<T>(source, order(x.rank()));
     const kernels::Pooling pooling = Transposed ? plan(input, x.shape()) : plan(x.shape(), call.extents);

@@ -71,13 +71,37 @@ template <class T>
 struct Box {
   T low[2], high[2];
 
-  T area() const { return (high[0] - low[0]) * (high[1] - low[1]); }
+  WEFT_INLINE T area() const { return (high[0] - low[0]) * (high[1] - low[1]); }
 
-  // Whether their intersection over their union is above `most`.
-  bool overlaps(const Box& other, double most) const {
-    T shared = 1;
-    for (const int i : {0, 1}) shared *= larger<T>(smaller(high[i], other.high[i]) - larger(low[i], other.low[i]), 0);
-    return shared > 0 && shared / (area() + other.area() - shared) > most;
+  // The intersection over the union.
+  WEFT_INLINE T overlap(const Box& other) const {
+    const auto side = [&](int i)
+                          WEFT_INLINE_LAMBDA { return smaller(high[i], other.high[i]) - larger(low[i], other.low[i]); };
+    const T across = side(0), down = side(1), shared = larger<T>(across, 0) * larger<T>(down, 0);
+    return shared / (area() + other.area() - shared);
+  }
+};
+
+// Boxes by their coordinates, so that a loop over them vectorizes. The empty ones overlap nothing.
+template <class T>
+struct BoxGroup {
+  static constexpr Index size = 16;
+  T numbers[4][size];
+
+  bool overlaps(const Box<T>& box, double most) const {
+    unsigned char meets[size];
+    for (Index i = 0; i < size; ++i)
+      meets[i] = (numbers[0][i] < box.high[0]) & (numbers[1][i] < box.high[1]) & (numbers[2][i] > box.low[0]) &
+                 (numbers[3][i] > box.low[1]);
+    for (Index half = 0; half < size; half += 8) {
+      std::uint64_t word = 0;
+      __builtin_memcpy(&word, meets + half, 8);
+      for (; word != 0; word &= word - 1) {
+        const Index i = half + __builtin_ctzll(word) / 8;
+        if (box.overlap({{numbers[0][i], numbers[1][i]}, {numbers[2][i], numbers[3][i]}}) > most) return true;
+      }
+    }
+    return false;
   }
 };
 
@@ -101,16 +125,21 @@ struct NmsOp {
     if (!check_not_capturing(op, "the size of its result depends on values")) return {};
     const Index count = call.extents[0];
     const Places<D> order = argsort(scores, 0, {.descending = true});
-    List<Box<T>> kept;
+    List<BoxGroup<T>> kept;
     List<Index> ranks;
-    if (!kept.make_room(op, node_of(boxes)->device, count) || !ranks.make_room(op, node_of(boxes)->device, count))
+    if (!kept.make_room(op, node_of(boxes)->device, divide_up(count, BoxGroup<T>::size)) ||
+        !ranks.make_room(op, node_of(boxes)->device, count))
       return {};
     const auto choose = [&](const T* numbers) {
       for (Index at = 0; at < count; ++at, numbers += 4) {
         const Box<T> box{{numbers[0], numbers[1]}, {numbers[2], numbers[3]}};
-        const Box<T>* other = kept.begin();
-        while (other != kept.end() && !box.overlaps(*other, most)) ++other;
-        if (other == kept.end()) kept.push(box), ranks.push(at);
+        const BoxGroup<T>* other = kept.begin();
+        while (other != kept.end() && !other->overlaps(box, most)) ++other;
+        if (other != kept.end()) continue;
+        const Index place = ranks.size() % BoxGroup<T>::size;
+        if (place == 0) kept.push({});
+        for (int i = 0; i < 4; ++i) kept[kept.size() - 1].numbers[i][place] = numbers[i];
+        ranks.push(at);
       }
     };
     if (!read_dense(op, index_select(detach(boxes), 0, order), choose)) return {};

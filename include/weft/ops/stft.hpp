@@ -68,7 +68,7 @@ Any<T, D> framed_window(const char* op, const Any<T, D>& window, Index n_fft, In
   if (length < 1 || length > n_fft)
     return fail(ErrorCode::shape_mismatch, op, ": the window is ", shape_of(window), ", and must have from 1 to ",
                 n_fft, " elements");
-  return length < n_fft ? pad(window, {(n_fft - length) / 2, (n_fft - length + 1) / 2}) : window;
+  return pad(window, {(n_fft - length) / 2, (n_fft - length + 1) / 2});
 }
 
 template <class T, class D>

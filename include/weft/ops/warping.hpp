@@ -117,7 +117,7 @@ WEFT_NOINLINE Any<T, D> affine_grid_any(const Any<T, D>& theta, const Extents& s
         erased(arange<T>(theta.device(), 1 - count, count, 2)) / larger<Index>(aligns_corners ? count - 1 : count, 1);
     columns[axes - 1 - axis] = expand_any(reshaped(op, places, replaced(repeated(axes, 1), axis, count)), sizes);
   }
-  columns[axes] = filled<T>(op, theta, sizes, 1);
+  columns[axes] = full_any<T>(op, theta.device(), sizes, 1);
   const Any<T, D> base =
       reshaped(op, stack_any(std::span<const Any<T, D>>(columns, static_cast<std::size_t>(axes + 1)), 0),
                {axes + 1, product(sizes)});

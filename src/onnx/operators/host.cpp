@@ -66,7 +66,7 @@ Array non_max_suppression(Call& call) {
     for (auto next = order.begin(); next != order.end() && std::ssize(kept) < most; ++next) {
       const Box<float> box =
           box_of(boxes.data() + 4 * (row / extents[1] * extents[2] + *next), call.flag("center_point_box"));
-      if (std::ranges::any_of(kept, [&](const auto& other) { return box.overlaps(other, most_overlap); })) continue;
+      if (std::ranges::any_of(kept, [&](const auto& other) { return box.overlap(other) > most_overlap; })) continue;
       kept.push_back(box);
       chosen.insert(chosen.end(), {row / extents[1], row % extents[1], *next});
     }

@@ -18,7 +18,7 @@ endif()
 
 add_firmware(no_heap ${root}/tests/api/no_heap.cpp)
 add_firmware(tiny ../tiny.cpp RAM 128000 FLASH 48000)
-foreach(program every_op failures integer_kernels scalar_kernels state)
+foreach(program every_op failures integer_kernels numerics scalar_kernels state)
   add_firmware(${program} ../${program}.cpp)
 endforeach()
 add_firmware(generated ../generated.cpp)

@@ -8,11 +8,26 @@ namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 namespace norm {
 
+// A few channels fill no vector, so this many rows are taken as one.
+template <class T>
+WEFT_INLINE Index rows_joined(const NormChannels& shape) {
+  if (freestanding || shape.channels % lanes<T> == 0 || shape.channels > lanes<T> || shape.rows < 16 * lanes<T>)
+    return 1;
+  return smaller<Index>(shape.rows & -shape.rows, lanes<T>);
+}
+
+WEFT_INLINE NormChannels with_rows_joined(NormChannels shape, Index joined) {
+  shape.rows /= joined, shape.channels *= joined;
+  return shape;
+}
+
 // How the rows of one set are cut for summing, and the scratch memory that holds `depth` padded rows for each block.
+// Where rows are joined, `shape` is that of the long rows, and each of their parts counts as a block.
 template <class T>
 struct Blocks {
   static constexpr Index most_rows = 256;
 
+  Index joined;
   NormChannels shape;
   Index count;
   Index pitch;
@@ -20,14 +35,18 @@ struct Blocks {
   Scratch<T> sums;
 
   Blocks(Context& context, const NormChannels& whole, Index rows_of_sums)
-      : shape(whole),
-        count(divide_up(whole.rows, most_rows)),
-        pitch(padded<T>(whole.channels)),
+      : joined(rows_joined<T>(whole)),
+        shape(with_rows_joined(whole, joined)),
+        count(divide_up(shape.rows, most_rows) * joined),
+        pitch(padded<T>(shape.channels)),
         depth(rows_of_sums),
-        sums(context, whole.sets * count * depth * pitch) {}
+        sums(context, whole.sets * count / joined * depth * pitch + (joined > 1 ? lanes<T> : 0)) {}
 
-  Index rows(Index block) const { return smaller(most_rows, shape.rows - block * most_rows); }
-  T* of(Index set, Index block) const { return sums.data() + (set * count + block) * depth * pitch; }
+  Index channels() const { return shape.channels / joined; }
+  Index rows(Index block) const { return smaller(most_rows, shape.rows - block / joined * most_rows); }
+  T* of(Index set, Index block) const {
+    return sums.data() + (set * count + block) / joined * depth * pitch + block % joined * channels();
+  }
 };
 
 // Some neighbouring channels of one block. `offset` is that of its first element.
@@ -50,16 +69,17 @@ template <class T, class Body>
 void for_each_tile(Context& context, const Blocks<T>& blocks, const Body& body) {
   constexpr Index most_channels = 256;
   const NormChannels& shape = blocks.shape;
-  const Index across = divide_up(shape.channels, most_channels);
-  for_each_range(context, team_of(context, shape), Cap::normalization_rows, shape.sets * blocks.count * across, 1,
+  const Index across = divide_up(shape.channels, most_channels), down = blocks.count / blocks.joined;
+  for_each_range(context, team_of(context, shape), Cap::normalization_rows, shape.sets * down * across, 1,
                  [&](Index begin, Index end, int /*worker*/) {
                    for (Index tile = begin; tile < end; ++tile) {
-                     const Index set = tile / across / blocks.count;
-                     const Index block = tile / across % blocks.count;
+                     const Index set = tile / across / down;
+                     const Index block = tile / across % down;
                      const Index channel = tile % across * most_channels;
                      body(Tile<T>{(set * shape.rows + block * blocks.most_rows) * shape.channels + channel,
-                                  blocks.rows(block), smaller(most_channels, shape.channels - channel), shape.channels,
-                                  set * shape.channels + channel, blocks.of(set, block) + channel, blocks.pitch});
+                                  blocks.rows(block * blocks.joined), smaller(most_channels, shape.channels - channel),
+                                  shape.channels, set * shape.channels + channel,
+                                  blocks.of(set, block * blocks.joined) + channel, blocks.pitch});
                    }
                  });
 }
@@ -109,8 +129,8 @@ void measure_tile(const Tile<T> tile, const T* input) {
 // Writes the mean and the biased variance of each channel of one set.
 template <class T>
 void join_moments(const Blocks<T>& blocks, Index set, T* means, T* variances) {
-  const T size = static_cast<T>(blocks.shape.rows);
-  for (Index at = 0; at < blocks.shape.channels; at += lanes<T>) {
+  const T size = static_cast<T>(blocks.shape.rows * blocks.joined);
+  for (Index at = 0; at < blocks.channels(); at += lanes<T>) {
     const auto part = [&](Index block, Index row) {
       return Pack<T>::load(blocks.of(set, block) + row * blocks.pitch + at);
     };
@@ -123,7 +143,7 @@ void join_moments(const Blocks<T>& blocks, Index set, T* means, T* variances) {
       const Pack<T> gap = part(block, 2) - mean;
       return fma(gap, fma(gap, static_cast<T>(blocks.rows(block)), part(block, 0) * T(2)), part(block, 1));
     });
-    const Index count = smaller<Index>(lanes<T>, blocks.shape.channels - at);
+    const Index count = smaller<Index>(lanes<T>, blocks.channels() - at);
     mean.store(means + at, count);
     (squares / size).store(variances + at, count);
   }
@@ -169,30 +189,36 @@ void for_each_set(Context& context, const NormChannels& shape, Index blocks, con
 }
 
 // Where a row would end in the middle of a vector, vectors run on from one row into the next. Each coefficient then has
-// a copy that repeats its first channels after its last.
+// a copy that repeats its first channels after its last. Where rows are joined, it has a copy for the long rows.
 template <class T>
 class Cycles {
  public:
   Cycles(Context& context, const NormChannels& shape)
       : channels_(shape.channels),
-        wraps_(!freestanding && shape.sets == 1 && channels_ % lanes<T> != 0 && channels_ < 4 * lanes<T> &&
-               shape.rows >= 64),
-        room_(context, wraps_ ? most_coefficients * (channels_ + lanes<T>) : 0) {}
+        joined_(rows_joined<T>(shape)),
+        each_(joined_ > 1 ? shape.sets * channels_ * joined_ : channels_ + lanes<T>),
+        wraps_(!freestanding && joined_ == 1 && shape.sets == 1 && channels_ % lanes<T> != 0 &&
+               channels_ < 4 * lanes<T> && shape.rows >= 64),
+        room_(context, wraps_ || joined_ > 1 ? most_coefficients * each_ : 0) {}
 
   explicit operator bool() const { return static_cast<bool>(room_); }
   bool wraps() const { return wraps_; }
 
-  const T* of(const T* values) {
-    if (!wraps_ || values == nullptr) return values;
-    T* const copy = room_.data() + used_++ * (channels_ + lanes<T>);
-    for (Index i = 0; i < channels_ + lanes<T>; ++i) copy[i] = i < channels_ ? values[i] : copy[i - channels_];
+  const T* of(const T* values, Index sets = 1) {
+    if (freestanding || (!wraps_ && joined_ == 1) || values == nullptr) return values;
+    T* const copy = room_.data() + used_++ * each_;
+    const Index width = wraps_ ? each_ : channels_ * joined_;
+    for (Index set = 0; set < sets; ++set) {
+      T* const own = copy + set * width;
+      for (Index i = 0; i < width; ++i) own[i] = i < channels_ ? values[set * channels_ + i] : own[i - channels_];
+    }
     return copy;
   }
 
  private:
-  static constexpr Index most_coefficients = 5;
+  static constexpr Index most_coefficients = 6;
 
-  Index channels_;
+  Index channels_, joined_, each_;
   bool wraps_;
   Scratch<T> room_;
   Index used_ = 0;
@@ -201,7 +227,8 @@ class Cycles {
 // Writes every element. `maker(first, at, count)` gives the function from an offset to the vector that belongs
 // there, for channel `at` of the set whose coefficients start at `first`.
 template <class T, class Maker>
-void map_rows(Context& context, const NormChannels& shape, const Cycles<T>& cycles, T* output, const Maker& maker) {
+void map_rows(Context& context, const NormChannels& whole, const Cycles<T>& cycles, T* output, const Maker& maker) {
+  const NormChannels shape = with_rows_joined(whole, rows_joined<T>(whole));
   const auto write = [&](Index begin, Index end) {
     // Copies stay in registers, while a store of a vector may change anything that is reached by reference.
     const Maker own_maker = maker;
@@ -241,7 +268,8 @@ void map_rows(Context& context, const NormChannels& shape, const Cycles<T>& cycl
 template <class T>
 void rescale(Context& context, const NormChannels& shape, Cycles<T>& cycles, const T* input, const T* means,
              const T* scales, const T* weight, const T* bias, T* output) {
-  means = cycles.of(means), scales = cycles.of(scales), weight = cycles.of(weight), bias = cycles.of(bias);
+  means = cycles.of(means, shape.sets), scales = cycles.of(scales, shape.sets), weight = cycles.of(weight),
+  bias = cycles.of(bias);
   map_rows(context, shape, cycles, output, [=](Index first, Index at, auto count) WEFT_INLINE_LAMBDA {
     const Pack<T> mean = load_or<T>(means, first + at, count, 0);
     const Pack<T> scale = load(scales + first + at, count) * load_or<T>(weight, at, count, 1);
@@ -310,7 +338,8 @@ void run(const ChannelNormBackward<T>& kernel, Context& context) {
   const Index count = shape.sets * shape.channels;
   const bool sums = shape.measured || kernel.weight_gradient != nullptr || kernel.bias_gradient != nullptr;
   const norm::Blocks<T> blocks(context, shape, sums ? 2 : 0);
-  const Scratch<T> totals(context, 2 * sets * blocks.pitch);
+  const Index pitch = norm::padded<T>(shape.channels);
+  const Scratch<T> totals(context, 2 * sets * pitch);
   const Scratch<T> coefficients(context, 2 * count);
   norm::Cycles<T> cycles(context, shape);
   if (!blocks.sums || !totals || !coefficients || !cycles || shape.channels == 0) return;
@@ -323,9 +352,10 @@ void run(const ChannelNormBackward<T>& kernel, Context& context) {
   T* const slopes = coefficients.data();
   T* const shifts = slopes + count;
   if (sums && sets > 0) {
+    const T* const centers = cycles.of(means, shape.sets);
     norm::for_each_tile(context, blocks, [&](norm::Tile<T> tile) {
       norm::sum_down(tile, [=](Index at, auto size) WEFT_INLINE_LAMBDA {
-        const Pack<T> mean = load(means + tile.channel + at, size);
+        const Pack<T> mean = load(centers + tile.channel + at, size);
         return [=](Index offset, Pack<T>& products, Pack<T>& sum) WEFT_INLINE_LAMBDA {
           const Pack<T> g = load(gradient + offset, size);
           products = fma(g, load(input + offset, size) - mean, products);
@@ -335,10 +365,17 @@ void run(const ChannelNormBackward<T>& kernel, Context& context) {
     });
     norm::for_each_set(context, shape, blocks.count, [&](Index set) {
       const Index first = set * shape.channels;
-      T* const own = totals.data() + 2 * set * blocks.pitch;
-      norm::join_partials(own, own + blocks.pitch, shape.channels, blocks.of(set, 0), blocks.count);
+      T* const own = totals.data() + 2 * set * pitch;
+      for (const Index side : {0, 1}) {
+        for (Index at = 0; at < shape.channels; at += lanes<T>) {
+          const auto term = [&](Index block) {
+            return Pack<T>::load(blocks.of(set, block) + side * blocks.pitch + at);
+          };
+          norm::sum_in_order<Pack<T>>(blocks.count, term).store(own + side * pitch + at);
+        }
+      }
       for (Index at = 0; at < shape.channels; ++at) own[at] *= scales[first + at];
-      for (Index at = shape.channels; at < blocks.pitch; ++at) own[at] = own[blocks.pitch + at] = 0;
+      for (Index at = shape.channels; at < pitch; ++at) own[at] = own[pitch + at] = 0;
       for (Index at = 0; at < shape.channels; at += shape.group) {
         norm::find_slopes(kernel, at, own, scales[first + at], slopes + first, shifts + first);
       }
@@ -351,7 +388,8 @@ void run(const ChannelNormBackward<T>& kernel, Context& context) {
     return norm::rescale<T>(context, shape, cycles, gradient, nullptr, scales, weight, nullptr, kernel.input_gradient);
   const struct {
     const T *means, *scales, *weight, *slopes, *shifts;
-  } each{cycles.of(means), cycles.of(scales), cycles.of(weight), cycles.of(slopes), cycles.of(shifts)};
+  } each{cycles.of(means, shape.sets), cycles.of(scales, shape.sets), cycles.of(weight), cycles.of(slopes, shape.sets),
+         cycles.of(shifts, shape.sets)};
   norm::map_rows(
       context, shape, cycles, kernel.input_gradient, [=](Index first, Index at, auto size) WEFT_INLINE_LAMBDA {
         const Pack<T> mean = load(each.means + first + at, size);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "weft/kernels/cpu/mending.hpp"
+#include "weft/kernels/cpu/overlap_add.hpp"
 #include "weft/kernels/cpu/parallel.hpp"
 #include "weft/kernels/cpu/winograd.hpp"
 
@@ -269,6 +270,9 @@ void run(const ConvolutionInputGradient<T>& kernel, Context& context) {
   const ConvolutionShape& shape = kernel.shape;
   const Sweep forward = forward_sweep(shape);
   if (forward.source.volume() == 0 || shape.in_channels == 0) return;
+  if constexpr (lanes<T> != 1 && !freestanding) {
+    if (suits_overlap_add<T>(shape)) return only_packs(context) ? void() : overlap_add(kernel, context);
+  }
   const Index taps = forward.taps.volume();
   const Index patch = shape.in_channels * taps;
   Correlation<T> whole{kernel.output,

@@ -8,6 +8,12 @@
 
 namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
+// The lanes `First`, `First + Step` and so on of two vectors.
+template <int First, int Step, class T, int... Lane>
+WEFT_INLINE Pack<T> spaced_lanes(Pack<T> low, Pack<T> high, std::integer_sequence<int, Lane...> /*all*/) {
+  return Pack<T>::from(__builtin_shufflevector(low.raw, high.raw, (First + Step * Lane)...));
+}
+
 template <class To, class From>
 WEFT_INLINE void copy_run(To* __restrict to, Index to_step, const From* __restrict from, Index from_step,
                           Index length) {
@@ -22,7 +28,16 @@ WEFT_INLINE void copy_run(To* __restrict to, Index to_step, const From* __restri
         const Index rest = length - at;
         if (rest >= 4) return (from_step == 0 ? first : Pack<To>::load(from + at, rest)).store(to + at, rest);
       }
+    } else if (to_step == 1 && !freestanding) {
+      constexpr std::make_integer_sequence<int, lanes<To>> all;
+      for (; from_step == -1 && at + lanes<To> <= length; at += lanes<To>)
+        spaced_lanes<lanes<To> - 1, -1, To>(Pack<To>::load(from - at - lanes<To> + 1), 0, all).store(to + at);
+      for (; from_step == 2 && at + lanes<To> < length; at += lanes<To>)
+        spaced_lanes<0, 2>(Pack<To>::load(from + 2 * at), Pack<To>::load(from + 2 * at + lanes<To>), all)
+            .store(to + at);
     }
+  } else if constexpr (std::is_same_v<From, bool> && is_real<To> && vector_bytes > 0) {
+    return copy_run(to, to_step, reinterpret_cast<const std::uint8_t*>(from), from_step, length);  // bytes vectorize
   } else if constexpr (requires { convert_run(to, from, length); }) {
     if (to_step == 1 && from_step == 1) return convert_run(to, from, length);
   } else if constexpr (vector_bytes > 0) {
@@ -32,6 +47,34 @@ WEFT_INLINE void copy_run(To* __restrict to, Index to_step, const From* __restri
     }
   }
   for (; at < length; ++at) to[at * to_step] = convert<To>(from[at * from_step]);
+}
+
+// Rows whose starts are `row` apart, and whose elements are `step` apart.
+template <class T>
+struct Rows {
+  T* data;
+  Index row, step;
+};
+
+template <int Length, class To, class From>
+WEFT_INLINE void copy_short_rows(Rows<To> to, Rows<const From> from, Index rows) {
+  for (; rows > 0; --rows, to.data += to.row, from.data += from.row) {
+    WEFT_UNROLL
+    for (int i = 0; i < Length; ++i) to.data[i * to.step] = convert<To>(from.data[i * from.step]);
+  }
+}
+
+template <class To, class From>
+WEFT_NOINLINE void copy_rows(Rows<To> to, Rows<const From> from, Index rows, Index length) {
+  switch (length) {
+    case 1: return copy_run(to.data, to.row, from.data, from.row, rows);
+    case 2: return copy_short_rows<2>(to, from, rows);
+    case 3: return copy_short_rows<3>(to, from, rows);
+    case 4: return copy_short_rows<4>(to, from, rows);
+    default:
+      for (Index i = 0; i < rows; ++i)
+        copy_run(to.data + i * to.row, to.step, from.data + i * from.row, from.step, length);
+  }
 }
 
 // A copy whose source is contiguous along `across` and whose target is contiguous along the last axis, as between
@@ -75,8 +118,11 @@ void run(const Copy<To, From>& kernel, Context& context) {
     }
   }
   for_each_range(context, team, Cap::elementwise_elements, count, 64, [&](Index begin, Index end, int) {
-    for_each_run(kernel.walk, begin, end, [&](const Index* offsets, Index length) {
-      copy_run(kernel.to + offsets[0], to_step, from + offsets[1], from_step, length);
+    for_each_panel(kernel.walk, begin, end, [&](const Index* offsets, Index rows, Index length) {
+      if (freestanding || rows == 1)
+        return copy_run(kernel.to + offsets[0], to_step, from + offsets[1], from_step, length);
+      copy_rows<To, From>({kernel.to + offsets[0], kernel.walk.row_stride(0), to_step},
+                          {from + offsets[1], kernel.walk.row_stride(1), from_step}, rows, length);
     });
   });
 }

@@ -3,72 +3,82 @@
 #pragma once
 
 #include "weft/kernels/cpu/math.hpp"
-#include "weft/kernels/cpu/parallel.hpp"
+#include "weft/kernels/cpu/matrix.hpp"
 #include "weft/kernels/cpu/scratch.hpp"
 #include "weft/kernels/elimination.hpp"
 
 namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
-// One matrix's working copy, [n, n + k]. A lower triangle is turned end over end, and so becomes an upper one.
-template <class T>
+// The working copy, [n, n + k], of `Width` matrices side by side.
+template <class T, int Width>
 struct Tableau {
+  using V = Pack<T, Width>;
   T* data;
-  Index pitch, step;
+  Index pitch;
 
-  WEFT_INLINE T& operator()(Index i, Index j) const { return data[i * pitch + j * step]; }
+  WEFT_INLINE T& operator()(Index i, Index j) const { return data[i * pitch + j * Width]; }
+  WEFT_INLINE V at(Index i, Index j) const { return V::load(&(*this)(i, j)); }
 
-  // Gives what stands for a pivot of 0: a number too small to show in an adjugate.
-  T read(const Eliminate<T>& kernel, Index matrix) const {
-    const Index n = kernel.n;
-    const bool turns = kernel.kind == Solving::lower, is_cholesky = kernel.kind == Solving::cholesky;
-    const Index row = is_cholesky ? kernel.a.column : turns ? -kernel.a.row : kernel.a.row;
-    const Index column = is_cholesky ? kernel.a.row : turns ? -kernel.a.column : kernel.a.column;
-    const T* const a = kernel.a.data + matrix * kernel.a.batch - (turns ? (n - 1) * (row + column) : 0);
-    for (Index i = 0; i < n; ++i) {
-      T* const to = data + i * pitch;
-      const Index first = is_cholesky || kernel.is_triangular() ? i : 0;
-      for (Index j = 0; is_cholesky && j < i; ++j) to[j * step] = 0;
-      for (Index j = first; j < n; ++j) to[j * step] = a[i * row + j * column];
-      if (kernel.has_unit_diagonal) to[i * step] = 1;
-      const Index at = matrix * kernel.b.batch + (turns ? n - 1 - i : i) * kernel.b.row;
-      for (Index j = 0; j < kernel.k; ++j)
-        to[(n + j) * step] =
-            kernel.b.data != nullptr ? kernel.b.data[at + j * kernel.b.column] : static_cast<T>(i == j);
+  void fill(Matrix<T> from, Index rows, Index first, Index columns) const {
+    if constexpr (Width == 1) return copy_matrix(from, rows, columns, data + first, pitch);
+    for (Index i = 0; i < rows; ++i) {
+      for (Index j = 0; j < columns; ++j) V::load(from.from(i, j).data).store(&(*this)(i, first + j));
     }
-    if (kernel.kind != Solving::adjugate) return 0;
-    T most = 0;
-    for (Index i = 0; i < n * n; ++i) most = larger(most, larger((*this)(i / n, i % n), -(*this)(i / n, i % n)));
-    return (most > 0 ? most : 1) * static_cast<T>(sizeof(T) == 4 ? 0x1p-24 : 0x1p-53);
   }
 
-  void write(const Eliminate<T>& kernel, Index matrix, T sign) const {
-    const Index n = kernel.n, k = kernel.k;
-    T* const x = kernel.x + matrix * kernel.results();
-    T factor = kernel.kind == Solving::adjugate ? sign : 1;
-    for (Index i = 0; kernel.kind == Solving::adjugate && i < n; ++i) factor *= (*this)(i, i);
+  // Gives what stands for a pivot of 0: a number too small to show in an adjugate.
+  V read(const Eliminate<T>& kernel, Matrix<T> a, Matrix<T> b) const {
+    const Index n = kernel.n;
+    fill(kernel.kind == Solving::cholesky ? a.transposed() : a, n, 0, n);
+    if (b.data != nullptr) fill(b, n, n, kernel.k);
     for (Index i = 0; i < n; ++i) {
-      if (kernel.kind == Solving::pivots) x[i] = (*this)(i, i) * (i == 0 ? sign : 1);
-      for (Index j = 0; kernel.kind == Solving::cholesky && j < n; ++j) x[i * n + j] = j <= i ? (*this)(j, i) : 0;
-      const Index row = kernel.kind == Solving::lower ? n - 1 - i : i;
-      for (Index j = 0; j < k; ++j) x[row * k + j] = (*this)(i, n + j) * factor;
+      if (kernel.has_unit_diagonal) V(1).store(&(*this)(i, i));
+      for (Index j = 0; b.data == nullptr && j < kernel.k; ++j) V(i == j ? 1 : 0).store(&(*this)(i, n + j));
+    }
+    if (kernel.kind != Solving::adjugate) return 0;
+    V most = 0;
+    for (Index i = 0; i < n; ++i) {
+      for (Index j = 0; j < n; ++j) most = at_least(most, abs(at(i, j)));
+    }
+    return where(most > 0, most, 1) * static_cast<T>(sizeof(T) == 4 ? 0x1p-24 : 0x1p-53);
+  }
+
+  void write(const Eliminate<T>& kernel, T* x, V sign) const {
+    const Index n = kernel.n, k = kernel.k;
+    V factor = kernel.kind == Solving::adjugate ? sign : 1;
+    for (Index i = 0; kernel.kind == Solving::adjugate && i < n; ++i) factor *= at(i, i);
+    for (Index i = 0; i < n; ++i) {
+      if (kernel.kind == Solving::pivots) (at(i, i) * (i == 0 ? sign : 1)).store(x + i * Width);
+      for (Index j = 0; kernel.kind == Solving::cholesky && j < n; ++j)
+        (j <= i ? at(j, i) : 0).store(x + (i * n + j) * Width);
+      for (Index j = 0; j < k; ++j) (at(i, n + j) * factor).store(x + (i * k + j) * Width);
     }
   }
 };
+
+template <class T>
+WEFT_INLINE Matrix<T> matrix_at(const StridedMatrices<T>& all, Index number) {
+  return {all.data != nullptr ? all.data + number * all.batch : nullptr, all.row, all.column};
+}
 
 // The matrices from `first` on, one in each lane. Gives the first that it must refuse, or -1.
 template <class T>
 Index eliminate_across(const Eliminate<T>& kernel, Index first, T* room) {
   using V = Pack<T>;
   const Index n = kernel.n, width = n + kernel.k, used = smaller<Index>(lanes<T>, kernel.count - first);
-  const Tableau<T> all{room, width * lanes<T>, lanes<T>};
-  const auto at = [&](Index i, Index j) WEFT_INLINE_LAMBDA { return V::load(&all(i, j)); };
+  const Tableau<T, lanes<T>> all{room, width * lanes<T>};
+  T* const spare = room + n * all.pitch;
+  const auto at = [&](Index i, Index j) WEFT_INLINE_LAMBDA { return all.at(i, j); };
   const auto subtract = [&](Index to, V factor, Index from, Index start) WEFT_INLINE_LAMBDA {
     for (Index j = start; j < width; ++j) fma(-factor, at(from, j), at(to, j)).store(&all(to, j));
   };
-  V least = 0, sign = 1, refused = 0;
-  for (Index i = 0; used < lanes<T> && i < n * width; ++i) V(1).store(room + i * lanes<T>);
-  for (int lane = 0; lane < used; ++lane)
-    least.set(lane, Tableau<T>{room + lane, all.pitch, all.step}.read(kernel, first + lane));
+  Matrix<T> a = matrix_at(kernel.a, first), b = matrix_at(kernel.b, first);
+  if constexpr (lanes<T> != 1) {
+    a = read_abreast(a, n, n, kernel.a.batch, used, spare);
+    if (b.data != nullptr) b = read_abreast(b, n, kernel.k, kernel.b.batch, used, spare + n * n * lanes<T>);
+  }
+  const V least = all.read(kernel, a, b);
+  V sign = 1, refused = 0;
 
   for (Index c = 0; c < n && kernel.kind == Solving::cholesky; ++c) {
     refused = where(at(c, c) > 0, refused, 1);
@@ -93,14 +103,19 @@ Index eliminate_across(const Eliminate<T>& kernel, Index first, T* room) {
     where(is_zero, least, at(c, c)).store(&all(c, c));
     for (Index r = c + 1; r < end; ++r) subtract(r, at(r, c) / where(is_zero, 1, at(c, c)), c, c + 1);
   }
-  for (Index c = n - 1; c >= 0 && kernel.k > 0; --c) {
+  const bool goes_down = kernel.kind == Solving::lower;
+  for (Index turn = 0; turn < n && kernel.k > 0; ++turn) {
+    const Index c = goes_down ? turn : n - 1 - turn;
     for (Index j = n; j < width; ++j) (at(c, j) / at(c, c)).store(&all(c, j));
-    for (Index r = 0; r < c; ++r) subtract(r, at(r, c), c, n);
+    for (Index r = goes_down ? c + 1 : 0; r < (goes_down ? n : c); ++r) subtract(r, at(r, c), c, n);
   }
-  for (int lane = 0; lane < used; ++lane) {
-    if (refused[lane] != 0 && kernel.kind != Solving::pivots && kernel.kind != Solving::adjugate) return first + lane;
-    Tableau<T>{room + lane, all.pitch, all.step}.write(kernel, first + lane, sign[lane]);
+  const bool may_refuse = kernel.kind != Solving::pivots && kernel.kind != Solving::adjugate && any_lane(refused != 0);
+  for (int lane = 0; may_refuse && lane < used; ++lane) {
+    if (refused[lane] != 0) return first + lane;
   }
+  T* const x = kernel.x + first * kernel.results();
+  all.write(kernel, lanes<T> != 1 ? spare : x, sign);
+  if constexpr (lanes<T> != 1) write_abreast(spare, kernel.results(), used, x);
   return -1;
 }
 
@@ -152,7 +167,7 @@ template <class T>
 class BlockElimination {
  public:
   BlockElimination(const Eliminate<T>& kernel, T* room)
-      : kernel_(kernel), w_{room, pitch(kernel), 1}, n_(kernel.n), width_(n_ + kernel.k) {}
+      : kernel_(kernel), w_{room, pitch(kernel)}, n_(kernel.n), width_(n_ + kernel.k) {}
 
   // An odd number of vectors, so that a column does not fall in one set of the cache.
   WEFT_INLINE static Index pitch(const Eliminate<T>& kernel) {
@@ -161,13 +176,22 @@ class BlockElimination {
 
   // False for a matrix that it must refuse.
   bool run(Index matrix) {
-    const T least = w_.read(kernel_, matrix);
+    const T least = w_.read(kernel_, matrix_at(kernel_.a, matrix), matrix_at(kernel_.b, matrix))[0];
     if (kernel_.kind == Solving::cholesky && !factor_symmetric()) return false;
     if (kernel_.kind != Solving::cholesky && !kernel_.is_triangular()) factor(least);
     for (Index i = 0; i < n_; ++i) {
       if (w_(i, i) == 0 && kernel_.kind != Solving::pivots) return false;
     }
-    for (Index end = n_; end > 0 && kernel_.k > 0; end -= block) {
+    const bool goes_down = kernel_.kind == Solving::lower;
+    for (Index start = 0; goes_down && start < n_; start += block) {
+      const Index end = smaller(n_, start + block);
+      subtraction(start, n_, 0)(end - start, kernel_.k, start);
+      for (Index r = start; r < end; ++r) {
+        subtraction(r, n_, start)(1, kernel_.k, r - start);
+        divide_row(r, n_, w_(r, r));
+      }
+    }
+    for (Index end = n_; !goes_down && end > 0 && kernel_.k > 0; end -= block) {
       const Index start = larger<Index>(end - block, 0);
       subtraction(start, n_, end)(end - start, kernel_.k, n_ - end);
       for (Index r = end - 1; r >= start; --r) {
@@ -175,7 +199,7 @@ class BlockElimination {
         divide_row(r, n_, w_(r, r));
       }
     }
-    w_.write(kernel_, matrix, sign_);
+    w_.write(kernel_, kernel_.x + matrix * kernel_.results(), sign_);
     return true;
   }
 
@@ -239,7 +263,7 @@ class BlockElimination {
   }
 
   const Eliminate<T>& kernel_;
-  Tableau<T> w_;
+  Tableau<T, 1> w_;
   Index n_, width_;
   T sign_ = 1;
 };
@@ -252,7 +276,8 @@ void run(const Eliminate<T>& kernel, Context& context) {
   Team team = team_for(context, Gate::elementwise, kernel.count * n * (n + kernel.k) * 4);
   team.workers = static_cast<int>(smaller<Index>(team.workers, groups));
   const Scratch<T> room(context,
-                        goes_across ? n * (n + kernel.k) * lanes<T> : (n + 2) * BlockElimination<T>::pitch(kernel),
+                        goes_across ? (lanes<T> != 1 ? 2 : 1) * n * (n + kernel.k) * lanes<T>
+                                    : (n + 2) * BlockElimination<T>::pitch(kernel),
                         team.workers);
   if (!room) return;
   for_each_until_refused(context, team, groups, kernel.kind == Solving::cholesky ? 1 : 0,

@@ -14,12 +14,30 @@ WEFT_NOINLINE inline bool check_lookup(const Lookup& lookup, Context& context) {
   if (count == 0) return true;
   for_each_run(lookup.listed, 0, count, [&](const Index* offsets, Index length) {
     const std::int64_t* indices = lookup.indices + offsets[0];
-    for (Index i = 0; i < length && bad == nullptr; ++i) {
+    Index i = 0;
+    for (constexpr Index block = 64; !freestanding && step == 1 && i + block <= length; i += block) {
+      std::uint64_t signs = 0;  // an index and its distance from the last are both at least 0
+      for (Index j = 0; j < block; ++j)
+        signs |= static_cast<std::uint64_t>(indices[i + j]) | (bound - 1 - static_cast<std::uint64_t>(indices[i + j]));
+      if (signs >> 63U != 0) break;
+    }
+    for (; i < length && bad == nullptr; ++i) {
       if (static_cast<std::uint64_t>(indices[i * step]) >= bound) bad = indices + i * step;
     }
   });
   if (bad != nullptr) report_bad_index(context, *bad, lookup.bound);
   return bad == nullptr;
+}
+
+// Calls `body(block, table, index, length)` with the offsets of each run.
+template <class Body>
+WEFT_INLINE void for_each_lookup(const Walk<3>& walk, Index begin, Index end, Body body) {
+  const Index steps[] = {walk.row_stride(Lookup::block), walk.row_stride(Lookup::table),
+                         walk.row_stride(Lookup::index)};
+  for_each_panel(walk, begin, end, [&](const Index* offsets, Index rows, Index length) WEFT_INLINE_LAMBDA {
+    Index block = offsets[Lookup::block], table = offsets[Lookup::table], index = offsets[Lookup::index];
+    for (; rows > 0; --rows, block += steps[0], table += steps[1], index += steps[2]) body(block, table, index, length);
+  });
 }
 
 template <class T>
@@ -31,11 +49,13 @@ void run(const Gather<T>& kernel, Context& context) {
   const Index block_step = lookup.walk.strides[Lookup::block].back();
   const Index table_step = lookup.walk.strides[Lookup::table].back();
   const Index index_step = lookup.walk.strides[Lookup::index].back();
-  const auto read = [&, step = lookup.step, skipped = lookup.skipped](const Index* offsets, Index length) {
-    T* block = kernel.block + offsets[Lookup::block];
-    const T* table = kernel.table + offsets[Lookup::table];
-    const std::int64_t* indices = lookup.indices + offsets[Lookup::index];
-    if (index_step == 0 && *indices != skipped) {
+  const auto read = [=, out = kernel.block, in = kernel.table, list = lookup.indices, step = lookup.step,
+                     skipped = lookup.skipped](Index in_block, Index in_table, Index in_list,
+                                               Index length) WEFT_INLINE_LAMBDA {
+    T* block = out + in_block;
+    const T* table = in + in_table;
+    const std::int64_t* indices = list + in_list;
+    if (index_step == 0 && length > 3 && *indices != skipped) {
       return copy_run(block, block_step, table + static_cast<Index>(*indices) * step, table_step, length);
     }
     for (Index i = 0; i < length; ++i) {
@@ -46,7 +66,7 @@ void run(const Gather<T>& kernel, Context& context) {
   const Index unit = count == row ? 1 : row;
   const Team team = team_for(context, lookup.gate, count);
   for_each_range(context, team, lookup.cap, count / unit, 1,
-                 [&](Index begin, Index end, int) { for_each_run(lookup.walk, begin * unit, end * unit, read); });
+                 [&](Index begin, Index end, int) { for_each_lookup(lookup.walk, begin * unit, end * unit, read); });
 }
 
 template <class T>
@@ -110,17 +130,20 @@ void scatter_elements(const Scatter<T>& kernel, Context& context, Team team, int
   for_each_range(context, team, lookup.cap, count, unit, [&](Index begin, Index end, int) {
     Walk<3> own = lookup.walk;
     if (split >= 0) own.extents[split] = end - begin;
-    for_each_run(own, 0, product(own.extents), [&](const Index* offsets, Index length) {
-      const auto start = [&](int operand) { return offsets[operand] + begin * own.strides[operand][larger(split, 0)]; };
-      const T* block = kernel.block + start(Lookup::block);
-      T* table = kernel.table + start(Lookup::table);
-      const std::int64_t* indices = lookup.indices + start(Lookup::index);
-      for (Index i = 0; i < length; ++i) {
-        const auto place = static_cast<Index>(indices[i * index_step]);
-        if (place == lookup.skipped) continue;
-        deposit(table[i * table_step + place * lookup.step], block[i * block_step], kernel.adds);
-      }
-    });
+    const auto start = [&](int operand) { return begin * own.strides[operand][larger(split, 0)]; };
+    const T* const block = kernel.block + start(Lookup::block);
+    T* const table = kernel.table + start(Lookup::table);
+    const std::int64_t* const indices = lookup.indices + start(Lookup::index);
+    for_each_lookup(own, 0, product(own.extents),
+                    [=, step = lookup.step, skipped = lookup.skipped, adds = kernel.adds](
+                        Index in_block, Index in_table, Index in_list, Index length) WEFT_INLINE_LAMBDA {
+                      for (Index i = 0; i < length; ++i) {
+                        const auto place = static_cast<Index>(indices[in_list + i * index_step]);
+                        if (place != skipped)
+                          deposit(table[in_table + i * table_step + place * step], block[in_block + i * block_step],
+                                  adds);
+                      }
+                    });
   });
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "weft/kernels/cpu/math/exponential.hpp"
+#include "weft/kernels/cpu/matrix.hpp"
 #include "weft/kernels/cpu/parallel.hpp"
 #include "weft/kernels/lines.hpp"
 
@@ -10,18 +11,22 @@ namespace weft::detail::kernels { inline namespace WEFT_ISA {
 // A long line is summed in blocks of this many vectors, which keeps its error small.
 inline constexpr Index vectors_in_block = 256;
 
-// One contiguous line. A body is called with an offset and a count, for `load` and `store`.
+// One contiguous line. A body is called with an offset and a count, for `load` and `store`, and with the number of the
+// vector that has its lines' totals.
 template <class T>
 struct OneLine {
+  static constexpr int vectors = 1;
   Index start;
   Index size;
 
+  WEFT_INLINE static int used() { return 1; }
+
   template <class Body>
   WEFT_INLINE void each(Body body) const {
-    for_each_vector<T>(size, [&](Index at, auto count) { body(start + at, count); });
+    for_each_vector<T>(size, [&](Index at, auto count) { body(start + at, count, 0); });
   }
 
-  // Every lane of the result holds the line's joined terms.
+  // Every lane of the total holds the line's joined terms.
   template <class Join, class Term>
   WEFT_INLINE Pack<T> fold(T identity, Join join, Term term) const {
     Pack<T> total = identity;
@@ -38,31 +43,42 @@ struct OneLine {
     }
     return fold_lanes(total, join);
   }
+
+  template <class Join, class Term>
+  WEFT_INLINE void fold(Pack<T>* totals, T identity, Join join, Term term) const {
+    *totals = fold(identity, join, [&](Index at, auto count) WEFT_INLINE_LAMBDA { return term(at, count, 0); });
+  }
 };
 
-// `count` strided lines side by side, one in each lane.
-template <class T, class Count>
+// `count` strided lines side by side, one in each lane. Several vectors of them make a row long enough to stream.
+template <class T, int Vectors, class Count = Index>
 struct LinesAbreast {
+  static constexpr int vectors = Vectors;
   Index start;
   Index size;
   Index stride;
   Count count;
 
+  WEFT_INLINE int used() const { return static_cast<int>(divide_up(count, lanes<T>)); }
+
   template <class Body>
-  WEFT_INLINE void each(Body body) const {
-    for (Index at = 0; at < size; ++at) body(start + at * stride, count);
+  WEFT_INLINE void each(Body body, Index begin = 0, Index end = highest<Index>) const {
+    for (Index row = begin; row < smaller(end, size); ++row) {
+      for_each_vector<T>(
+          count, [&](Index at, auto own) WEFT_INLINE_LAMBDA { body(start + row * stride + at, own, at / lanes<T>); });
+    }
   }
 
   template <class Join, class Term>
-  WEFT_INLINE Pack<T> fold(T identity, Join join, Term term) const {
-    Pack<T> total = identity;
+  WEFT_INLINE void fold(Pack<T>* totals, T identity, Join join, Term term) const {
+    for (int i = 0; i < used(); ++i) totals[i] = identity;
     for (Index first = 0; first < size; first += vectors_in_block) {
-      Pack<T> block = identity;
-      const Index end = smaller(size, first + vectors_in_block);
-      for (Index at = first; at < end; ++at) block = join(block, term(start + at * stride, count));
-      total = join(total, block);
+      Pack<T> block[Vectors];
+      for (Pack<T>& each_one : block) each_one = identity;
+      each([&](Index at, auto own, Index i) WEFT_INLINE_LAMBDA { block[i] = join(block[i], term(at, own, i)); }, first,
+           first + vectors_in_block);
+      for (int i = 0; i < used(); ++i) totals[i] = join(totals[i], block[i]);
     }
-    return total;
   }
 };
 
@@ -71,7 +87,8 @@ template <class Body>
 void for_each_group_of_lines(Context& context, Gate gate, Cap cap, Lines lines, Index width, const Body& body) {
   if (lines.size == 0) return;
   const Team team = team_for(context, gate, lines.outer * lines.size * lines.inner);
-  const Index unit = lines.inner == 1 ? 1 : 2 * width;
+  const Index share = divide_up(lines.outer * lines.inner, team.workers);
+  const Index unit = lines.inner == 1 ? 1 : smaller(2 * width, round_up(share, 32));
   for_each_range(context, team, cap, lines.outer * lines.inner, unit, [&](Index begin, Index end, int) {
     Index outer = begin / lines.inner;
     Index inner = begin % lines.inner;
@@ -91,26 +108,19 @@ void for_each_group_of_lines(Context& context, Gate gate, Cap cap, Lines lines, 
 // and leaves no lanes to fold.
 template <class T>
 struct TurnedLines {
-  static constexpr Index longest = lanes<T> > 1 ? 15 : 0;
+  static constexpr Index longest = lanes<T> > 1 ? larger(15, 2 * lanes<T> - 1) : 0;
   Index start;
   Index size;
   Index count;
 
-  LinesAbreast<T, Whole<T>> abreast() const { return {0, size, lanes<T>, {}}; }
+  LinesAbreast<T, 1, Whole<T>> abreast() const { return {0, size, lanes<T>, {}}; }
 
   const T* read(const T* from, T* to) const {
-    for (Index lane = 0; lane < lanes<T>; ++lane) {
-      const T* line = from + start + smaller(lane, count - 1) * size;
-      for (Index at = 0; at < size; ++at) to[at * lanes<T> + lane] = line[at];
-    }
+    copy_matrix<T>({from + start, 1, size}, size, count, to, lanes<T>, true);
     return to;
   }
 
-  void write(const T* from, T* to) const {
-    for (Index lane = 0; lane < count; ++lane) {
-      for (Index at = 0; at < size; ++at) to[start + lane * size + at] = from[at * lanes<T> + lane];
-    }
-  }
+  void write(const T* from, T* to) const { copy_matrix<T>({from, 1, lanes<T>}, count, size, to + start, size); }
 };
 
 template <class T, class Kernel>
@@ -126,11 +136,12 @@ void run_softmax(const Kernel& kernel, Context& context) {
       });
     }
   }
-  for_each_group_of_lines(context, Gate::softmax, Cap::softmax_rows, lines, lanes<T>, [&](Index start, Index count) {
-    if (lines.inner == 1) return softmax_line(kernel, OneLine<T>{start, lines.size});
-    if (count == lanes<T>) return softmax_line(kernel, LinesAbreast<T, Whole<T>>{start, lines.size, lines.inner, {}});
-    softmax_line(kernel, LinesAbreast<T, Index>{start, lines.size, lines.inner, count});
-  });
+  constexpr int vectors = freestanding ? 1 : 16;
+  for_each_group_of_lines(context, Gate::softmax, Cap::softmax_rows, lines, vectors * lanes<T>,
+                          [&](Index start, Index count) {
+                            if (lines.inner == 1) return softmax_line(kernel, OneLine<T>{start, lines.size});
+                            softmax_line(kernel, LinesAbreast<T, vectors>{start, lines.size, lines.inner, count});
+                          });
 }
 
 template <class T, class Line>
@@ -138,23 +149,24 @@ void softmax_line(const Softmax<T>& kernel, Line line) {
   const T* x = kernel.x;
   T* out = kernel.out;
   const bool logarithm = kernel.logarithm;
+  Pack<T> peaks[Line::vectors]{}, totals[Line::vectors]{};
   // The maximum may miss a NaN, since the sum does not.
-  const Pack<T> peak = line.fold(
-      -infinity<T>, [](auto a, auto b) { return at_least(a, b); },
-      [&](Index at, auto count) { return load(x + at, count); });
-  const Pack<T> total = line.fold(
-      0, [](auto a, auto b) { return a + b; },
-      [&](Index at, auto count) {
-        const Pack<T> weights = exp_flushed(load(x + at, count) - peak);
+  line.fold(
+      peaks, -infinity<T>, [](auto a, auto b) { return at_least(a, b); },
+      [&](Index at, auto count, Index /*i*/) { return load(x + at, count); });
+  line.fold(
+      totals, 0, [](auto a, auto b) { return a + b; },
+      [&](Index at, auto count, Index i) WEFT_INLINE_LAMBDA {
+        const Pack<T> weights = exp_flushed(load(x + at, count) - peaks[i]);
         if (!logarithm) store(out + at, weights, count);
         return weights;
       });
+  for (int i = 0; i < line.used(); ++i) totals[i] = logarithm ? log(totals[i]) : 1 / totals[i];
   if (logarithm) {
-    const Pack<T> shift = log(total);
-    line.each([&](Index at, auto count) { store(out + at, load(x + at, count) - peak - shift, count); });
+    line.each(
+        [&](Index at, auto count, Index i) { store(out + at, load(x + at, count) - peaks[i] - totals[i], count); });
   } else {
-    const Pack<T> scale = 1 / total;
-    line.each([&](Index at, auto count) { store(out + at, load(out + at, count) * scale, count); });
+    line.each([&](Index at, auto count, Index i) { store(out + at, load(out + at, count) * totals[i], count); });
   }
 }
 
@@ -164,15 +176,16 @@ void softmax_line(const SoftmaxBackward<T>& kernel, Line line) {
   const T* y = kernel.result;
   T* out = kernel.out;
   const bool logarithm = kernel.logarithm;
-  const Pack<T> total = line.fold(
-      0, [](auto a, auto b) { return a + b; },
-      [&](Index at, auto count) {
+  Pack<T> totals[Line::vectors]{};
+  line.fold(
+      totals, 0, [](auto a, auto b) { return a + b; },
+      [&](Index at, auto count, Index /*i*/) {
         return logarithm ? load(g + at, count) : load(g + at, count) * load(y + at, count);
       });
-  line.each([&](Index at, auto count) {
+  line.each([&](Index at, auto count, Index i) WEFT_INLINE_LAMBDA {
     const Pack<T> gradient = load(g + at, count);
     const Pack<T> result = load(y + at, count);
-    store(out + at, logarithm ? gradient - exp_flushed(result) * total : result * (gradient - total), count);
+    store(out + at, logarithm ? gradient - exp_flushed(result) * totals[i] : result * (gradient - totals[i]), count);
   });
 }
 
@@ -209,20 +222,25 @@ void run(const CumulativeSum<T>& kernel, Context& context) {
   using Total = std::conditional_t<is_real<T> && !freestanding, double, Summed<T>>;
   constexpr Index width = 16;
   const Lines lines = kernel.lines;
+  const auto add = [x = kernel.x, out = kernel.out](Pack<Total, 1>& total, Index at) WEFT_INLINE_LAMBDA {
+    total += static_cast<Total>(x[at]);
+    out[at] = static_cast<Summed<T>>(total.raw);
+  };
+  const Index first = kernel.reversed ? (lines.size - 1) * lines.inner : 0,
+              step = kernel.reversed ? -lines.inner : lines.inner;
+  if (lines.inner == 1) {
+    const Team team = team_for(context, Gate::scan, lines.outer * lines.size);
+    return for_each_range(context, team, Cap::scan_rows, lines.outer, 1, [&](Index begin, Index end, int) {
+      for (Index line = begin; line < end; ++line) {
+        Pack<Total, 1> total = 0;
+        for (Index i = 0, at = line * lines.size + first; i < lines.size; ++i, at += step) add(total, at);
+      }
+    });
+  }
   for_each_group_of_lines(context, Gate::scan, Cap::scan_rows, lines, width, [&](Index start, Index count) {
-    const auto offset = [&](Index at) { return start + (kernel.reversed ? lines.size - 1 - at : at) * lines.inner; };
-    const auto add = [&](Pack<Total, 1>& total, Index at) {
-      total += static_cast<Total>(kernel.x[at]);
-      kernel.out[at] = static_cast<Summed<T>>(total.raw);
-    };
-    if (count == 1) {
-      Pack<Total, 1> total = 0;
-      for (Index at = 0; at < lines.size; ++at) add(total, offset(at));
-      return;
-    }
     Pack<Total, 1> totals[width]{};
-    for (Index at = 0; at < lines.size; ++at) {
-      for (Index line = 0; line < count; ++line) add(totals[line], offset(at) + line);
+    for (Index i = 0, at = start + first; i < lines.size; ++i, at += step) {
+      for (Index line = 0; line < count; ++line) add(totals[line], at + line);
     }
   });
 }

@@ -65,7 +65,7 @@ class MapDriver {
     direct_ = std::is_same_v<Out, C> && std::is_same_v<First, C> && steps_[output] == 1;
     for (int i = 0; i < output; ++i) {
       run_.inputs[i] = staged_[i];
-      run_.masks[i] = steps_[i] == 0 ? 0 : -1;
+      run_.masks[i] = 0;
       direct_ = direct_ && steps_[i] <= 1;
       if (plan.inputs[i] == nullptr) Pack<C>(convert<C>(plan.scalars[i])).store(staged_[i]);
     }
@@ -87,15 +87,63 @@ class MapDriver {
     }
   }
 
+  // Short rows are staged end to end, as many as make whole vectors.
+  WEFT_NOINLINE void map_rows(const Index* offsets, Index rows, Index width) {
+    const Index unit = lanes<C> / smaller<Index>(lanes<C>, width & -width);
+    const Index most = width <= block / 4 ? block / width & -unit : 0;
+    for (Index row = 0; most == 0 && row < rows; ++row) {
+      Index own[output + 1];
+      for (int i = 0; i <= output; ++i) own[i] = offsets[i] + row * plan_.walk.row_stride(i);
+      map(own, width);
+    }
+    for (Index done = 0; most > 0 && done < rows; done += most) {
+      const Index count = smaller(most, rows - done);
+      stage_rows<First>(0, offsets[0], done, count, width);
+      for (int i = 1; i < output; ++i) stage_rows<T>(i, offsets[i], done, count, width);
+      const Rows<Out> out = rows_of(static_cast<Out*>(plan_.out), output, offsets[output], done);
+      const bool in_place = is_ready(out, count, width);
+      run_.out = in_place ? reinterpret_cast<C*>(out.data) : staged_[output];
+      run_.length = count * width;
+      loop_(run_);
+      if (!in_place) copy_rows<Out, C>(out, {staged_[output], width, 1}, count, width);
+    }
+  }
+
  private:
   static constexpr int output = most_map_inputs;
-  static constexpr Index block = freestanding ? larger(8, lanes<C>) : 256;
+  static constexpr Index block = freestanding ? larger(8, lanes<C>) : 2048 / larger<Index>(sizeof(C), 4);
+
+  template <class X>
+  WEFT_INLINE Rows<X> rows_of(X* data, int i, Index offset, Index first) const {
+    const Index row = plan_.walk.row_stride(i);
+    return {data + offset + first * row, row, steps_[i]};
+  }
+
+  template <class X>
+  WEFT_INLINE static bool is_ready(Rows<X> rows, Index count, Index width) {
+    return std::is_same_v<const X, const C> && rows.step == 1 && rows.row == width && count * width % lanes<C> == 0;
+  }
+
+  template <class In>
+  WEFT_INLINE void stage_rows(int i, Index offset, Index first, Index count, Index width) {
+    if (plan_.inputs[i] == nullptr) return;
+    const Rows<const In> from = rows_of(static_cast<const In*>(plan_.inputs[i]), i, offset, first);
+    if (from.row == 0 && first > 0) return;
+    const bool repeats = from.row == 0 && from.step == 0;
+    run_.masks[i] = repeats ? 0 : -1;
+    run_.inputs[i] = reinterpret_cast<const C*>(from.data);
+    if (is_ready(from, count, width)) return;
+    run_.inputs[i] = staged_[i];
+    Pack<C>(convert<C>(*from.data)).store(staged_[i] + (repeats ? 0 : (count * width - 1) / lanes<C> * lanes<C>));
+    if (!repeats) copy_rows<C, In>({staged_[i], width, 1}, from, count, width);
+  }
 
   template <class In>
   WEFT_INLINE void stage(int i, Index offset, Index count) {
     if (plan_.inputs[i] == nullptr) return;
     const In* from = static_cast<const In*>(plan_.inputs[i]) + offset;
     run_.inputs[i] = staged_[i];
+    run_.masks[i] = steps_[i] == 0 ? 0 : -1;
     if (std::is_same_v<In, C> && steps_[i] == 1 && count >= lanes<C>) {
       run_.inputs[i] = reinterpret_cast<const C*>(from);
     } else {
@@ -146,8 +194,12 @@ WEFT_NOINLINE void map_region(const MapPlan<T>& plan, void (*loop)(const MapRun<
   }
   MapDriver<C, T, First, Out> driver(plan, loop);
   for (Index row = 0, begin = region.first; row < region.rows; ++row, begin += region.pitch) {
-    for_each_run(plan.walk, begin, begin + region.length,
-                 [&](const Index* offsets, Index length) { driver.map(offsets, length); });
+    for_each_panel(plan.walk, begin, begin + region.length, [&](const Index* offsets, Index rows, Index length) {
+      if constexpr (!freestanding) {
+        if (rows > 1) return driver.map_rows(offsets, rows, length);
+      }
+      driver.map(offsets, length);
+    });
   }
 }
 

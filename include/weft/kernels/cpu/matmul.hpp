@@ -66,11 +66,44 @@ WEFT_INLINE void run_matmul_task(const MatmulPlan& plan, const Product<T>& whole
   multiply(own, workspace);
 }
 
+// Many small products, one in each lane.
 template <class T>
+WEFT_NOINLINE void multiply_abreast(const Matmul<T>& kernel, Index count, Context& context) {
+  const Index m = kernel.m, n = kernel.n, k = kernel.k, size = m * k + k * n + m * n;
+  const Index run = kernel.batch.back(), groups = divide_up(run, lanes<T>);
+  const Team team = team_for(context, Gate::elementwise, count * size);
+  const Scratch<T> room(context, size * lanes<T>, team.workers);
+  if (!room) return;
+  const Finisher finisher(context);
+  for_each_range(context, team, Cap::matmul_rows, count / run * groups, 1, [&](Index begin, Index end, int worker) {
+    T* const c = room.data(worker);
+    for (Index group = begin; group < end; ++group) {
+      const Index place = group % groups * lanes<T>, first = group / groups * run + place,
+                  used = smaller<Index>(lanes<T>, run - place);
+      const Factors<T> given = factors_at(kernel, first);
+      const Matrix<T> a = read_abreast(given.a, m, k, kernel.a_batch.back(), used, c + m * n * lanes<T>);
+      const Matrix<T> b = read_abreast(given.b, k, n, kernel.b_batch.back(), used, c + m * (n + k) * lanes<T>);
+      for (Index i = 0; i < m; ++i) {
+        for (Index j = 0; j < n; ++j) {
+          Pack<T> sum = 0;
+          for (Index d = 0; d < k; ++d)
+            sum = fma(Pack<T>::load(a.from(i, d).data), Pack<T>::load(b.from(d, j).data), sum);
+          sum.store(c + (i * n + j) * lanes<T>);
+        }
+      }
+      write_abreast(c, m * n, used, kernel.c + first * m * n);
+      finisher({first * m * n, used * m * n});
+    }
+  });
+}
 
+template <class T>
 void run(const Matmul<T>& kernel, Context& context) {
   const Index count = product(kernel.batch);
   if (count * kernel.m * kernel.n == 0 || run_by_blas(kernel, context)) return;
+  if constexpr (lanes<T> != 1 && !freestanding) {
+    if (count > 1 && suits_lanes(kernel) && !only_packs(context)) return multiply_abreast(kernel, count, context);
+  }
   Product<T> shape = product_at(kernel, 0);
   const MatmulPlan plan = plan_matmul(kernel, shape, count, context);
   const Index outputs = plan.outputs, parts = plan.parts;

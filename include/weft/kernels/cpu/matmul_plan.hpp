@@ -91,6 +91,14 @@ WEFT_INLINE bool suits_dots(Index m, Index k, Matrix<T> a, Matrix<T> b) {
   return m <= 3 && a.column == 1 && b.row == 1 && k >= 16;
 }
 
+// Products so small that setting up the tile would cost more than its work.
+template <class T>
+WEFT_INLINE bool suits_lanes(const Matmul<T>& kernel) {
+  const Index longest = larger(kernel.k, larger(kernel.m, kernel.n));
+  return 2 * kernel.batch.back() >= lanes<T> && kernel.bias == nullptr && kernel.k > 0 && longest <= 32 &&
+         kernel.m * kernel.n * kernel.k <= 128 * lanes<T> && kernel.m * kernel.n <= 256;
+}
+
 struct MatmulPlan {
   Index outputs;
   Team team;

@@ -132,6 +132,30 @@ WEFT_NOINLINE void copy_matrix(Matrix<T> from, Index rows, Index columns, T* to,
   }
 }
 
+// Copies `used` matrices that are `step` apart, so that each has a lane, and each element a vector.
+template <class T>
+WEFT_NOINLINE Matrix<T> read_abreast(Matrix<T> first, Index rows, Index columns, Index step, Index used, T* to) {
+  const auto is_dense = [](Matrix<T> m, Index down, Index across) {
+    return (across == 1 || m.column == 1) && (down == 1 || m.row == across);
+  };
+  const bool by_rows = is_dense(first, rows, columns);
+  if (by_rows || is_dense(first.transposed(), columns, rows)) {
+    copy_matrix<T>({first.data, 1, step}, rows * columns, used, to, lanes<T>, true);
+    if (!by_rows) return {to, lanes<T>, rows * lanes<T>};
+  } else {
+    for (Index i = 0; i < rows; ++i)
+      copy_matrix<T>({first.data + i * first.row, first.column, step}, columns, used, to + i * columns * lanes<T>,
+                     lanes<T>, true);
+  }
+  return {to, columns * lanes<T>, lanes<T>};
+}
+
+// The way back, to dense matrices of `size` elements.
+template <class T>
+WEFT_INLINE void write_abreast(const T* from, Index size, Index used, T* to) {
+  copy_matrix<T>({from, 1, lanes<T>}, used, size, to, size);
+}
+
 // A pitch for rows of `count` elements that spreads a column over all the sets of a cache.
 template <class T>
 WEFT_INLINE constexpr Index spread_pitch(Index count) {

@@ -84,6 +84,23 @@ WEFT_NOINLINE void fold_run(const Rule rule, const T* input, T* output, Run<T> r
   }
 }
 
+// The averages of one channel, whose windows lie along the vectors.
+template <class T>
+WEFT_NOINLINE void average_run(const T* input, T* output, Run<T> run, Side depth, Side height, Index width) {
+  for (; run.pixels > 0; --run.pixels, run.input += run.input_step, run.output += run.output_step) {
+    Pack<T> total = 0;
+    for (Index line = 0; line < depth.count * height.count; ++line) {
+      const T* const from =
+          input + run.input +
+          (depth.count > 1 ? line / height.count * depth.step + line % height.count * height.step : line * height.step);
+      Pack<T> own = 0;
+      for_each_vector<T>(width, [&](Index at, auto count) WEFT_INLINE_LAMBDA { own += load(from + at, count); });
+      total += own;
+    }
+    output[run.output] = sum_lanes(total) / run.divisor;
+  }
+}
+
 // Writes a range of output pixels.
 template <class T, class Rule>
 void fold_windows(const Pooling& pooling, const Rule& rule, const T* input, T* output, Part part) {
@@ -106,12 +123,16 @@ void fold_windows(const Pooling& pooling, const Rule& rule, const T* input, T* o
                        pixel * channels + part.channel,
                        channels,
                        pooling.divisor_of<T>(depth, height, width)};
+      const Side deep{depth.count, pooling.depth.dilation * pooling.height.input * row_size},
+          down{height.count, pooling.height.dilation * row_size};
       const bool square = depth.count == 1 && height.count == 2 && width.count == 2;
-      (square ? fold_run<true, T, Rule>
-              : fold_run<false, T, Rule>)(rule, input, output, run,
-                                          {depth.count, pooling.depth.dilation * pooling.height.input * row_size},
-                                          {height.count, pooling.height.dilation * row_size},
-                                          {width.count, pooling.width.dilation * channels});
+      if (std::is_same_v<Rule, Linear<T, PoolBy::average>> && !freestanding && channels * pooling.width.dilation == 1 &&
+          width.count >= 8 && width.count <= 4096) {
+        average_run(input, output, run, deep, down, width.count);
+      } else {
+        (square ? fold_run<true, T, Rule> : fold_run<false, T, Rule>)(rule, input, output, run, deep, down,
+                                                                      {width.count, pooling.width.dilation * channels});
+      }
       pixel += run.pixels;
     }
   }
@@ -131,6 +152,13 @@ WEFT_INLINE void for_each_window_over(const PoolAxis& axis, Index at, Visit visi
 template <bool Pair, class T, class Rule>
 WEFT_NOINLINE void spread_run(const Rule rule, const T* outputs, T* inputs, Run<T> run, Side width, Index first_tap,
                               bool adds) {
+  // Partial vectors that overlap would each wait for the last one's store.
+  for (; !Pair && !freestanding && adds && run.channels <= 4 && width.count > 0 && run.pixels > 0;
+       --run.pixels, run.input += run.input_step, run.output += run.output_step) {
+    for (Index at = 0; at < run.channels; ++at)
+      rule.add_to_line(inputs + run.input + at, width.count, width.step, first_tap, outputs[run.output + at],
+                       run.divisor, run.output + at);
+  }
   for (; run.pixels > 0; --run.pixels, run.input += run.input_step, run.output += run.output_step) {
     for_each_vector<T>(run.channels, [&](Index at, auto count) WEFT_INLINE_LAMBDA {
       const auto gift = rule.gift(load(outputs + run.output + at, count), run.divisor, run.output + at, count);

@@ -61,7 +61,7 @@ WEFT_INLINE Taps<T> load_taps(const std::uint8_t* saved, Index bytes, Index at, 
 
 // A rule folds one vector of windows: `start`, then `add` for each tap in order, then `finish`. `at` is the
 // vector's offset among the outputs. A linear rule also has its transpose: `share` gives what one tap receives
-// of an output's `gift`.
+// of an output's `gift`, and `add_to_line` adds one output's shares to one line of its window.
 
 template <class T>
 struct Largest {
@@ -115,6 +115,15 @@ struct Linear<T, PoolBy::tap> {
   WEFT_INLINE static Pack<T> share(State gift, Index tap) {
     return where(gift.taps == static_cast<SameSize<T>>(tap), gift.value, Pack<T>(0));
   }
+
+  WEFT_INLINE void add_to_line(T* line, Index count, Index step, Index first_tap, T value, T /*divisor*/,
+                               Index at) const {
+    std::int32_t tap = saved[at];
+    if (bytes != 1) __builtin_memcpy(&tap, saved + 4 * at, 4);
+    const bool is_here = static_cast<std::size_t>(tap - first_tap) < static_cast<std::size_t>(count);
+    const T shares[] = {0, value};  // with no branch, which nothing could predict
+    line[((tap - first_tap) & -Index{is_here}) * step] += shares[is_here];
+  }
 };
 
 template <class T>
@@ -141,6 +150,14 @@ struct Linear<T, PoolBy::average> {
 
   WEFT_INLINE static Pack<T> gift(Pack<T> value, T divisor, Index /*at*/, auto /*count*/) { return value / divisor; }
   WEFT_INLINE static Pack<T> share(Pack<T> gift, Index /*tap*/) { return gift; }
+
+  WEFT_INLINE static void add_to_line(T* line, Index count, Index step, Index /*first_tap*/, T value, T divisor,
+                                      Index /*at*/) {
+    const Pack<T> gift = Pack<T>(value) / divisor;
+    Index at = 0;
+    for (; step == 1 && at + lanes<T> <= count; at += lanes<T>) (Pack<T>::load(line + at) + gift).store(line + at);
+    for (; at < count; ++at) line[at * step] += gift[0];
+  }
 };
 
 }}}  // namespace weft::detail::kernels::WEFT_ISA::pool

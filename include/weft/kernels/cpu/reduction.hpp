@@ -5,6 +5,7 @@
 // whole branch, so the split changes no bit.
 #pragma once
 
+#include "weft/kernels/cpu/matrix.hpp"
 #include "weft/kernels/cpu/parallel.hpp"
 #include "weft/kernels/cpu/reduction_rules.hpp"
 #include "weft/kernels/cpu/scratch.hpp"
@@ -12,7 +13,7 @@
 
 namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
-template <class Rule>
+template <class Rule, class Result = typename Rule::Out>
 class Reducer {
   using In = typename Rule::In;
   using Out = typename Rule::Out;
@@ -21,11 +22,18 @@ class Reducer {
   using Terms = Pack<Out, width>;
 
  public:
-  Reducer(const In* x, const In* centers, Out* out, const Reduction& over, Out divisor)
+  Reducer(const In* x, const In* centers, Result* out, const Reduction& over, Out divisor)
       : x_(x), centers_(centers), out_(out), over_(over), divisor_(divisor), count_(over.reduced.count()) {
     const Index run = over.reduced.extents.back();
     across_ = count_ > 0 && over.kept.strides.back() == 1 && over.reduced.strides.back() != 1;
     leaf_ = across_ ? 128 : smaller<Index>(64 * width, 16 * run);
+    if constexpr (reshapes) {
+      const Index row = over.kept.extents.back();
+      turns_ = !across_ && count_ == run && run > 0 && run <= longest_turned && row >= width;
+      folds_ = across_ && !Rule::counts && count_ == run && over.reduced.strides[0] == row && row < 2 * width &&
+               run >= 8 * width;
+      if (folds_) leaf_ *= width;
+    }
   }
 
   void reduce(Context& context) const {
@@ -51,11 +59,15 @@ class Reducer {
   static constexpr Index irregular = -1;  // in place of a stride, where several axes are reduced
   static constexpr Index strip_size = freestanding ? 8 * width : larger(32 * width, 64);
 
+  static constexpr bool reshapes = width > 1 && !freestanding;
+  static constexpr Index longest_turned = 2 * width;
+
   // Outputs that are neighbors along the last kept axis.
   struct Strip {
     const In* x;
     Index out;
     Index size;
+    Index column = 0;  // of the first, along that axis
   };
 
   // With few outputs, each task takes one branch of them all.
@@ -84,7 +96,7 @@ class Reducer {
       for (int axis = kept.rank() - 1; axis >= 0; --axis) {
         const Index index = axis == 0 ? rest : rest % kept.extents[axis];
         if (axis > 0) rest /= kept.extents[axis];
-        if (axis == kept.rank() - 1) strip.size = smaller(strip.size, kept.extents[axis] - index);
+        if (axis == kept.rank() - 1) strip.size = smaller(strip.size, kept.extents[axis] - index), strip.column = index;
         if (count_ > 0) strip.x += index * kept.strides[axis];
         strip.out += index * over_.out_strides[axis];
       }
@@ -96,7 +108,15 @@ class Reducer {
   // Joins the elements at positions [begin, end) of each of the strip's outputs.
   WEFT_NOINLINE void tree(const Strip& strip, Index begin, Index end, Out* totals) const {
     if (end - begin <= leaf_) {
-      return across_ ? leaf_across(strip, begin, end, totals) : leaf_along(strip, begin, end, totals);
+      if constexpr (reshapes) {
+        if (turns_) return leaf_turned(strip, totals);
+        if (folds_) return leaf_folded(strip, begin, end, totals);
+      }
+      if (!across_) return leaf_along(strip, begin, end, totals);
+      In centers[Rule::centered ? strip_size : 1]{};
+      for (Index at = 0; Rule::centered && at < strip.size; ++at) centers[at] = center_of(strip, at);
+      const Index stride = over_.reduced.rank() == 1 ? over_.reduced.strides[0] : irregular;
+      return leaf_across(strip, stride, begin, end, centers, totals);
     }
     Index half = leaf_;
     while (half < end - begin - half) half *= 2;
@@ -106,15 +126,40 @@ class Reducer {
     join(totals, right, strip.size);
   }
 
-  // Each lane is an output. `totals` has room for a whole last vector.
-  void leaf_across(const Strip& strip, Index begin, Index end, Out* totals) const {
-    In centers[Rule::centered ? strip_size : 1]{};
-    for (Index at = 0; Rule::centered && at < strip.size; ++at) centers[at] = center_of(strip, at);
+  // Each lane is an output. `centers` and `totals` have room for a whole last vector.
+  WEFT_NOINLINE void leaf_across(const Strip strip, Index stride, Index begin, Index end, const In* centers,
+                                 Out* totals) const {
     for (Index at = 0; at < strip.size; at += width) Terms(Rule::identity).store(totals + at);
-    const Strip own = strip;  // copies that the stores cannot alias
-    const Index stride = over_.reduced.rank() == 1 ? over_.reduced.strides[0] : irregular;
-    for (; begin + 8 <= end; begin += 8) join_rows<8>(own, stride, begin, centers, totals);
-    for (; begin < end; ++begin) join_rows<1>(own, stride, begin, centers, totals);
+    for (; begin + 8 <= end; begin += 8) join_rows<8>(strip, stride, begin, centers, totals);
+    for (; begin < end; ++begin) join_rows<1>(strip, stride, begin, centers, totals);
+  }
+
+  // Short lines are transposed first, so that each has a lane.
+  WEFT_NOINLINE void leaf_turned(const Strip& strip, Out* totals) const {
+    constexpr Index pitch = 4 * width;
+    In block[longest_turned * pitch], centers[pitch]{};
+    const Matrix<In> lines{strip.x, over_.reduced.strides[0], over_.kept.strides.back()};
+    for (Index first = 0; first < strip.size; first += pitch) {
+      const Index size = smaller(pitch, strip.size - first);
+      copy_matrix(lines.from(0, first), count_, size, block, pitch);
+      for (Index at = 0; Rule::centered && at < size; ++at) centers[at] = center_of(strip, first + at);
+      leaf_across({block, 0, size}, pitch, 0, count_, centers, totals + first);
+    }
+  }
+
+  // Short rows that lie end to end are joined `width` at a time, as one long row, which is then folded up.
+  WEFT_NOINLINE void leaf_folded(const Strip& strip, Index begin, Index end, Out* totals) const {
+    const Index row = over_.kept.extents.back(), wide = row * width, groups = (end - begin) / width;
+    const In* const x = strip.x - strip.column + begin * row;
+    In centers[Rule::centered ? strip_size + width : 1]{};
+    for (Index at = 0; Rule::centered && at < wide; ++at)
+      centers[at] = at < row ? center_of(strip, at - strip.column) : centers[at - row];
+    Out sums[strip_size], rest[2 * width];
+    leaf_across({x, 0, wide}, wide, 0, groups, centers, sums);
+    leaf_across({x, 0, row}, row, groups * width, end - begin, centers, rest);
+    for (Index half = wide / 2; half >= row; half /= 2) join(sums, sums + half, half);
+    join(sums, rest, row);
+    for (Index at = 0; at < strip.size; ++at) totals[at] = sums[strip.column + at];
   }
 
   template <int Rows>
@@ -161,7 +206,7 @@ class Reducer {
         const Index size = reduced.rank() == 1 ? end - position : smaller(end - position, run - position % run);
         Index at = 0;
         if (stride == 1) {
-          const auto term = [&](Index i) { return Rule::term(Elements::load(from + i), center, position + i); };
+          const auto term = [&](Index i) { return term_along(Elements::load(from + i), center, position + i); };
           for (; at + 4 * width <= size; at += 4 * width) {
             const Terms front = Rule::join(term(at), term(at + width));
             total = Rule::join(total, Rule::join(front, Rule::join(term(at + 2 * width), term(at + 3 * width))));
@@ -172,13 +217,18 @@ class Reducer {
           const Index count = smaller<Index>(width, size - at);
           const auto gathered = [&](int lane) { return from[(at + smaller<Index>(lane, count - 1)) * stride]; };
           const Elements x = stride == 1 ? Elements::load(from + at, count) : each_lane<In, width>(gathered);
-          const Terms terms = Rule::term(x, center, position + at);
+          const Terms terms = term_along(x, center, position + at);
           total = Rule::join(total, where(Terms::iota() < static_cast<Out>(count), terms, Rule::identity));
         }
         position += size;
       }
       totals[output] = fold_lanes(total, [](auto a, auto b) { return Rule::join(a, b); });
     }
+  }
+
+  WEFT_INLINE static Terms term_along(Elements x, Elements center, Index position) {
+    const Terms term = Rule::term(x, center, position);
+    return Rule::counts ? term + Terms::iota() : term;
   }
 
   WEFT_INLINE static Elements read(const In* from, Whole<In> /*count*/) { return Elements::load(from); }
@@ -197,22 +247,24 @@ class Reducer {
   void finish(const Strip& strip, Out* totals) const {
     for (Index at = 0; divisor_ != 1 && at < strip.size; ++at) totals[at] = static_cast<Out>(totals[at] / divisor_);
     const Index stride = over_.out_strides.back();
-    if (stride == 1) {
-      Out* out = out_ + strip.out;
-      for_each_vector<Out>(strip.size, [&](Index at, auto count) { store(out + at, load(totals + at, count), count); });
-    } else {
-      for (Index at = 0; at < strip.size; ++at) out_[strip.out + at * stride] = totals[at];
+    Result* const out = out_ + strip.out;
+    if constexpr (std::is_same_v<Result, Out>) {
+      if (stride == 1)
+        return for_each_vector<Out>(strip.size,
+                                    [&](Index at, auto count) { store(out + at, load(totals + at, count), count); });
     }
+    for (Index at = 0; at < strip.size; ++at) out[at * stride] = static_cast<Result>(totals[at]);
   }
 
   const In* x_;
   const In* centers_;
-  Out* out_;
+  Result* out_;
   const Reduction& over_;
   Out divisor_;
   Index count_;  // of one output's elements
   Index leaf_;
   bool across_;
+  bool turns_ = false, folds_ = false;
 };
 
 template <class T>
@@ -237,6 +289,11 @@ void run(const Extreme<T, Largest>& kernel, Context& context) {
 
 template <class T>
 void run(const FirstMatch<T>& kernel, Context& context) {
+  if constexpr (lanes<T> != 1 && !freestanding) {
+    if (kernel.over.reduced.count() <= 1 << 23)
+      return Reducer<RealMatchRule<T>, std::int64_t>(kernel.x, kernel.wanted, kernel.out, kernel.over, 1)
+          .reduce(context);
+  }
   Reducer<MatchRule<T>>(kernel.x, kernel.wanted, kernel.out, kernel.over, 1).reduce(context);
 }
 

@@ -12,6 +12,7 @@ struct ReductionRule {
   using Out = T;
   static constexpr int width = lanes<T>;
   static constexpr bool centered = false;  // whether `term` reads a number that belongs to its output
+  static constexpr bool counts = false;    // whether a term is a position, so that neighbouring lanes differ by 1
 
   template <class V>
   WEFT_INLINE static V term(V x, V /*center*/, Index /*position*/) {
@@ -82,6 +83,23 @@ struct MatchRule : ExtremeRule<std::int64_t, false> {
 
   WEFT_INLINE static Pack<std::int64_t> term(Pack<T, 1> x, Pack<T, 1> wanted, Index position) {
     return where((x == wanted) | (x != x), Pack<std::int64_t>(position), identity);
+  }
+};
+
+// The same on vectors, where T holds every position exactly.
+template <class T>
+struct RealMatchRule : ExtremeRule<T, false> {
+  static constexpr bool centered = true;
+  static constexpr bool counts = true;
+
+  template <class V>
+  WEFT_INLINE static V term(V x, V wanted, Index position) {
+    return where((x == wanted) | (x != x), V(static_cast<T>(position)), infinity<T>);
+  }
+
+  template <class V>
+  WEFT_INLINE static V join(V a, V b) {
+    return at_most(a, b);
   }
 };
 

@@ -12,8 +12,22 @@ void run(const Scan<T>& kernel, Context& context) {
   using V = Pack<T, 1>;
   const Index inner = kernel.inner, step = kernel.is_reversed ? -inner : inner;
   const Team team = team_for(context, Gate::scan, kernel.outer * kernel.length * inner);
-  for_each_range(context, team, Cap::scan_rows, kernel.outer, 1, [&](Index begin, Index end, int) {
+  for_each_range(context, team, Cap::scan_rows, kernel.outer, inner == 1 ? 4 : 1, [&](Index begin, Index end, int) {
     const T start = kernel.terms != nullptr ? 0 : 1;
+    // Four lines at once hide each product's latency.
+    for (const Scan<T> own = kernel; !freestanding && inner == 1 && begin + 4 <= end; begin += 4) {
+      V y[] = {start, start, start, start};
+      for (Index i = 0, first = begin * own.length + (own.is_reversed ? own.length - 1 : 0); i < own.length;
+           ++i, first += step) {
+        WEFT_UNROLL
+        for (int line = 0; line < 4; ++line) {
+          const Index at = first + line * own.length;
+          y[line] =
+              own.terms != nullptr ? fma(y[line], V(own.factors[at]), V(own.terms[at])) : y[line] * own.factors[at];
+          own.y[at] = y[line][0];
+        }
+      }
+    }
     for (Index line = begin; line < end; ++line) {
       Index at = (line * kernel.length + (kernel.is_reversed ? kernel.length - 1 : 0)) * inner;
       V y = start;
@@ -43,17 +57,24 @@ template <class T>
 void run(const SearchSorted<T>& kernel, Context& context) {
   const Team team = team_for(context, Gate::scan, kernel.rows * kernel.count);
   for_each_range(context, team, Cap::scan_rows, kernel.rows * kernel.count, 1, [&](Index begin, Index end, int) {
-    for (Index at = begin; at < end; ++at) {
-      const T* const sorted = kernel.sorted + (kernel.rows > 1 ? at / kernel.count * kernel.length : 0);
-      const T value = kernel.values[at];
-      Index first = is_no_number(value) ? kernel.length : 0;
-      for (Index left = kernel.length - first; left > 0;) {
-        const Index half = left / 2;
-        const bool is_before = kernel.passes_equals ? sorted[first + half] <= value : sorted[first + half] < value;
-        first += is_before ? left - half : 0;
-        left = half;
+    // Several searches go in step, and none branches on a value.
+    constexpr Index together = freestanding ? 1 : 8;
+    const bool passes_equals = kernel.passes_equals;
+    for (Index at = begin, count = 0; at < end; at += count) {
+      const Index row = at / kernel.count;
+      count = smaller(together, smaller(end, (row + 1) * kernel.count) - at);
+      const T* const sorted = kernel.sorted + row * kernel.length;
+      T values[together];
+      Index firsts[together]{};
+      for (Index i = 0; i < together; ++i) values[i] = kernel.values[at + smaller(i, count - 1)];
+      for (Index left = kernel.length; left > 0; left /= 2) {
+        WEFT_UNROLL
+        for (Index i = 0; i < together; ++i) {
+          const T middle = sorted[firsts[i] + left / 2];
+          firsts[i] += (left - left / 2) & -Index{passes_equals ? middle <= values[i] : middle < values[i]};
+        }
       }
-      kernel.places[at] = first;
+      for (Index i = 0; i < count; ++i) kernel.places[at + i] = is_no_number(values[i]) ? kernel.length : firsts[i];
     }
   });
 }

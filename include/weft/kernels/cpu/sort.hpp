@@ -1,6 +1,7 @@
-// A merge sort of integer keys. One task owns each line.
+// Stable sorts of integer keys. One task owns each line.
 #pragma once
 
+#include "weft/kernels/cpu/math/basic.hpp"
 #include "weft/kernels/cpu/parallel.hpp"
 #include "weft/kernels/cpu/scratch.hpp"
 #include "weft/kernels/cpu/walk.hpp"
@@ -40,6 +41,47 @@ Keyed<Key>* merge_sort(Keyed<Key>* items, Keyed<Key>* spare, Index count) {
   return items;
 }
 
+// The same by one byte of the key after another, which is quicker for many items.
+template <class Key>
+Keyed<Key>* radix_sort(Keyed<Key>* items, Keyed<Key>* spare, Index count) {
+  for (unsigned shift = 0; shift < 8 * sizeof(Key); shift += 8) {
+    Index starts[256]{};
+    for (Index i = 0; i < count; ++i) ++starts[items[i].key >> shift & 255U];
+    if (starts[items[0].key >> shift & 255U] == count) continue;
+    for (Index total = 0; Index & start : starts) total += start, start = total - start;
+    for (Index i = 0; i < count; ++i) spare[starts[items[i].key >> shift & 255U]++] = items[i];
+    Keyed<Key>* const sorted = spare;
+    spare = items;
+    items = sorted;
+  }
+  return items;
+}
+
+// The same for a few items, each of which counts those that go before it.
+template <class Key>
+Keyed<Key>* rank_sort(const Keyed<Key>* items, Keyed<Key>* spare, Index count) {
+  for (Index i = 0; i < count; ++i) {
+    Index rank = 0;
+    for (Index j = 0; j < count; ++j)
+      rank += Index{items[j].key < items[i].key} | (Index{items[j].key == items[i].key} & Index{j < i});
+    spare[rank] = items[i];
+  }
+  return spare;
+}
+
+// How many elements from `x` on surely come no earlier than `last`.
+template <class T>
+WEFT_INLINE Index count_beaten([[maybe_unused]] const T* x, [[maybe_unused]] Index count, [[maybe_unused]] T last,
+                               [[maybe_unused]] bool descending) {
+  Index at = 0;
+  if constexpr (lanes<T> != 1) {
+    while (at + lanes<T> <= count &&
+           !any_lane(~(descending ? Pack<T>::load(x + at) <= last : Pack<T>::load(x + at) >= last)))
+      at += lanes<T>;
+  }
+  return at;
+}
+
 // `memory` holds twice `room` items. Whenever the room is full, all but the best `kept` are dropped, and from then
 // on only an element that beats the last of those enters. That makes n log k for the first k of n.
 template <class T>
@@ -49,7 +91,10 @@ void sort_line(const Sort<T>& kernel, const T* x, std::int64_t* places, Keyed<So
   Keyed<Key>* items = memory;
   Index count = 0;
   const auto settle = [&] {
-    items = merge_sort(items, items == memory ? memory + room : memory, count);
+    Keyed<Key>* const spare = items == memory ? memory + room : memory;
+    items = !freestanding && count <= 8                         ? rank_sort(items, spare, count)
+            : !freestanding && count >= 32 * Index{sizeof(Key)} ? radix_sort(items, spare, count)
+                                                                : merge_sort(items, spare, count);
     count = kernel.kept;
   };
   Index at = 0;
@@ -57,9 +102,13 @@ void sort_line(const Sort<T>& kernel, const T* x, std::int64_t* places, Keyed<So
   settle();
   while (at < kernel.size) {
     const Key limit = items[kernel.kept - 1].key;
-    for (; at < kernel.size && count < room; ++at) {
-      const Key key = sort_key(x[at * kernel.x_step]) ^ flip;
-      if (key < limit) items[count++] = {key, at};
+    const T last = x[items[kernel.kept - 1].place * kernel.x_step];
+    while (at < kernel.size && count < room) {
+      if (kernel.x_step == 1) at += count_beaten(x + at, kernel.size - at, last, kernel.descending);
+      for (const Index end = smaller(kernel.size, at + 16); at < end && count < room; ++at) {
+        const Key key = sort_key(x[at * kernel.x_step]) ^ flip;
+        if (key < limit) items[count++] = {key, at};
+      }
     }
     settle();
   }

@@ -55,6 +55,11 @@ WEFT_INLINE Pack<To, N> converted(Pack<T, N> x) {
 
 template <class T, int N>
 WEFT_INLINE bool any_lane(Mask<T, N> mask) {
+#if WEFT_VECTOR_BYTES == 64 && defined(__AVX512F__)
+  if constexpr (sizeof(mask.raw) == 64) return _mm512_test_epi32_mask((__m512i)mask.raw, (__m512i)mask.raw) != 0;
+#elif WEFT_VECTOR_BYTES == 32 && defined(__AVX2__)
+  if constexpr (sizeof(mask.raw) == 32) return _mm256_movemask_ps((__m256)mask.raw) != 0;
+#endif
   return sum_lanes(where(mask, Pack<T, N>(1), 0)) != 0;
 }
 

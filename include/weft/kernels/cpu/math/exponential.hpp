@@ -162,6 +162,24 @@ WEFT_HOST_DEVICE Pack<T, N> log1p(Pack<T, N> x) {
   return where(sum == 1, x, log(sum) + lost);
 }
 
+// The normal distribution's mass beyond `size`, which is at least 0. Its ratio to e^(-size^2 / 2) is a fitted
+// polynomial.
+template <int N>
+WEFT_HOST_DEVICE Pack<double, N> normal_tail(Pack<double, N> size) {
+  using V = Pack<double, N>;
+  const V x = at_most(size, 39), inverse = 1 / (x + 4);
+  const V ratio =
+      polynomial((x - 4) * inverse, 0.7552851304157515, -0.6078966419718917, 0.38713740074221886, -0.18652185795969417,
+                 0.06039657489069947, -0.007540188965593059, -0.0034796923622425332, 0.0016308184418903596,
+                 0.00013334425401904912, -0.0002310948183193762, -1.9078665316613576e-06, 3.5144181157760973e-05,
+                 7.150055959216099e-07, -5.918892731763236e-06, -6.25132104047868e-07, 1.0198048518135172e-06,
+                 2.6368248576407624e-07, -1.5426320536771075e-07, -7.63808205349045e-08, 1.457859334703646e-08,
+                 1.392402399350171e-08, 7.26954547902669e-11, -9.653425420228504e-10);
+  const V high = from_bits<double, N>(bits_of(x) >> 27 << 27);  // whose square is exact
+  const V rest = 0.5 * (high - x) * (high + x);
+  return ratio * inverse * polynomial(rest, 1, 1, 0.5, 1. / 6) * exp(-0.5 * high * high);
+}
+
 template <class T, int N>
 WEFT_HOST_DEVICE Pack<T, N> erf(Pack<T, N> x) {
   using V = Pack<T, N>;
@@ -173,7 +191,13 @@ WEFT_HOST_DEVICE Pack<T, N> erf(Pack<T, N> x) {
                                   -0.0018261664F, 0.0001855749F);
     return times_sign(where(size < 1, fma(size, near, size), 1 - exp_flushed(log_tail)), x);
   } else {
-    return each_lane<T, N>([&](int lane) { return __builtin_erf(x[lane]); });
+    const V size = abs(x), z = size * size;
+    const V near = polynomial(z, -1. / 3, 1. / 10, -1. / 42, 1. / 216, -1. / 1320, 1. / 9360, -1. / 75600, 1. / 685440,
+                              -1. / 6894720, 1. / 76204800, -1. / 918086400, 1. / 11975040000, -1. / 168129561600,
+                              1. / 2528170444800, -1. / 40537905408000, 1. / 690452066304000);
+    const V scaled = size * 1.1283791670955126;
+    return times_sign(where(size < 0.9, fma(scaled, z * near, scaled), 1 - 2 * normal_tail(size * 1.4142135623730951)),
+                      x);
   }
 }
 
@@ -187,7 +211,8 @@ WEFT_INLINE Pack<T, N> ndtr(Pack<T, N> x) {
     const Pack<T, N> tail = exp_flushed(fma(-0.5F * x, x, rest));
     return where(x < 0, tail, 1 - tail);
   } else {
-    return each_lane<T, N>([&](int lane) { return __builtin_erfc(x[lane] * -0.707106781186547524401) / 2; });
+    const Pack<T, N> tail = normal_tail(abs(x));
+    return where(x < 0, tail, 1 - tail);
   }
 }
 

@@ -25,33 +25,49 @@ WEFT_HOST_DEVICE inline Pack<float, N> near_turned_sine(Pack<float, N> x, unsign
   return times_sign(where(even, sine, cosine), from_bits<float, N>(quadrant << 30));
 }
 
+// The same in double, with parts of 33 bits and Taylor's series.
 template <int N>
-WEFT_HOST_DEVICE Pack<float, N> turned_sine(Pack<float, N> x, unsigned quarters) {
+WEFT_HOST_DEVICE inline Pack<double, N> near_turned_sine(Pack<double, N> x, unsigned quarters) {
+  using V = Pack<double, N>;
+  const V shifted = fma(x, 0.6366197723675814, rounding_shift<double>);
+  const V n = shifted - rounding_shift<double>;
+  constexpr double parts[] = {0x1.921fb544p0, 0x1.0b4611a6p-34, 0x1.3198a2ep-69, 0x1.b839a252049c1p-104};
+  V r = x;
+  WEFT_UNROLL
+  for (const double part : parts) r = fma(n, -part, r);
+
+  const V z = r * r;
+  const V sine = fma(r * z,
+                     polynomial(z, -1. / 6, 1. / 120, -1. / 5040, 1. / 362880, -1. / 39916800, 1. / 6227020800,
+                                -1. / 1307674368000, 1. / 355687428096000),
+                     r);
+  const V cosine = polynomial(z, 1, -1. / 2, 1. / 24, -1. / 720, 1. / 40320, -1. / 3628800, 1. / 479001600,
+                              -1. / 87178291200, 1. / 20922789888000);
+  const auto quadrant = bits_of(shifted) + quarters;
+  const auto even = from_bits<double, N>((quadrant & 1U) << 62) == 0;
+  return times_sign(where(even, sine, cosine), from_bits<double, N>(quadrant << 62));
+}
+
+template <class T, int N>
+WEFT_HOST_DEVICE Pack<T, N> turned_sine(Pack<T, N> x, unsigned quarters) {
   const auto huge = abs(x) > 25000;
-  const Pack<float, N> result = near_turned_sine(x, quarters);
+  const Pack<T, N> result = near_turned_sine(x, quarters);
   if (!any_lane(huge)) return result;
-  const auto reduced_exactly = [&](int lane) {
-    return quarters == 0 ? __builtin_sinf(x[lane]) : __builtin_cosf(x[lane]);
+  const auto reduced_exactly = [&](int lane) -> T {
+    if constexpr (sizeof(T) == 4) return quarters == 0 ? __builtin_sinf(x[lane]) : __builtin_cosf(x[lane]);
+    if constexpr (sizeof(T) == 8) return quarters == 0 ? __builtin_sin(x[lane]) : __builtin_cos(x[lane]);
   };
-  return where(huge, each_lane<float, N>(reduced_exactly), result);
+  return where(huge, each_lane<T, N>(reduced_exactly), result);
 }
 
 template <class T, int N>
 WEFT_HOST_DEVICE Pack<T, N> sin(Pack<T, N> x) {
-  if constexpr (sizeof(T) == 4) {
-    return times_sign(turned_sine(abs(x), 0), x);
-  } else {
-    return each_lane<T, N>([&](int lane) { return __builtin_sin(x[lane]); });
-  }
+  return times_sign(turned_sine(abs(x), 0), x);
 }
 
 template <class T, int N>
 WEFT_HOST_DEVICE Pack<T, N> cos(Pack<T, N> x) {
-  if constexpr (sizeof(T) == 4) {
-    return turned_sine(x, 1);
-  } else {
-    return each_lane<T, N>([&](int lane) { return __builtin_cos(x[lane]); });
-  }
+  return turned_sine(x, 1);
 }
 
 template <class T, int N>
