@@ -46,7 +46,6 @@ if(WEFT_USE_OPENBLAS)
 endif()
 
 add_subdirectory(io)
-add_subdirectory(linalg)
 add_subdirectory(training)
 
 # Each set's flags also undo any wider -march or -m flag that the whole build was given.
@@ -81,6 +80,18 @@ foreach(isa IN LISTS instruction_sets)
   endif()
   target_sources(weft PRIVATE $<TARGET_OBJECTS:weft_${isa}>)
 endforeach()
+
+weft_optional_library(EIGEN HEADER Eigen/Dense PACKAGE libeigen3-dev FOR "qr, svd, eigh, lstsq and pinv")
+if(WEFT_USE_EIGEN AND WEFT_EIGEN_INCLUDE_DIR)
+  # GCC 12 warns about its own AVX-512 intrinsics where Eigen inlines them. Eigen 3.4 leaves its plane rotations to
+  # the compiler, which at -O2 would not vectorize them.
+  set(for_eigen -isystem${WEFT_EIGEN_INCLUDE_DIR} -DWEFT_HAS_EIGEN -Wno-uninitialized
+    $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized> $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+  if(WEFT_SANITIZE)
+    list(APPEND for_eigen -fno-sanitize=all -g0)
+  endif()
+  set_property(SOURCE cpu/kernels/decomposition.cpp PROPERTY COMPILE_OPTIONS ${for_eigen})
+endif()
 
 add_subdirectory(datasets)
 add_subdirectory(onnx)

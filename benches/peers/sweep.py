@@ -5,6 +5,7 @@
 
 RUNNER is weft_sweep. The pattern is searched for in each row's line, which starts with its family.
 """
+# ruff: noqa: E402
 
 import argparse
 import dataclasses
@@ -19,15 +20,15 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-import torch
-
-import workloads
-
+os.environ["KMP_BLOCKTIME"] = "10"  # else PyTorch's threads spin for 0.2 s, through Weft's turn
 sys.path.insert(0, str(Path(__file__).parents[2] / "tests/conformance"))
 
-import check  # noqa: E402
-import sweep_rows  # noqa: E402
-from drawing import Case  # noqa: E402
+import torch
+
+import check
+import sweep_rows
+import workloads
+from drawing import Case
 
 LEAST, MEAN = 0.8, 1.5
 HIGHER = {"spectral_loss": 1.2, "solve [10000, 6, 6] [10000, 6]": 3.0}
@@ -110,7 +111,7 @@ def main() -> bool:
             write_question(row, f"{folder}/in")
             step, rounds = pytorch_step(row), []
             for _ in range(args.rounds):
-                time.sleep(0.03)  # PyTorch's threads spin for a while after their turn
+                time.sleep(0.03)
                 printed = subprocess.check_output(command, env=environment)
                 if not printed:
                     sys.exit(f"{line}: {Path(folder, 'out').read_bytes()[8:].decode()}")

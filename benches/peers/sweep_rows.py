@@ -173,7 +173,7 @@ def algebra(n: Vary) -> Iterator[Case]:
     yield case("solve", definite(n(1000), 12).double(), normal(12).double())
     yield case("cross", normal(100000, 3), normal(100000, 3), dim=1)
     yield case("trace", normal(n(500), 500))
-    for count, size in [(n(500), 3), (n(30), 16), (2, 64)]:
+    for count, size in [(n(500), 3), (n(30), 16), (1, 64)]:
         yield from decompositions(count, size)
 
 

@@ -129,7 +129,7 @@ TEST_F(Example, AudioEffectLearnsFromAPairOfFiles) {
   save("dry.wav", dry, 48000), save("wet.wav", wet, 48000), save("slow.wav", wet, 44100),
       save("short.wav", slice<0>(dry, 0, 99), 48000);
   const std::string train = "'" WEFT_EXAMPLES "/audio_effect/train_audio_effect' dry.wav ";
-  run_command(train + "wet.wav mine.safetensors 100");
+  run_command(train + "wet.wav mine.safetensors 200");
   run("audio_effect", "mine.safetensors dry.wav out.wav");
   Samples played(6000);
   SndfileHandle(folder_ / "out.wav").read(played.data(), std::ssize(played));

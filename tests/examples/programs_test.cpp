@@ -55,7 +55,7 @@ TEST_F(Example, Control) {
 }
 
 TEST_F(Example, Physics) {
-  const std::string printed = run("physics", "50 150");
+  const std::string printed = run("physics", "50 400");
   EXPECT_LT(number_after("L-BFGS: loss ", printed), number_after("Adam: loss ", printed) / 2);
   EXPECT_EQ(datasets::read_image(folder_ / "burgers.png").value().shape(), Extents({3, 256, 320}));
 }

@@ -238,4 +238,33 @@ TEST_F(Save, WritesToMemoryUpTo2GB) {
   EXPECT_THAT(io::save_onnx(bytes, first, rows(2)).message(), HasSubstr("only to a path"));
 }
 
+TEST_F(Exporting, SizesThatDependOnValues) {
+  const auto selections = [](const Tensor<Shape<dyn, 4>>& x) {
+    const auto is_kept = x > 0;
+    const auto boxes = cat<1>(narrow<1>(x, 0, 2), narrow<1>(x, 0, 2) + 2);
+    return std::tuple(masked_select(x, is_kept) * masked_select(exp(x), is_kept), nonzero(is_kept),
+                      index_select<0>(x, nms(boxes, select<1>(x, 3), 0.3)));
+  };
+  exported({}, selections, [&](Index n) { return std::tuple(drawn<Shape<dyn, 4>>({n, 4})); }, {5, 1, 30});
+  const auto x = drawn<Shape<9>>({9});
+  EXPECT_THAT(refusal(
+                  {}, [](const auto& y) { return y * nonzero(y).size(0); }, x),
+              testing::HasSubstr("reads a size that depends on values"));
+  EXPECT_THAT(
+      refusal({}, [](const auto& y) { return masked_select(y, y > 0) + y; }, x), testing::HasSubstr("a certain size"));
+}
+
+TEST_F(Exporting, SpectraAndWarping) {
+  const auto function = [&](const Tensor<Shape<2, dyn>>& sound, const Tensor<Shape<2, 2, 3>>& theta) {
+    const auto window = hann_window(dev, 16);
+    const auto image = unsqueeze<1>(abs(stft(sound, 16, window)));
+    return std::tuple(istft(stft(sound, 16, window), 16, window), irfft(rfft(sound)), det(narrow<2>(theta, 0, 2)),
+                      grid_sample(image, affine_grid(theta, {2, 1, 3, 4})), cumprod(sound / 2, 1),
+                      median(sound, 1).values);
+  };
+  exported({}, function,
+           [&](Index n) { return std::tuple(drawn<Shape<2, dyn>>({2, n}), drawn<Shape<2, 2, 3>>({2, 2, 3})); },
+           {40, 23, 64});
+}
+
 }}  // namespace weft::test

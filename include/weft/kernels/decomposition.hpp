@@ -1,4 +1,4 @@
-// Decompositions of dense matrices. `weft::weft` has their one body, which is Eigen's.
+// Decompositions of dense matrices, whose one body is Eigen's, in `weft::weft`. Also the exponential of a matrix.
 #pragma once
 
 #include "weft/kernels/context.hpp"
@@ -6,11 +6,10 @@
 namespace weft::detail::kernels { inline namespace WEFT_RELEASE {
 
 enum class Decomposition {
-  qr,           // Q and R
-  svd,          // U, the singular values, and V transposed
-  eigh,         // the eigenvalues and the eigenvectors, from the lower triangle
-  pinv,         // the pseudo-inverse
-  exponential,  // of a matrix
+  qr,    // Q and R
+  svd,   // U, the singular values, and V transposed
+  eigh,  // the eigenvalues and the eigenvectors, from the lower triangle
+  pinv,  // the pseudo-inverse
 };
 
 // Up to this extent, the work is done on the stack.
@@ -22,7 +21,7 @@ struct Decompose {
   static constexpr const char* faults[] = {
       "the matrix is not finite, or its iteration does not converge, at batch index ",
       "this Weft was built without Eigen, which it needs from batch index "};
-  static constexpr bool precompiled = false;
+  static constexpr bool precompiled = true;
   static constexpr bool checks = true;
   static constexpr bool uses_heap = UsesHeap;
 
@@ -42,7 +41,21 @@ struct Decompose {
   }
 };
 
-template <class T, bool UsesHeap>
-void run(const Decompose<T, UsesHeap>& kernel, Context& context);
+template <class T>
+struct MatrixExponential {
+  static constexpr const char* name = "matrix_exp";
+  static constexpr bool precompiled = true;
+
+  const T* a;
+  T* y;
+  Index count, n;
+
+  constexpr Index operations() const { return 16 * count * n * n * n; }
+
+  void buffers(BufferVisitor& visit) const {
+    visit(a, count * n * n);
+    visit(y, count * n * n);
+  }
+};
 
 }}  // namespace weft::detail::kernels::WEFT_RELEASE

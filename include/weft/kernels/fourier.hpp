@@ -11,10 +11,9 @@ enum class Transform {
   to_real,    // the transpose of that
 };
 
-inline constexpr Index largest_radix = 61;
 inline constexpr Index longest_transform = Index{1} << 24;  // up to which a float counts its angles exactly
 
-// The length has no prime factor above `largest_radix`. A real side has no imaginary pointer.
+// A real side has no imaginary pointer.
 template <class T>
 struct Fourier {
   static constexpr const char* name = "fourier";

@@ -19,6 +19,12 @@ struct Lookup {
   Index skipped;   // an index that reads 0 and writes nothing, or -1
   Gate gate;
   Cap cap;
+
+  // Whether a run is `block[i] = table[indices[i]]`.
+  WEFT_INLINE constexpr bool is_plain() const {
+    return walk.strides[block].back() == 1 && walk.strides[table].back() == 0 && walk.strides[index].back() == 1 &&
+           step == 1 && skipped < 0;
+  }
 };
 
 template <class T>

@@ -1,4 +1,4 @@
-// Decompositions, and what is computed from them. They need `weft::weft`.
+// Decompositions, and what is computed from them. All but `matrix_exp` need `weft::weft`.
 #pragma once
 
 #include "weft/kernels/decomposition.hpp"
@@ -52,8 +52,7 @@ using kernels::Decomposition;
 template <Decomposition Kind>
 struct DecomposeOp {
   static constexpr const char* name = "decompose";
-  static constexpr auto rule =
-      Kind == Decomposition::eigh || Kind == Decomposition::exponential ? square_rule : matrices_rule;
+  static constexpr auto rule = Kind == Decomposition::eigh ? square_rule : matrices_rule;
   static constexpr std::size_t count = Kind == Decomposition::svd                                 ? 3
                                        : Kind == Decomposition::qr || Kind == Decomposition::eigh ? 2
                                                                                                   : 1;
@@ -72,7 +71,7 @@ struct DecomposeOp {
   std::array<Any<T, D>, count> forward(Call& call, const Any<T, D>& a) const {
     static_assert(is_real<T>, "linear algebra takes floating-point elements: use cast<float>(x)");
 #ifndef WEFT_PRECOMPILED
-    static_assert(!is_real<T>, "qr, svd, eigh, lstsq, pinv and matrix_exp need weft::weft");
+    static_assert(!is_real<T>, "qr, svd, eigh, lstsq and pinv need weft::weft");
 #endif
     const Extents batch = batch_of(shape_of(a));
     const Index m = shape_of(a)[a.rank() - 2], n = shape_of(a).back();
@@ -103,8 +102,6 @@ struct DecomposeOp {
     if constexpr (Kind == Decomposition::eigh) pass.give(0, eigh_gradient(pass));
     if constexpr (Kind == Decomposition::pinv)
       pass.give(0, pinv_gradient(pass.saved(0), pass.saved(1), pass.gradient()));
-    if constexpr (Kind == Decomposition::exponential)
-      pass.give(0, exponential_gradient(pass.op(), flipped(pass.saved(0)), pass.gradient()));
   }
 
   template <class T, class D>
@@ -174,15 +171,32 @@ struct DecomposeOp {
     const Any<T, D> small = matmul(gt, p), through = matmul(small, a);
     return matmul(matmul(pt, p), gt - through) + matmul(small - matmul(matmul(a, p), small) - flipped(small), pt);
   }
+};
+
+struct MatrixExpOp {
+  static constexpr const char* name = "matrix_exp";
+  static constexpr auto rule = square_rule;
+
+  template <class T, class D>
+  Any<T, D> forward(Call& call, const Any<T, D>& a) const {
+    static_assert(is_real<T>, "linear algebra takes floating-point elements: use cast<float>(x)");
+    const Any<T, D> dense = row_major(call.op, a);
+    Any<T, D> y = call.allocate<T>(dense);
+    const kernels::MatrixExponential<T> kernel{data_of(dense), data_of(y), product(batch_of(call.extents)),
+                                               call.extents.back()};
+    return launch(y, call.op, kernel) ? saving(call, y, {a}) : Any<T, D>();
+  }
 
   // The upper right block of the exponential of [[a, g], [0, a]]. It is linear in g, which is scaled so as not to add
   // squarings.
   template <class T, class D>
-  Any<T, D> exponential_gradient(const char* op, const Any<T, D>& a, const Any<T, D>& g) const {
-    const Index n = shape_of(a).back();
+  void backward(Pass<T, D>& pass) const {
+    const Any<T, D> a = flipped(pass.saved(0)), g = pass.gradient();
+    if (layout_of(g).count() == 0) return pass.give(0, g);
+    const Index n = shape_of(g).back();
     const Any<T, D> most = amax(abs(detach(g)), {-2, -1}, true), scale = where(most > 0, most * n, 1);
-    const Any<T, D> blocks = cat<-2>(cat<-1>(a, g / scale), cat<-1>(filled<T>(op, a, shape_of(a), 0), a));
-    return narrow(narrow(apply(op, *this, blocks)[0], -2, 0, n), -1, n, n) * scale;
+    const Any<T, D> blocks = cat<-2>(cat<-1>(a, g / scale), cat<-1>(zeros_like(a), a));
+    pass.give(0, narrow(narrow(apply(pass.op(), *this, blocks), -2, 0, n), -1, n, n) * scale);
   }
 };
 
@@ -276,7 +290,7 @@ template <detail::IsTensor X>
 X matrix_exp(const X& a) {
   static_assert(detail::SquareRule<X>::got == 0);
   return detail::result<detail::ShapeOf<X>, X>(
-      detail::apply("matrix_exp", detail::DecomposeOp<detail::Decomposition::exponential>{}, detail::operand<X>(a))[0]);
+      detail::apply("matrix_exp", detail::MatrixExpOp{}, detail::operand<X>(a)));
 }
 
 }}  // namespace weft::WEFT_CONFIG

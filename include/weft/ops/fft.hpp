@@ -32,13 +32,6 @@ using kernels::Transform;
 template <class T, class D>
 using AnyComplex = Complex<AnyShape, T, D>;
 
-constexpr bool has_small_factors(Index n) {
-  for (Index factor = 2; factor <= kernels::largest_radix; ++factor) {
-    while (n % factor == 0) n /= factor;
-  }
-  return n == 1;
-}
-
 // Cuts the last axis, or pads it with zeros.
 template <class T, class D>
 Any<T, D> with_length(const Any<T, D>& x, Index length) {
@@ -60,15 +53,7 @@ struct FourierOp {
     static_assert(is_real<T>, "a Fourier transform takes float or double: use cast<float>(x)");
     const T scale =
         roots == 0 ? 1 : 1 / (roots == 1 ? static_cast<T>(__builtin_sqrt(static_cast<double>(n))) : static_cast<T>(n));
-    if (has_small_factors(n)) return by_kernel(call.op, real, imaginary, scale);
-    return by_convolution<T, D>(
-        call.op, {detach(real), imaginary.valid() ? detach(imaginary) : filled<T>(call.op, real, shape_of(real), 0)},
-        scale);
-  }
-
-  template <class T, class D>
-  WEFT_NOINLINE std::array<Any<T, D>, 2> by_kernel(const char* op, const Any<T, D>& real, const Any<T, D>& imaginary,
-                                                   T scale) const {
+    const char* op = call.op;
     const Any<T, D> first = row_major(op, real), second = row_major(op, imaginary);
     if (!usable(op, first) || !usable_or_absent(op, second)) return {};
     const Extents extents{shape_of(real)[0], kind == Transform::from_real ? n / 2 + 1 : n};
@@ -78,35 +63,6 @@ struct FourierOp {
         data_of(first), data_of(second), data_of(y[0]), data_of(y[1]), extents[0], n, scale, kind, doubles};
     if (!usable_or_absent(op, y[0], y[1]) || (extents[0] > 0 && !launch(y[0], op, kernel))) return {};
     return y;
-  }
-
-  // Bluestein's method: between two chirps, the transform is a convolution, which a longer transform computes.
-  template <class T, class D>
-  WEFT_COLD std::array<Any<T, D>, 2> by_convolution(const char* op, AnyComplex<T, D> x, T scale) const {
-    Index size = 1;
-    while (size < 2 * n - 1) size *= 2;
-    const auto transformed = [&](const Any<T, D>& real, const Any<T, D>& imaginary, T factor) {
-      const auto y = FourierOp{size, Transform::complex}.by_kernel(op, with_length(real, size),
-                                                                   with_length(imaginary, size), factor);
-      return AnyComplex<T, D>{y[0], y[1]};
-    };
-    const auto chirp = [&](const Any<std::int64_t, D>& k) {
-      const Any<T, D> turn =
-          unsqueeze(cast<T>(remainder(k * k + n, 2 * n) - n), 0) * (-3.141592653589793 / static_cast<double>(n));
-      return AnyComplex<T, D>{cos(turn), sin(turn)};
-    };
-    if (!x.valid()) return {};
-    const Any<std::int64_t, D> places = erased(arange(x.real.device(), size)), bins = narrow(places, 0, 0, n / 2 + 1);
-    const Any<T, D> weights = 1 + cast<T>(remainder(2 * bins, n) != 0) * (doubles ? 1 : 0);
-    if (kind == Transform::to_real) x = {with_length(x.real * weights, n), with_length(-x.imag * weights, n)};
-    const AnyComplex<T, D> outer = chirp(narrow(places, 0, 0, n)), inner = conj(chirp(minimum(places, size - places)));
-    x = x * outer;
-    x = transformed(x.real, x.imag, 1) * transformed(inner.real, inner.imag, 1);
-    x = transformed(x.imag, x.real, scale / static_cast<T>(size));
-    x = AnyComplex<T, D>{narrow(x.imag, 1, 0, n), narrow(x.real, 1, 0, n)} * outer;
-    if (kind == Transform::from_real)
-      x = AnyComplex<T, D>{narrow(x.real, 1, 0, n / 2 + 1), narrow(x.imag, 1, 0, n / 2 + 1)} * weights;
-    return {x.real, kind != Transform::to_real ? x.imag : absent<T, D>()};
   }
 
   template <class T, class D>

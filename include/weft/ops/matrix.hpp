@@ -17,12 +17,18 @@ struct TriangleOp {
     if (x.numel() == 0) return clone(x);
     const Index rows = x.size(-2);
     const Index columns = x.size(-1);
-    const auto count_from = [&](Index first, Index count) {
-      return progression<std::int64_t, std::int64_t>(call.op, x.device(), count, first, 1);
+    const auto kept = [&]<class Place>(Place /*type*/) {
+      const auto count_from = [&](Index first, Index count) {
+        return progression<Place, std::int64_t>(call.op, x.device(), count, first, 1);
+      };
+      const auto edge = reshaped(call.op, count_from(larger(smaller(offset, columns), -rows), rows), {rows, 1});
+      const auto column = count_from(0, columns);
+      return where(lower != 0 ? le(column, edge) : le(edge, column), x, false);
     };
-    const auto edge = reshaped(call.op, count_from(larger(smaller(offset, columns), -rows), rows), {rows, 1});
-    const auto column = count_from(0, columns);
-    return where(lower != 0 ? le(column, edge) : le(edge, column), x, false);
+    if constexpr (!freestanding) {
+      if (rows + columns < 1 << 24) return kept(float{});  // which is compared a vector at a time
+    }
+    return kept(std::int64_t{});
   }
 };
 

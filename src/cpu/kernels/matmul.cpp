@@ -1,4 +1,5 @@
 #include "weft/kernels/cpu/matmul.hpp"
+#include "weft/kernels/cpu/matrix_exponential.hpp"
 
 #include "../entry.hpp"
 #include "weft/kernels/cpu/quantized_product.hpp"
@@ -6,6 +7,7 @@
 namespace weft::detail::kernels { inline namespace WEFT_RELEASE {
 
 WEFT_COMPILE_REAL(Matmul)
+WEFT_COMPILE_REAL(MatrixExponential)
 WEFT_COMPILE_HALVES(Matmul)
 WEFT_COMPILE(QuantizeWeights)
 WEFT_COMPILE(QuantizedRows)

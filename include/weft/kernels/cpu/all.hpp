@@ -34,6 +34,7 @@
 #include "weft/kernels/cpu/half_matmul.hpp"
 #include "weft/kernels/cpu/integer_convolution.hpp"
 #include "weft/kernels/cpu/loss.hpp"
+#include "weft/kernels/cpu/matrix_exponential.hpp"
 #include "weft/kernels/cpu/pooling.hpp"
 #include "weft/kernels/cpu/progression.hpp"
 #include "weft/kernels/cpu/quantized_product.hpp"

@@ -19,7 +19,9 @@ WEFT_INLINE void copy_run(To* __restrict to, Index to_step, const From* __restri
                           Index length) {
   Index at = 0;
   if constexpr (std::is_same_v<To, From> && lanes<To> != 1) {
-    if (to_step == 1 && (from_step == 0 || from_step == 1)) {
+    if (!freestanding && to_step == 1 && from_step == 1 && length >= 4096) {
+      return static_cast<void>(__builtin_memcpy(to, from, static_cast<std::size_t>(length) * sizeof(To)));
+    } else if (to_step == 1 && (from_step == 0 || from_step == 1)) {
       const Pack<To> first(*from);
       for (; at + lanes<To> <= length; at += lanes<To>) {
         (from_step == 0 ? first : Pack<To>::load(from + at)).store(to + at);
@@ -104,7 +106,7 @@ void copy_in_tiles(const Copy<T, T>& kernel, int across, Team team, Context& con
 }
 
 template <class To, class From>
-void run(const Copy<To, From>& kernel, Context& context) {
+WEFT_NOINLINE void copy_any_layout(const Copy<To, From>& kernel, Context& context) {
   const Index count = product(kernel.walk.extents);
   const From* from = kernel.from != nullptr ? kernel.from : &kernel.value;
   const Index to_step = kernel.walk.strides[0].back();
@@ -125,6 +127,19 @@ void run(const Copy<To, From>& kernel, Context& context) {
                           {from + offsets[1], kernel.walk.row_stride(1), from_step}, rows, length);
     });
   });
+}
+
+template <class To, class From>
+WEFT_INLINE void run(const Copy<To, From>& kernel, Context& context) {
+  if constexpr (std::is_same_v<To, From> && lanes<To> != 1 && !freestanding) {
+    const Walk<2>& walk = kernel.walk;  // a few numbers, such as a filter's state, cannot afford the general way
+    if (walk.extents.size() == 1 && walk.extents[0] <= 64 && walk.strides[0][0] == 1 && walk.strides[1][0] == 1) {
+      return for_each_vector<To>(walk.extents[0],
+                                 [to = kernel.to, from = kernel.from](Index at, auto count)
+                                     WEFT_INLINE_LAMBDA { store(to + at, load(from + at, count), count); });
+    }
+  }
+  copy_any_layout(kernel, context);
 }
 
 }}  // namespace weft::detail::kernels::WEFT_ISA

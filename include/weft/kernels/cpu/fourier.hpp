@@ -9,6 +9,8 @@
 
 namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
+inline constexpr Index largest_radix = 61;
+
 template <class V>
 struct Phasor {
   V re, im;
@@ -108,35 +110,99 @@ struct FourierPass {
   }
 };
 
-// `Width` rows at a time, as [points, Width], in two buffers that take turns.
+// Two buffers that take turns. In each, `im` follows `re`.
+template <class T>
+struct FourierBuffers {
+  SplitNumbers<T> data, spare;
+
+  FourierBuffers(T* room, Index part) : data{room, room + part}, spare{room + 2 * part, room + 3 * part} {}
+
+  // Of [points, run], with the roots of a multiple `n` of the points. Swapping the two parts before and after inverts
+  // it.
+  WEFT_NOINLINE void transform(SplitNumbers<T> roots, Index n, Index points, Index run, bool inverts) {
+    while (points > 1) {
+      Index radix = points % 4 == 0 ? 4 : 2;
+      while (points % radix != 0) ++radix;
+      const FourierPass<T> pass{
+          inverts ? data.swapped() : data, inverts ? spare.swapped() : spare, roots, n, points /= radix, run};
+      if (radix == 4) {
+        pass.template go<4>(radix);
+      } else if (radix == 2) {
+        pass.template go<2>(radix);
+      } else if (radix == 3 || radix == 5) {
+        radix == 3 ? pass.template go<freestanding ? 0 : 3>(radix) : pass.template go<freestanding ? 0 : 5>(radix);
+      } else {
+        pass.template go<0>(radix);
+      }
+      const SplitNumbers<T> written = spare;
+      run *= radix, spare = data, data = written;
+    }
+  }
+};
+
+// What all rows share. A length with a large prime factor takes Bluestein's method: between two chirps, the transform
+// is a convolution, which a `longer` transform computes.
+template <class T>
+struct FourierTables {
+  bool halves;
+  Index points, longer = 0;
+  SplitNumbers<T> roots{}, longer_roots{}, chirp{}, filter{};
+
+  explicit FourierTables(const Fourier<T>& kernel)
+      : halves(kernel.kind != Transform::complex && kernel.n % 2 == 0), points(halves ? kernel.n / 2 : kernel.n) {
+    Index rest = points;
+    for (Index factor = 2; factor <= largest_radix && rest > 1; ++factor) {
+      while (rest % factor == 0) rest /= factor;
+    }
+    for (longer = rest > 1 ? 1 : 0; longer > 0 && longer < 2 * points;) longer *= 2;
+  }
+
+  Index size(Index n) const { return 2 * n + 7 * longer; }
+
+  void fill(Index n, T* room) {
+    write_roots(roots = {room, room + n}, n);
+    if (longer == 0) return;
+    room += 2 * n;
+    write_roots(longer_roots = {room, room + longer}, longer);
+    chirp = {room + 2 * longer, room + 2 * longer + points};
+    FourierBuffers<T> buffers(room + 3 * longer, longer);
+    const auto [data, spare] = buffers;
+    write_roots(spare, 2 * points);
+    for (Index k = 0; k < longer; ++k) data.re[k] = data.im[k] = 0;
+    for (Index k = 0, square = 0; k < points; square = (square + 2 * k + 1) % (2 * points), ++k) {
+      chirp.re[k] = spare.re[square], chirp.im[k] = spare.im[square];
+      for (const Index at : {k, (longer - k) & (longer - 1)})
+        data.re[at] = chirp.re[k] / static_cast<T>(longer), data.im[at] = -chirp.im[k] / static_cast<T>(longer);
+    }
+    buffers.transform(longer_roots, longer, longer, 1, false);
+    filter = buffers.data;
+  }
+};
+
+// `Width` rows at a time, as [points, Width].
 template <class T, int Width>
-class RowTransform {
+class RowTransform : FourierBuffers<T> {
+  using FourierBuffers<T>::data, FourierBuffers<T>::spare;
+
  public:
   using V = Pack<T, Width>;
   using Z = Phasor<V>;
 
-  WEFT_INLINE static bool halves(const Fourier<T>& kernel) {
-    return kernel.kind != Transform::complex && kernel.n % 2 == 0;
-  }
-  WEFT_INLINE static Index part_size(const Fourier<T>& kernel) {
-    return ((halves(kernel) ? kernel.n / 2 : kernel.n) + 1) * Width;
+  WEFT_INLINE static Index part_size(const FourierTables<T>& tables) {
+    return (larger(tables.points, tables.longer) + 1) * Width;
   }
 
-  RowTransform(const Fourier<T>& kernel, SplitNumbers<T> roots, T* room)
-      : kernel_(kernel),
-        roots_(roots),
-        points_(halves(kernel) ? kernel.n / 2 : kernel.n),
-        data_{room, room + part_size(kernel)},
-        spare_{room + 2 * part_size(kernel), room + 3 * part_size(kernel)} {}
+  RowTransform(const Fourier<T>& kernel, const FourierTables<T>& tables, T* room)
+      : FourierBuffers<T>(room, part_size(tables)), kernel_(kernel), tables_(tables), points_(tables.points) {}
 
   void run(Index first) {
     first_ = first, rows_ = smaller<Index>(Width, kernel_.rows - first);
     if (kernel_.kind == Transform::from_real) return from_real();
     if (kernel_.kind == Transform::to_real) return to_real();
-    read(kernel_.real, data_.re), read(kernel_.imaginary, data_.im);
+    read(kernel_.real, data.re), read(kernel_.imaginary, data.im);
     transform();
-    for (Index k = 0; k < points_; ++k) put(data_, k, get(data_, k).scaled(kernel_.scale));
-    write(data_.re, kernel_.out_real), write(data_.im, kernel_.out_imaginary);
+    for (Index k = 0; k < points_; ++k) put(data, k, get(data, k).scaled(kernel_.scale));
+    write(data.re, kernel_.out_real), write(data.im, kernel_.out_imaginary);
   }
 
  private:
@@ -146,7 +212,7 @@ class RowTransform {
   WEFT_INLINE static void put(SplitNumbers<T> to, Index k, Z z) {
     z.re.store(to.re + k * Width), z.im.store(to.im + k * Width);
   }
-  WEFT_INLINE Z root(Index k) const { return {roots_.re[k], roots_.im[k]}; }
+  WEFT_INLINE Z root(Index k) const { return {tables_.roots.re[k], tables_.roots.im[k]}; }
   WEFT_INLINE bool has_mirror(Index k) const { return k != 0 && 2 * k != kernel_.n; }
 
   void read(const T* from, T* to) const {
@@ -164,98 +230,86 @@ class RowTransform {
     if constexpr (Width != 1) copy_matrix<T>({from, 1, Width}, rows_, count, to + first_ * count, count);
   }
 
-  // Swapping the two parts before and after makes it the inverse.
   void transform(bool inverts = false) {
-    for (Index left = points_, run = Width; left > 1;) {
-      Index radix = left % 4 == 0 ? 4 : 2;
-      while (left % radix != 0) ++radix;
-      const FourierPass<T> pass{inverts ? data_.swapped() : data_,
-                                inverts ? spare_.swapped() : spare_,
-                                roots_,
-                                kernel_.n,
-                                left /= radix,
-                                run};
-      if (radix == 4) {
-        pass.template go<4>(radix);
-      } else if (radix == 2) {
-        pass.template go<2>(radix);
-      } else if (radix == 3 || radix == 5) {
-        radix == 3 ? pass.template go<freestanding ? 0 : 3>(radix) : pass.template go<freestanding ? 0 : 5>(radix);
-      } else {
-        pass.template go<0>(radix);
-      }
-      run *= radix, data_ = pass.to, spare_ = pass.from;
-      if (inverts) data_ = data_.swapped(), spare_ = spare_.swapped();
-    }
+    const Index longer = tables_.longer;
+    if (longer == 0) return FourierBuffers<T>::transform(tables_.roots, kernel_.n, points_, Width, inverts);
+    const auto multiply = [&](SplitNumbers<T> by, Index count) {
+      for (Index k = 0; k < count; ++k) put(data, k, get(data, k) * Z{by.re[k], inverts ? -by.im[k] : by.im[k]});
+    };
+    multiply(tables_.chirp, points_);
+    for (Index k = points_; k < longer; ++k) put(data, k, {0, 0});
+    FourierBuffers<T>::transform(tables_.longer_roots, longer, longer, Width, false);
+    multiply(tables_.filter, longer);
+    FourierBuffers<T>::transform(tables_.longer_roots, longer, longer, Width, true);
+    multiply(tables_.chirp, points_);
   }
 
   void from_real() {
-    const bool is_halved = halves(kernel_);
-    read(kernel_.real, spare_.re);
-    const T* const x = spare_.re;
+    const bool is_halved = tables_.halves;
+    read(kernel_.real, spare.re);
+    const T* const x = spare.re;
     for (Index k = 0; k < points_; ++k)
-      put(data_, k,
+      put(data, k,
           is_halved ? Z{V::load(x + 2 * k * Width), V::load(x + (2 * k + 1) * Width)} : Z{V::load(x + k * Width), 0});
     transform();
     for (Index k = 0; 2 * k <= kernel_.n; ++k) {
-      Z z = get(data_, k < points_ ? k : 0);
+      Z z = get(data, k < points_ ? k : 0);
       if (is_halved) {
-        const Z other = get(data_, k > 0 ? points_ - k : 0).mirrored();
+        const Z other = get(data, k > 0 ? points_ - k : 0).mirrored();
         z = (z + other - (root(k) * (z - other)).times_i()).scaled(static_cast<T>(0.5));
       }
       z = z.scaled(kernel_.doubles && has_mirror(k) ? 2 * kernel_.scale : kernel_.scale);
-      put(spare_, k, has_mirror(k) ? z : Z{z.re, 0});
+      put(spare, k, has_mirror(k) ? z : Z{z.re, 0});
     }
-    write(spare_.re, kernel_.out_real), write(spare_.im, kernel_.out_imaginary);
+    write(spare.re, kernel_.out_real), write(spare.im, kernel_.out_imaginary);
   }
 
   void to_real() {
-    const bool is_halved = halves(kernel_);
-    read(kernel_.real, spare_.re), read(kernel_.imaginary, spare_.im);
+    const bool is_halved = tables_.halves;
+    read(kernel_.real, spare.re), read(kernel_.imaginary, spare.im);
     const T inner = kernel_.doubles ? kernel_.scale : kernel_.scale / 2;
     const auto bin = [&](Index k) WEFT_INLINE_LAMBDA {
-      return has_mirror(k) ? get(spare_, k).scaled(inner) : Z{get(spare_, k).re * kernel_.scale, 0};
+      return has_mirror(k) ? get(spare, k).scaled(inner) : Z{get(spare, k).re * kernel_.scale, 0};
     };
     for (Index k = 0; k < points_; ++k) {
       if (is_halved) {
         const Z z = bin(k), other = bin(points_ - k).mirrored();
-        put(data_, k, z + other + (root(k).mirrored() * (z - other)).times_i());
+        put(data, k, z + other + (root(k).mirrored() * (z - other)).times_i());
       } else {
-        put(data_, k, 2 * k < points_ ? bin(k) : bin(points_ - k).mirrored());
+        put(data, k, 2 * k < points_ ? bin(k) : bin(points_ - k).mirrored());
       }
     }
     transform(true);
-    for (Index k = 0; is_halved && k < points_; ++k) put({spare_.re, spare_.re + Width}, 2 * k, get(data_, k));
-    write(is_halved ? spare_.re : data_.re, kernel_.out_real);
+    for (Index k = 0; is_halved && k < points_; ++k) put({spare.re, spare.re + Width}, 2 * k, get(data, k));
+    write(is_halved ? spare.re : data.re, kernel_.out_real);
   }
 
   const Fourier<T>& kernel_;
-  SplitNumbers<T> roots_;
+  FourierTables<T> tables_;
   Index points_;
-  SplitNumbers<T> data_, spare_;  // in each, `im` follows `re`
   Index first_ = 0, rows_ = 0;
 };
 
 template <class T, int Width>
-void transform_rows(const Fourier<T>& kernel, Context& context) {
+void transform_rows(const Fourier<T>& kernel, FourierTables<T> tables, Context& context) {
   const Index groups = divide_up(kernel.rows, Width);
   Team team = team_for(context, Gate::softmax, kernel.rows * kernel.n);
   team.workers = static_cast<int>(smaller<Index>(team.workers, groups));
-  const Scratch<T> table(context, 2 * kernel.n),
-      room(context, 4 * RowTransform<T, Width>::part_size(kernel), team.workers);
+  const Scratch<T> table(context, tables.size(kernel.n)),
+      room(context, 4 * RowTransform<T, Width>::part_size(tables), team.workers);
   if (!table || !room) return;
-  const SplitNumbers<T> roots{table.data(), table.data() + kernel.n};
-  write_roots(roots, kernel.n);
+  tables.fill(kernel.n, table.data());
   for_each_range(context, team, Cap::softmax_rows, groups, 1, [&](Index begin, Index end, int worker) {
-    RowTransform<T, Width> transform(kernel, roots, room.data(worker));
+    RowTransform<T, Width> transform(kernel, tables, room.data(worker));
     for (Index group = begin; group < end; ++group) transform.run(group * Width);
   });
 }
 
 template <class T>
 void run(const Fourier<T>& kernel, Context& context) {
+  const FourierTables<T> tables(kernel);
   const bool goes_across = 2 * kernel.rows >= lanes<T> && kernel.n <= 16384;
-  goes_across ? transform_rows<T, lanes<T>>(kernel, context) : transform_rows<T, 1>(kernel, context);
+  goes_across ? transform_rows<T, lanes<T>>(kernel, tables, context) : transform_rows<T, 1>(kernel, tables, context);
 }
 
 template <class T>

@@ -49,6 +49,7 @@ void run(const Gather<T>& kernel, Context& context) {
   const Index block_step = lookup.walk.strides[Lookup::block].back();
   const Index table_step = lookup.walk.strides[Lookup::table].back();
   const Index index_step = lookup.walk.strides[Lookup::index].back();
+  const bool is_plain = lookup.is_plain();
   const auto read = [=, out = kernel.block, in = kernel.table, list = lookup.indices, step = lookup.step,
                      skipped = lookup.skipped](Index in_block, Index in_table, Index in_list,
                                                Index length) WEFT_INLINE_LAMBDA {
@@ -58,7 +59,12 @@ void run(const Gather<T>& kernel, Context& context) {
     if (index_step == 0 && length > 3 && *indices != skipped) {
       return copy_run(block, block_step, table + static_cast<Index>(*indices) * step, table_step, length);
     }
-    for (Index i = 0; i < length; ++i) {
+    Index i = 0;
+    for (; !freestanding && is_plain && i + 4 <= length; i += 4) {
+      WEFT_UNROLL
+      for (Index j = 0; j < 4; ++j) block[i + j] = table[indices[i + j]];
+    }
+    for (; i < length; ++i) {
       const auto place = static_cast<Index>(indices[i * index_step]);
       block[i * block_step] = place == skipped ? T{} : table[i * table_step + place * step];
     }
@@ -125,6 +131,7 @@ void scatter_elements(const Scatter<T>& kernel, Context& context, Team team, int
   const Index block_step = lookup.walk.strides[Lookup::block].back();
   const Index table_step = lookup.walk.strides[Lookup::table].back();
   const Index index_step = lookup.walk.strides[Lookup::index].back();
+  const bool adds_plainly = kernel.adds && lookup.is_plain();
   const Index count = split < 0 ? 1 : lookup.walk.extents[split];
   const Index unit = split + 1 == lookup.walk.extents.size() ? 16 : 1;  // tasks should not share cache lines
   for_each_range(context, team, lookup.cap, count, unit, [&](Index begin, Index end, int) {
@@ -137,7 +144,13 @@ void scatter_elements(const Scatter<T>& kernel, Context& context, Team team, int
     for_each_lookup(own, 0, product(own.extents),
                     [=, step = lookup.step, skipped = lookup.skipped, adds = kernel.adds](
                         Index in_block, Index in_table, Index in_list, Index length) WEFT_INLINE_LAMBDA {
-                      for (Index i = 0; i < length; ++i) {
+                      Index i = 0;
+                      for (; !freestanding && adds_plainly && i + 4 <= length; i += 4) {
+                        WEFT_UNROLL
+                        for (Index j = 0; j < 4; ++j)
+                          deposit(table[in_table + indices[in_list + i + j]], block[in_block + i + j], true);
+                      }
+                      for (; i < length; ++i) {
                         const auto place = static_cast<Index>(indices[in_list + i * index_step]);
                         if (place != skipped)
                           deposit(table[in_table + i * table_step + place * step], block[in_block + i * block_step],

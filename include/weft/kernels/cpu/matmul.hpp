@@ -98,7 +98,7 @@ WEFT_NOINLINE void multiply_abreast(const Matmul<T>& kernel, Index count, Contex
 }
 
 template <class T>
-void run(const Matmul<T>& kernel, Context& context) {
+WEFT_NOINLINE void multiply_by_plan(const Matmul<T>& kernel, Context& context) {
   const Index count = product(kernel.batch);
   if (count * kernel.m * kernel.n == 0 || run_by_blas(kernel, context)) return;
   if constexpr (lanes<T> != 1 && !freestanding) {
@@ -147,6 +147,40 @@ void run(const Matmul<T>& kernel, Context& context) {
     join_parts(partial.data() + begin, parts, outputs, end - begin, kernel.c + begin);
     finisher({begin, end - begin});
   });
+}
+
+// One short row, as in a filter or a controller, where a plan would take longer than the sums. False for any other.
+template <class T>
+WEFT_INLINE bool multiply_short_row(const Matmul<T>& kernel) {
+  const Index n = kernel.n, k = kernel.k;
+  const T *const a = kernel.a, *const b = kernel.b, *const bias = kernel.bias;
+  T* const c = kernel.c;
+  if (n <= 2 && k <= 256 && kernel.a_column == 1 && kernel.b_row == 1) {
+    for (Index j = 0; j < n; ++j) {
+      Pack<T> sum = 0;
+      for_each_vector<T>(k, [&](Index at, auto count) WEFT_INLINE_LAMBDA {
+        sum = fma(load(a + at, count), load(b + j * kernel.b_column + at, count), sum);
+      });
+      c[j] = sum_lanes(sum) + (bias != nullptr ? bias[j] : T{0});
+    }
+    return true;
+  }
+  if (k != 1 || n > 1024 || kernel.b_column != 1) return false;
+  for_each_vector<T>(n, [&, left = Pack<T>(*a)](Index at, auto count) WEFT_INLINE_LAMBDA {
+    const Pack<T> product = fma(left, load(b + at, count), Pack<T>(0));
+    store(c + at, bias != nullptr ? product + load(bias + at, count) : product, count);
+  });
+  return true;
+}
+
+template <class T>
+WEFT_INLINE void run(const Matmul<T>& kernel, Context& context) {
+  if constexpr (lanes<T> != 1 && !freestanding) {
+    const bool is_short =
+        kernel.m == 1 && product(kernel.batch) == 1 && context.blas == nullptr && !only_packs(context);
+    if (is_short && multiply_short_row(kernel)) return;
+  }
+  multiply_by_plan(kernel, context);
 }
 
 }}  // namespace weft::detail::kernels::WEFT_ISA

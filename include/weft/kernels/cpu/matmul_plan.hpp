@@ -109,16 +109,17 @@ struct MatmulPlan {
   TaskShape task;
 };
 
-// `shape` is the batch's first product.
+// `shape` is the batch's first product. One with few rows or little depth is bound by memory, and counts as more work.
 template <class T>
 WEFT_INLINE MatmulPlan plan_matmul(const Matmul<T>& kernel, const Product<T>& shape, Index count,
                                    const Context& context) {
   const Index m = shape.m, n = shape.n, k = shape.k, outputs = count * m * n;
-  MatmulPlan plan{.outputs = outputs,
-                  .team = team_for(context, Gate::matmul, work_of(outputs, k)),
-                  .by_dots = lanes<T> != 1 && suits_dots(m, k, shape.a, shape.b.first),
-                  .depth = k,
-                  .task = {m, n}};
+  MatmulPlan plan{
+      .outputs = outputs,
+      .team = team_for(context, Gate::matmul, work_of(work_of(count * larger<Index>(m, 8), n), larger<Index>(k, 8))),
+      .by_dots = lanes<T> != 1 && suits_dots(m, k, shape.a, shape.b.first),
+      .depth = k,
+      .task = {m, n}};
   const bool is_alone = plan.team.workers == 1 && !plan.team.forced;
   const bool is_replayed = packing_of(context) != Packing::none;
 

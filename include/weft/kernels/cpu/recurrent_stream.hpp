@@ -170,7 +170,7 @@ struct Tiling {
         shares(sequence.kind == CellKind::gru && vectors <= most_held_vectors<T> &&
                (hidden - 1) % lanes<T> < lanes<T> / 2),
         columns(gate_count(sequence.kind) * vectors - (shares ? 1 : 0)),
-        tile(even_block(columns, most_columns<T>)) {}
+        tile(columns <= most_columns<T> ? columns : even_block(columns, most_columns<T>)) {}
 
   WEFT_INLINE Index start_of(Index column) const { return column * hidden * lanes<T>; }
 
@@ -333,11 +333,13 @@ void run(const Recurrence<T>& kernel, Context& context) {
   const auto runner = sequence.kind == CellKind::gru    ? row_runner<T, 3>(tiling)
                       : sequence.kind == CellKind::lstm ? row_runner<T, 4>(tiling)
                                                         : row_runner<T, 1>(tiling);
-  const Team team = team_for(context, Gate::recurrent, sequence.gates() * sequence.hidden);
-  for_each_task(context, team, sequence.batch, [&](Index row, int /*worker*/) {
+  const auto run_one = [&](Index row, int /*worker*/) WEFT_INLINE_LAMBDA {
     const SubnormalsOff flushing;
     runner(kernel, tiling, packed.data(), row);
-  });
+  };
+  if (sequence.batch == 1) return run_one(0, 0);
+  for_each_task(context, team_for(context, Gate::recurrent, sequence.gates() * sequence.hidden), sequence.batch,
+                run_one);
 }
 
 }}}  // namespace weft::detail::kernels::WEFT_ISA::stream

@@ -105,8 +105,8 @@ WEFT_INLINE Pack<T, N> sigmoid(Pack<T, N> x) {
   return 1 / (1 + exp_flushed(at_most(-x, Logarithms<T>::most)));
 }
 
-// ln x = exponent ln 2 + rest.
-template <class T, int N>
+// ln x = exponent ln 2 + rest. Where x was widened from `Given`, it is no subnormal, and ten digits are enough.
+template <class T, int N, class Given = T>
 struct LogParts {
   using V = Pack<T, N>;
   V exponent;
@@ -114,7 +114,7 @@ struct LogParts {
 
   WEFT_INLINE explicit LogParts(V x) {
     constexpr T smallest_normal = std::numeric_limits<T>::min();
-    const auto subnormal = x < smallest_normal;
+    const auto subnormal = std::is_same_v<T, Given> ? x < smallest_normal : Mask<T, N>{};
     const auto root_half = bits_of(V(static_cast<T>(0.70710678118654752440)));
     const auto bits = bits_of(x * where(subnormal, V(0x1p64F), 1)) + (bits_of(V(1)) - root_half);
     const auto biased = bits >> fraction_bits<T>;
@@ -128,6 +128,8 @@ struct LogParts {
     V series;
     if constexpr (sizeof(T) == 4) {
       series = polynomial(z, 2.F / 3, 2.F / 5, 2.F / 7, 2.F / 9);
+    } else if constexpr (sizeof(Given) == 4) {
+      series = polynomial(z, 2. / 3, 2. / 5, 2. / 7, 2. / 9, 2. / 11, 2. / 13);
     } else {
       series = polynomial(z, 2. / 3, 2. / 5, 2. / 7, 2. / 9, 2. / 11, 2. / 13, 2. / 15, 2. / 17, 2. / 19, 2. / 21);
     }
@@ -216,9 +218,9 @@ WEFT_INLINE Pack<T, N> ndtr(Pack<T, N> x) {
   }
 }
 
-// |x|^y in double, since the exponential magnifies each error in y ln |x|.
+// |x|^y in double, since the exponential magnifies each error in y ln |x|. Its series stops at a float's needs.
 template <int N>
-WEFT_HOST_DEVICE Pack<float, N> power_of_size(Pack<float, N> x, Pack<float, N> y) {
+WEFT_INLINE Pack<float, N> power_of_size(Pack<float, N> x, Pack<float, N> y) {
   constexpr int part = N < lanes<double> ? N : lanes<double>;
   float values[N];
   float exponents[N];
@@ -226,9 +228,12 @@ WEFT_HOST_DEVICE Pack<float, N> power_of_size(Pack<float, N> x, Pack<float, N> y
   y.store(exponents);
   WEFT_UNROLL
   for (int at = 0; at < N; at += part) {
-    const auto base = converted<double>(Pack<float, part>::load(values + at));
-    const auto exponent = converted<double>(Pack<float, part>::load(exponents + at));
-    converted<float>(exp_flushed(at_most(exponent * log(base), 100))).store(values + at);
+    const LogParts<double, part, float> base(converted<double>(Pack<float, part>::load(values + at)));
+    const auto product = converted<double>(Pack<float, part>::load(exponents + at)) *
+                         fma(base.exponent, Logarithms<double>::ln2, base.rest);
+    const ExpParts<double, part> power(at_least(at_most(product, 100), -200));
+    const auto fraction = polynomial(power.r, 1, 1, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040);
+    converted<float>(fraction * power.scale()).store(values + at);
   }
   return Pack<float, N>::load(values);
 }

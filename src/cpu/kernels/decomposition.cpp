@@ -1,16 +1,22 @@
 // The decompositions, in double whatever the tensor's type.
-#include "weft/kernels/cpu/scratch.hpp"
 #include "weft/kernels/decomposition.hpp"
 
+#include "../entry.hpp"
+#include "weft/kernels/cpu/scratch.hpp"
+
 #ifdef WEFT_HAS_EIGEN
-// A program may have its own Eigen, of another version or for another instruction set.
-#define Eigen weft_eigen  // NOLINT(readability-identifier-naming)
+// Each instruction set has an Eigen of its own, and so may the program.
+#define WEFT_EIGEN_NAMED(set) weft_eigen_##set
+#define WEFT_EIGEN_FOR(set) WEFT_EIGEN_NAMED(set)
+#define Eigen WEFT_EIGEN_FOR(WEFT_COMPILING_ISA)  // NOLINT(readability-identifier-naming)
 #define EIGEN_DONT_PARALLELIZE
-#include <Eigen/Dense>
-#include <unsupported/Eigen/MatrixFunctions>
+#define EIGEN_NO_DEBUG
+#include <Eigen/Eigenvalues>
+#include <Eigen/QR>
+#include <Eigen/SVD>
 #endif
 
-namespace weft::detail::kernels {
+namespace weft::detail::kernels { inline namespace WEFT_ISA {
 #ifdef WEFT_HAS_EIGEN
 namespace {
 
@@ -90,7 +96,6 @@ struct Factors {
       case Decomposition::svd: holds = svd(a, kernel.is_full, sizeof(T) == 8); break;
       case Decomposition::eigh: holds = eigh(a); break;
       case Decomposition::pinv: holds = pinv(a, kernel.absolute, kernel.relative, sizeof(T) == 8); break;
-      case Decomposition::exponential: parts[0] = a.exp(); break;
     }
     for (int i = 0; holds && i < 3 && kernel.results[i] != nullptr; ++i)
       Eigen::Map<Rows>(kernel.results[i] + at * kernel.sizes[i], parts[i].rows(), parts[i].cols()) =
@@ -101,8 +106,6 @@ struct Factors {
 
 }  // namespace
 #endif
-
-inline namespace WEFT_RELEASE {
 
 template <class T, bool UsesHeap>
 void run([[maybe_unused]] const Decompose<T, UsesHeap>& kernel, Context& context) {
@@ -117,10 +120,13 @@ void run([[maybe_unused]] const Decompose<T, UsesHeap>& kernel, Context& context
 #endif
 }
 
-template void run(const Decompose<float, false>&, Context&);
-template void run(const Decompose<float, true>&, Context&);
-template void run(const Decompose<double, false>&, Context&);
-template void run(const Decompose<double, true>&, Context&);
+}}  // namespace weft::detail::kernels::WEFT_ISA
 
-}  // namespace WEFT_RELEASE
-}  // namespace weft::detail::kernels
+namespace weft::detail::kernels { inline namespace WEFT_RELEASE {
+
+WEFT_COMPILE(Decompose<float, false>)
+WEFT_COMPILE(Decompose<float, true>)
+WEFT_COMPILE(Decompose<double, false>)
+WEFT_COMPILE(Decompose<double, true>)
+
+}}  // namespace weft::detail::kernels::WEFT_RELEASE
