@@ -65,6 +65,16 @@ class Program {
     return -1;
   }
 
+  // As `run`, where the context lends all the scratch space. False after a fault.
+  bool run_lent(kernels::Context& context) const {
+    for (const std::byte* image = image_.data(); const Call& call : calls_) {
+      call.run(image + call.start, *call.device, context);
+      if (context.fault.code != ErrorCode::ok) [[unlikely]]
+        return false;
+    }
+    return true;
+  }
+
   // As `run`, on the device's own threads. False after an error.
   bool run_on(DeviceState& device, std::byte* block) const {
     kernels::Context context = static_cast<CpuState&>(device).context;

@@ -1,6 +1,8 @@
 // The work behind `Prepared`: a reader that never waits, and a publisher that hands it new weights.
 #pragma once
 
+#include <optional>
+
 #include "weft/capture/entries.hpp"
 #include "weft/capture/optimize.hpp"
 #include "weft/capture/rehearsal.hpp"
@@ -79,10 +81,8 @@ class RealTime {
       if (static_cast<std::size_t>(program.port(at).bytes) != arrays[at].bytes) return ErrorCode::shape_mismatch;
     }
     for (Index at = 0; at < input_count_; ++at) copy(program.port(at).data, arrays[at].data, arrays[at].bytes);
-    kernels::Context context = context_;
-    ScratchRoom room(context);
-    room.move_to(scratch_.data(), scratch_.bytes());
-    if (program.run(context, block_.data()) >= 0) return context.fault.code;
+    room_->move_to(scratch_.data(), scratch_.bytes());
+    if (!program.run_lent(context_)) return std::exchange(context_.fault, {}).code;
     for (Index at = input_count_; at < count; ++at) copy(arrays[at].data, program.port(at).data, arrays[at].bytes);
     return ErrorCode::ok;
   }
@@ -152,6 +152,7 @@ class RealTime {
   };
 
   static void copy(void* to, const void* from, std::size_t bytes) {
+    if (bytes == sizeof(float)) return static_cast<void>(__builtin_memcpy(to, from, sizeof(float)));  // with no call
     if (bytes != 0) __builtin_memcpy(to, from, bytes);
   }
 
@@ -279,6 +280,7 @@ class RealTime {
     }
     context_ = lending_context();
     context_.allocate = nullptr;
+    room_.emplace(context_);
     return true;
   }
 
@@ -384,12 +386,13 @@ class RealTime {
   AddressIndex slot_numbers_;
   std::size_t program_bytes_ = 0;
   std::size_t bank_bytes_ = 0;
-  kernels::Context context_{};
   Block first_state_;
   Boxed banks_;   // of weights, for the reader
   Boxed shared_;  // of state, from it
 
   // The reader's.
+  kernels::Context context_{};
+  std::optional<ScratchRoom> room_;
   Variant* current_ = nullptr;
   std::size_t last_bytes_ = 0;
   Block block_;

@@ -56,7 +56,11 @@ struct Update {
 // times as long over. Nothing that small survives the addition of eps.
 template <class V>
 WEFT_INLINE V flush_tiny(V x) {
+#if defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE == 'M'
+  return x;  // a Cortex-M is no slower on them
+#else
   return where(abs(x) < static_cast<typename V::Element>(sizeof(typename V::Element) == 4 ? 1e-37 : 1e-300), 0, x);
+#endif
 }
 
 // Each rule is made once for a parameter, from the settings and the number of this step, counted from 1.

@@ -119,7 +119,10 @@ Tensor<Shape<dyn, dyn>, T, D> melscale_fbanks(const D& device, Index n_freqs, do
              high = narrow(corners, 0, 2, n_mels);
   const Index highest = sample_rate / 2;
   const auto hertz = unsqueeze(detail::erased(linspace<T>(device, 0, static_cast<double>(highest), n_freqs)), 1);
-  const auto filters = clamp_min(minimum((hertz - low) / (peak - low), (high - hertz) / (high - peak)), 0);
+  auto filters = (hertz - low) / (peak - low);  // step by step, so that firmware holds few of these at once
+  const auto falling = (high - hertz) / (high - peak);
+  filters = minimum(filters, falling);
+  filters = clamp_min(filters, 0);
   return options.slaney_norm ? filters * (2 / (high - low)) : filters;
 }
 

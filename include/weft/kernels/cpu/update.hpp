@@ -59,9 +59,9 @@ void run(const Update<Rule, T, Batch>& kernel, Context& context) {
       if (*item.steps != steps) step = step_at(steps = *item.steps);
       unsigned has = 0;
       for (int state = 0; state < most_update_states; ++state) has |= item.states[state] != nullptr ? 1U << state : 0;
-      const bool is_usual = has == 3 && total <= 32768;
+      const bool is_usual = has == 3 && (freestanding || total <= 32768);
       (is_usual
-           ? update_range<!freestanding, Step, T>
+           ? update_range<true, Step, T>
            : update_range<false, Step, T>)(step, item, has, task * share, smaller(share, item.count - task * share));
     }
   });

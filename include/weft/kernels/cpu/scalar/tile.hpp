@@ -90,7 +90,7 @@ struct Start {
 template <class T>
 struct Strip {
   static constexpr int side = 4;
-  static constexpr Index most_rows = 32;
+  static constexpr Index most_rows = 64;
   static constexpr Index most_depth = sizeof(T) > 4 ? 32 : 64;
 
   const T* a;
@@ -196,6 +196,16 @@ WEFT_NOINLINE void run_strip(const Strip<T>& strip) {
 template <class T>
 WEFT_NOINLINE void pack_strip(Strip<T>& strip, const T* b, Index width) {
   const Offsets* const end = strip.depths + strip.depth;
+  if (width == Strip<T>::side) {
+    const Index first = strip.columns[0].first, second = strip.columns[1].first, third = strip.columns[2].first, fourth = strip.columns[3].first;
+    T* to = strip.panel;
+    for (const Offsets* depth = strip.depths; depth != end; ++depth, to += width) {
+      const T* const row = b + depth->second;
+      const T values[] = {row[first], row[second], row[third], row[fourth]};
+      to[0] = values[0], to[1] = values[1], to[2] = values[2], to[3] = values[3];
+    }
+    return;
+  }
   for (Index j = 0; j < width && strip.depth > 0; ++j) {
     const T* const column = b + strip.columns[j].first;
     const Offsets* depth = strip.depths;
