@@ -40,14 +40,14 @@ Array filled(List extents, double value, DType type) { return expand(number(valu
 
 Array list_of(const Wholes& values) {
   Array list = known_array(DType::int64, values.size());
-  std::ranges::copy(values, elements_of<std::int64_t>(*list.node));
+  std::ranges::copy(values, known_elements<std::int64_t>(list));
   return list;
 }
 
 Array table_of(const Reals& values, DType type) {
   Array table = known_array(type, values.size());
   const Index size = element_type(type).bytes();
-  std::byte* next = elements_of<std::byte>(*table.node);
+  std::byte* next = known_elements<std::byte>(table);
   for (const double value : values)
     files::set_element(std::exchange(next, next + size), size, scalar_of(value, type).bits);
   return table;
@@ -55,7 +55,7 @@ Array table_of(const Reals& values, DType type) {
 
 Array count_up(Index count) {
   Array list = known_array(DType::int64, count);
-  for (Index i = 0; i < count; ++i) elements_of<std::int64_t>(*list.node)[i] = i;
+  for (Index i = 0; i < count; ++i) known_elements<std::int64_t>(list)[i] = i;
   return list;
 }
 
@@ -83,7 +83,7 @@ Array map(Function function, const Operand& a, const Operand& b, const Operand& 
     if (operands[i]->is_number) {
       numbers[i] = scalar_of(operands[i]->value, type);
     } else if (x.is_known && i >= first && x.type == type && x.rank() <= unknown_rank && x.node->layout.count() == 1) {
-      numbers[i].bits = files::get_element(elements_of<std::byte>(*x.node), element_type(type).bytes());
+      numbers[i].bits = files::get_element(known_elements<std::byte>(x), element_type(type).bytes());
     } else {
       arrays[i] = x;
     }

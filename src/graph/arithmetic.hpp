@@ -8,6 +8,12 @@ namespace weft::detail::dynamic {
 // A known array with uninitialized elements, row-major.
 Array known_array(DType type, List extents);
 
+// For the host. Unlike elements_of, it does not make a step that is being recorded depend on the array.
+template <class T>
+T* known_elements(const Array& x) {
+  return static_cast<T*>(x.node->data);
+}
+
 // Known arrays. A list or a table of reals has one axis.
 Array number(double value, DType type);
 Array filled(List extents, double value, DType type);

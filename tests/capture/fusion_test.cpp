@@ -99,6 +99,36 @@ TEST(Fusion, FollowsAConvolution) {
   }
 }
 
+TEST(Fusion, EndsAConvolutionWithANormAndBounds) {
+  for (const auto [channels, groups, taps, stride, padding] : {std::array<Index, 5>{24, 1, 1, 1, 0},
+                                                               {200, 1, 1, 2, 0},
+                                                               {48, 2, 3, 1, 0},
+                                                               {32, 1, 3, 1, 1},
+                                                               {144, 144, 3, 1, 1},
+                                                               {32, 32, 5, 2, 2},
+                                                               {16, 16, 7, 1, 3},
+                                                               {40, 40, 2, 1, 1}}) {
+    const ConvOptions options{.stride = stride, .padding = padding, .groups = groups};
+    const auto layers = [&](const Tensors& x) -> Tensors {
+      const auto convolved = [&] { return conv2d(image(x[0]), x[1], x[2], options); };
+      const auto normed = [&](const Floats& y) { return batch_norm(y, x[2], x[3], x[4], x[2]); };
+      const Floats kept = convolved();
+      return {tanh(hardtanh(normed(convolved()), -1, 2)),
+              relu(convolved()) + 1,
+              normed(clamp(convolved(), 0, 6)) * 2,
+              relu(normed(kept)),
+              kept,
+              silu(batch_norm(convolved(), x[2], x[3])),
+              normed(-image(x[0]))};
+    };
+    const Extents each{channels};
+    EXPECT_LE(
+        expect_plain_bits({{2, 9, 17, channels}, {channels, channels / groups, taps, taps}, each, each, each}, layers),
+        6)
+        << channels;
+  }
+}
+
 TEST(Fusion, FollowsNormsPoolingAndInterpolation) {
   const auto block = [](const Tensors& x) -> Tensors {
     const Floats y = relu(batch_norm(image(x[0]), {}, {}, x[1], x[1], {.training = true}) + image(x[0]));

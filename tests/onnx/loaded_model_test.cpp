@@ -90,6 +90,18 @@ TEST_F(LoadedModel, ReplaysWithAWeightThatWasReplaced) {
   EXPECT_THAT(values(scores(net, x)), testing::Each(0));
 }
 
+TEST_F(LoadedModel, ArithmeticOnShapesIsNoObstacleToAPlan) {
+  using namespace test::onnx;
+  const std::string flattening = model(
+      input("x", {-1, 1, 3, 3}) + stored(wholes("zero", {1}, {0})) + stored(wholes("rest", {1}, {-1})) +
+      node("Shape", {"x"}, {"shape"}) + node("Gather", {"shape", "zero"}, {"rows"}) +
+      node("Concat", {"rows", "rest"}, {"flat"}, whole("axis", 0)) + node("Reshape", {"x", "flat"}, {"lines"}) +
+      node("Cast", {"rows"}, {"count"}, whole("to", float32)) + node("Div", {"lines", "count"}, {"y"}) + output("y"));
+  const auto loaded = io::load_onnx(dev, as_source(flattening)).value();
+  auto step = capture_unchanging([&](const Images& images) { return as_tensor<float>(loaded(images)[0]); });
+  for (int call = 0; call < 5; ++call) EXPECT_THAT(values(step(x + call)), test::near(values((x + call) / 5)));
+}
+
 TEST_F(LoadedModel, ServesManyThreads) {
   std::vector<std::vector<double>> expected;
   for (Index rows = 1; rows <= 3; ++rows) expected.push_back(values(scores(clone(net), narrow(x, 0, 0, rows))));

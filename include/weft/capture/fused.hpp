@@ -21,13 +21,17 @@ struct Chain {
   std::size_t fetched_place;  // of the pointer that is the follower's `input`, or 0
   Index count;
   Link links[most_links];
+  unsigned norms = 0;      // a bit for each link after the first that is one
+  Index ending_links = 0;  // after the first, which it may do as an Ending
+  float low = -infinity<float>, high = infinity<float>;
 
   const std::byte* at(std::size_t place) const { return reinterpret_cast<const std::byte*>(this) + place; }
 
   // It goes by the name of its first kernel, unless that is elementwise too.
   const char* label() const {
     const KernelType& first = *links[0].type;
-    return first.fusing != nullptr && first.fusing(at(links[0].start)).elementwise ? name : first.name;
+    const kernels::Fusing how = first.fusing != nullptr ? first.fusing(at(links[0].start)) : kernels::Fusing();
+    return how.elementwise && how.part != kernels::Fusing::Part::norm ? name : first.name;
   }
 
   Index operations() const {
@@ -44,11 +48,17 @@ struct Chain {
   // Where a kernel cannot take the rest as its follower, the next one is asked.
   static void run(const void* arguments, DeviceState& device, kernels::Context& context) {
     const Chain& chain = *static_cast<const Chain*>(arguments);
+    kernels::Ending ending = chain.prepare_norms(device);
+    const Rest after_ending{chain, device, 1 + chain.ending_links};
     for (Rest rest{chain, device, 1}; rest.first <= chain.count; ++rest.first) {
       kernels::Fusion fusion;
       if (rest.first < chain.count) fusion.follower = {Rest::follow, &rest, nullptr};
       if (rest.first == 1 && chain.fetched_place != 0)
         __builtin_memcpy(&fusion.follower.input, chain.at(chain.fetched_place), sizeof(void*));
+      if (rest.first == 1 && chain.ending_links > 0) {
+        if (after_ending.first < chain.count) ending.then = {Rest::follow, &after_ending, fusion.follower.input};
+        fusion.ending = &ending;
+      }
       if (rest.first == 1 && chain.packed != nullptr) {
         fusion.packing = kernels::Packing::use;
         fusion.packed = const_cast<std::byte*>(chain.packed);
@@ -63,6 +73,20 @@ struct Chain {
  private:
   void run_link(Index number, DeviceState& device, kernels::Context& context) const {
     links[number].run(at(links[number].start), device, context);
+  }
+
+  kernels::Ending prepare_norms(DeviceState& device) const {
+    kernels::Ending ending;
+    for (Index i = 1; norms >> i != 0; ++i) {
+      if ((norms >> i & 1U) == 0) continue;
+      kernels::Ending unused;
+      kernels::Fusion fusion{.prepared = i == 1 ? &ending : &unused};
+      kernels::Context context{};
+      context.fusion = &fusion;
+      run_link(i, device, context);
+    }
+    ending.low = low, ending.high = high;
+    return ending;
   }
 
   // The links from `first` on.

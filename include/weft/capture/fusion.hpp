@@ -187,15 +187,31 @@ class Fuser {
     return 0;
   }
 
+  // A norm, bounds, or a norm and then bounds, each written over the first link's result.
+  static void find_ending(const Group& group, Chain& chain) {
+    using Part = kernels::Fusing::Part;
+    Part last = Part::none;
+    for (Index link = 1; link < chain.count; ++link) {
+      const LinkFacts facts(group.links[link]);
+      if (facts.part == Part::norm) chain.norms |= 1U << link;
+      if (link != chain.ending_links + 1 || facts.part <= last) continue;
+      if (!facts.in_place || facts.address != group.first.address) continue;
+      chain.ending_links = link;
+      last = facts.part;
+      if (last == Part::bounds) chain.low = facts.low, chain.high = facts.high;
+    }
+  }
+
   Launch launch_of(Group& group) const {
     Launch& first = group.links[0];
     if (group.links.count() == 1 && group.packed == nullptr) return std::move(first);
     Launch launch{&kernel_type<Chain>, Chain::run, first.op, Row<std::byte>(sizeof(Chain))};
     Chain chain{group.packed, 0, 0, {}};
     for (const Launch& link : group.links) chain.links[chain.count++] = append_link(launch.arguments, link);
+    find_ending(group, chain);
     chain.fetched_place = cold_input(group, chain);
     __builtin_memcpy(launch.arguments.data(), &chain, sizeof chain);
-    launch.scratch_bytes = first.scratch_bytes;
+    for (const Launch& link : group.links) launch.scratch_bytes = larger(launch.scratch_bytes, link.scratch_bytes);
     launch.module = first.module;
     graph_.find_operands(launch);
     return launch;

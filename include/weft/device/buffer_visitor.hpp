@@ -40,6 +40,12 @@ struct Fusing {
   bool elementwise = false;
   unsigned in_step = 0;
 
+  // Which part of an Ending (see kernels/fusion.hpp) does all its work, if any. It then reads one array in step.
+  enum class Part : char { none, norm, bounds };
+  Part part = Part::none;
+  bool in_place = false;
+  float low = 0, high = 0;
+
   Fusing() = default;
   template <class T>
   Fusing(T* const& field) : result(&field), element_size(sizeof(T)) {}

@@ -60,7 +60,18 @@ struct Map {
   MapPlan<T> plan;
 
   constexpr Index operations() const { return product(plan.walk.extents); }
-  Fusing fusing() const { return plan.fusing(sizeof(MapResult<F, T>)); }
+
+  Fusing fusing() const {
+    Fusing how = plan.fusing(sizeof(MapResult<F, T>));
+    if constexpr (std::is_same_v<T, float> && requires { F::holds_between; }) {
+      how.low = arity<F> == 1 ? 0 : plan.scalars[1];
+      how.high = arity<F> == 1 ? infinity<float> : plan.scalars[2];
+      const bool has_numbers = plan.inputs[1] == nullptr && plan.inputs[2] == nullptr && how.low <= how.high;
+      if (plan.gradient_for < 0 && has_numbers && how.in_step == 3) how.part = Fusing::Part::bounds;
+      how.in_place = plan.inputs[0] == plan.out;
+    }
+    return how;
+  }
 
   void buffers(BufferVisitor& visit) const { plan.buffers(visit, sizeof(MapResult<F, T>)); }
 };

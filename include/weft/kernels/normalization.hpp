@@ -81,17 +81,27 @@ struct ChannelNorm {
   Wide<T> momentum;  // or `cumulative`, for 1 / batches
 
   constexpr Index operations() const { return (shape.measured ? 6 : 2) * shape.count(); }
-  Fusing fusing() const { return output; }
+
+  Fusing fusing() const {
+    Fusing how = output;
+    if (!std::is_same_v<T, float> || shape.measured || shape.sets != 1 || shape.channels % 8 != 0) return how;
+    const int between = (weight != nullptr) + (bias != nullptr) + (batches != nullptr) + 3;
+    how.elementwise = true;
+    how.in_step = 1U | 2U << between;
+    how.part = Fusing::Part::norm;
+    how.in_place = input == output;
+    return how;
+  }
 
   void buffers(BufferVisitor& visit) const {
     visit(input, shape.count());
-    visit(output, shape.count());
     visit(weight, shape.channels);
     visit(bias, shape.channels);
     visit(statistics, shape.statistics());
     visit.writes_if(shape.measured, running_mean, shape.channels);
     visit.writes_if(shape.measured, running_variance, shape.channels);
     visit.writes_if(shape.measured, batches, 1);
+    visit(output, shape.count());
   }
 };
 

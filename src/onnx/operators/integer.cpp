@@ -139,7 +139,7 @@ void pack(Step& step) {
                false,
                true};
   own.packed = dynamic::known_array(DType::int32, form.words());
-  auto* const words = static_cast<std::int32_t*>(own.packed.node->data);
+  auto* const words = dynamic::known_elements<std::int32_t>(own.packed);
   std::fill_n(words, form.words(), 0);
 
   const bool is_signed = values.type == DType::int8;

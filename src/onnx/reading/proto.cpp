@@ -218,7 +218,7 @@ class Reader {
       if (stored != wanted)
         refuse_with(ErrorCode::bad_format, element_type(type).name, " ", extents, " takes ", wanted,
                     " bytes, and it has ", stored);
-      auto* elements = elements_of<std::byte>(*(tensor.elements = dynamic::known_array(type, extents)).node);
+      auto* elements = dynamic::known_elements<std::byte>(tensor.elements = dynamic::known_array(type, extents));
       prefer_huge_pages(elements, static_cast<std::size_t>(wanted));  // or page faults take most of the time
       return elements;
     };
@@ -238,7 +238,7 @@ class Reader {
       });
     }
     for (Index i = 0; type == DType::boolean && i < wanted; ++i) {
-      std::byte& truth = elements_of<std::byte>(*tensor.elements.node)[i];
+      std::byte& truth = dynamic::known_elements<std::byte>(tensor.elements)[i];
       truth = truth != std::byte{0} ? std::byte{1} : std::byte{0};
     }
   }

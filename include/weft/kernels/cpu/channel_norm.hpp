@@ -297,10 +297,41 @@ void find_slopes(const ChannelNormBackward<T>& kernel, Index first, const T* tot
   }
 }
 
+// A norm by the running statistics, where it follows another kernel.
+inline void follow(const ChannelNorm<float>& kernel, const Fusion& fusion) {
+  const Index channels = kernel.shape.channels;
+  float* const scales = kernel.statistics + channels;
+  const Ending ending{channels, kernel.statistics, scales, kernel.weight, kernel.bias};
+  if (fusion.prepared != nullptr) {
+    *fusion.prepared = ending;
+    return for_each_vector<float>(channels, [&](Index at, auto count) {
+      store(kernel.statistics + at, load(kernel.running_mean + at, count), count);
+      store(scales + at, inverse_deviations(load(kernel.running_variance + at, count), kernel.eps), count);
+    });
+  }
+  const Region& region = *fusion.region;
+  for (Index row = 0; row < region.rows; ++row) {
+    const Index end = region.first + row * region.pitch + region.length;
+    for (Index first = end - region.length, channel = first % channels; first < end; channel = 0) {
+      const Index length = smaller(end - first, channels - channel);
+      for_each_vector<float>(length, [&, from = kernel.input + first, to = kernel.output + first](
+                                         Index at, auto count) WEFT_INLINE_LAMBDA {
+        store(to + at, Ender<float>(ending, channel + at, count).normalized(load(from + at, count)), count);
+      });
+      first += length;
+    }
+  }
+}
+
 }  // namespace norm
 
 template <class T>
 void run(const ChannelNorm<T>& kernel, Context& context) {
+  if constexpr (has_endings<T>) {
+    const Fusion* const fusion = fusion_of(context);
+    if (fusion != nullptr && (fusion->region != nullptr || fusion->prepared != nullptr))
+      return norm::follow(kernel, *fusion);
+  }
   const NormChannels& shape = kernel.shape;
   const Index count = shape.sets * shape.channels;
   const norm::Blocks<T> blocks(context, shape, shape.measured ? 3 : 0);

@@ -2,6 +2,7 @@
 // depth is a patch.
 #pragma once
 
+#include "weft/kernels/cpu/depthwise.hpp"
 #include "weft/kernels/cpu/mending.hpp"
 #include "weft/kernels/cpu/overlap_add.hpp"
 #include "weft/kernels/cpu/parallel.hpp"
@@ -106,6 +107,12 @@ class Correlator {
       });
     }
     if (only_packs(context)) return true;
+    if constexpr (has_endings<T>) {
+      is_direct_ = suits_direct_depthwise(job_) && taps_ == job_.sweep.taps.volume();
+      // An ending would hide from `mend_padding` what it looks for.
+      if (is_direct_ || !(padded_ || across_ || channels.depthwise))
+        ending_ = job_.finisher.take_ending(channels.groups * channels.columns);
+    }
     for_each_task(context, team, boxes_.count() * slices_.count(),
                   [&](Index number, int worker) { run_task(number, staging.data(worker), workspace.data(worker)); });
     return true;
@@ -162,6 +169,12 @@ class Correlator {
     const Index box_number = number / slices_.count();
     const Box box = boxes_[box_number];
     const Slice slice = slices_[number % slices_.count()];
+    if constexpr (has_direct_depthwise<T>) {
+      if (is_direct_) {
+        DirectDepthwise<T>{job_, packed_group(0), ending_, slice.results}.run(box);
+        return job_.finish(box.first, box.size.volume(), slice.results);
+      }
+    }
     const T* const source = patches_.read(box, slice.sources, staging);
     Lookahead lookahead{};
     if (box_number + 1 < boxes_.count()) lookahead.spans[0] = patches_.span(boxes_[box_number + 1], slice.sources);
@@ -182,6 +195,7 @@ class Correlator {
         block.depth = smaller(depth_step, depth_ - d);
         block.a_depths = a_depths_ + d;
         block.accumulate = d > 0;
+        if constexpr (has_endings<T>) block.ending = d + depth_step >= depth_ ? ending_ : nullptr;
         for (Index j = slice.columns.first; j < end; j += column_step) {
           const Index channel = group * channels.columns + j;
           block.columns = smaller(column_step, end - j);
@@ -189,6 +203,7 @@ class Correlator {
                                          : pack_filter(job_, filter_rows_, group, {d, block.depth}, j, workspace);
           block.c = job_.result + box.first.dot(job_.result_steps) + channel;
           if (job_.bias != nullptr) block.bias = job_.bias + channel;
+          if constexpr (has_endings<T>) block.channel = channel;
           if constexpr (lanes<T> >= 8) {
             if (across_) {
               multiply_across(block);
@@ -218,6 +233,8 @@ class Correlator {
   Index depth_;
   bool across_;
   bool padded_;
+  bool is_direct_ = false;
+  const Ending* ending_ = nullptr;
   T* packed_ = nullptr;
   Index* a_rows_ = nullptr;
   Index* c_rows_ = nullptr;

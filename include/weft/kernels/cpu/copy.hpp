@@ -133,7 +133,8 @@ template <class To, class From>
 WEFT_INLINE void run(const Copy<To, From>& kernel, Context& context) {
   if constexpr (std::is_same_v<To, From> && lanes<To> != 1 && !freestanding) {
     const Walk<2>& walk = kernel.walk;  // a few numbers, such as a filter's state, cannot afford the general way
-    if (walk.extents.size() == 1 && walk.extents[0] <= 64 && walk.strides[0][0] == 1 && walk.strides[1][0] == 1) {
+    if (kernel.from != nullptr && walk.extents.size() == 1 && walk.extents[0] <= 64 && walk.strides[0][0] == 1 &&
+        walk.strides[1][0] == 1) {
       return for_each_vector<To>(walk.extents[0],
                                  [to = kernel.to, from = kernel.from](Index at, auto count)
                                      WEFT_INLINE_LAMBDA { store(to + at, load(from + at, count), count); });

@@ -29,12 +29,21 @@ class Finisher {
   WEFT_INLINE explicit operator bool() const { return false; }
   WEFT_INLINE void operator()(const Region& /*region*/) const {}
   WEFT_INLINE const void* input() const { return nullptr; }
+  WEFT_INLINE const Ending* take_ending(Index /*channels*/) { return nullptr; }
 #else
   // Takes the follower on, which promises it every element of the result.
   WEFT_INLINE explicit Finisher(const Context& context) {
     if (context.fusion == nullptr) return;
     follower_ = context.fusion->follower;
+    ending_ = context.fusion->ending;
     context.fusion->follower = {};
+  }
+
+  // Promises to apply the ending to a result whose last axis is `channels`, if there is one that fits.
+  WEFT_INLINE const Ending* take_ending(Index channels) {
+    if (ending_ == nullptr || (ending_->means != nullptr && ending_->channels != channels)) return nullptr;
+    follower_ = ending_->then;
+    return ending_;
   }
 
   WEFT_INLINE explicit operator bool() const { return follower_.run != nullptr; }
@@ -65,6 +74,7 @@ class Finisher {
 #ifndef WEFT_FREESTANDING
  private:
   Follower follower_{};
+  const Ending* ending_ = nullptr;
 #endif
 };
 

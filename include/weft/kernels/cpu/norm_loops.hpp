@@ -44,9 +44,14 @@ template <class T>
 using Scalar = Pack<T, 1>;
 
 // Rounding can leave a variance just below 0. A NaN stays.
+template <class T, int N>
+WEFT_INLINE Pack<T, N> inverse_deviations(Pack<T, N> variance, T eps) {
+  return T(1) / sqrt(where(variance < T(0), Pack<T, N>(0), variance) + eps);
+}
+
 template <class T>
 WEFT_INLINE T inverse_deviation(Scalar<T> variance, T eps) {
-  return (T(1) / sqrt(where(variance < T(0), Scalar<T>(0), variance) + eps))[0];
+  return inverse_deviations(variance, eps)[0];
 }
 
 // Rows of scratch memory are whole cache lines, so they need no partial vectors and tasks share no line.

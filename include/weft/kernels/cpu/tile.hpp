@@ -5,6 +5,7 @@
 // Each output is one chain of multiply-adds along the depth, so neither the tile's shape nor its place changes a bit.
 #pragma once
 
+#include "weft/kernels/cpu/ending.hpp"
 #include "weft/kernels/cpu/matrix.hpp"
 
 namespace weft::detail::kernels { inline namespace WEFT_ISA {
@@ -144,6 +145,8 @@ struct Block {
   bool accumulate;
   Lookahead* lookahead = nullptr;
   Spacing spacing = Spacing::any;
+  const Ending* ending = nullptr;  // for the last block along the depth, and only with any spacing
+  Index channel = 0;               // the ending's, of the first column
 };
 
 // Writes a tile that the block's last row or column cuts short.
@@ -157,8 +160,13 @@ WEFT_NOINLINE void store_edge(const Block<T>& block, Index first, Index rows, co
     for (Index i = 0; i < rows; ++i) {
       T* const to = c + c_rows[i];
       const T* const start = accumulate ? to : bias;
-      const Pack<T> sum = Pack<T>::load(sums + i * pitch + at);
-      store(to + at, start == nullptr ? sum : sum + load(start + at, count), count);
+      Pack<T> sum = Pack<T>::load(sums + i * pitch + at);
+      if (start != nullptr) sum += load(start + at, count);
+      if constexpr (has_endings<T>) {
+        if (block.ending != nullptr)
+          Ender<T>(*block.ending, block.channel + at, count).template end<1>([&](int) -> Pack<T>& { return sum; });
+      }
+      store(to + at, sum, count);
     }
   });
 }
@@ -266,6 +274,17 @@ WEFT_NOINLINE void run_tiles(const Block<T>& block, Index first, Index last) {
         sums[i][Vectors - 1] += load(start + width - lanes<T>, count);
       }
     }
+    if constexpr (has_endings<T> && Known == Spacing::any) {
+      if (block.ending != nullptr) {
+        const auto end = [&](int v, auto some) WEFT_INLINE_LAMBDA {
+          Ender<T>(*block.ending, block.channel + v * lanes<T>, some)
+              .template end<Rows>([&](int i) WEFT_INLINE_LAMBDA -> Pack<T>& { return sums[i][v]; });
+        };
+        WEFT_UNROLL
+        for (int v = 0; v < Vectors - 1; ++v) end(v, Whole<T>{});
+        end(Vectors - 1, count);
+      }
+    }
     WEFT_UNROLL
     for (int i = 0; i < Rows; ++i) {
       T* const to = c + c_rows[i];
@@ -327,6 +346,7 @@ WEFT_NOINLINE void multiply_block(const Block<T>& whole, T* workspace) {
     block.columns = smaller(panel_width<T>, whole.columns - j);
     block.b = whole.b.from(0, j);
     block.c = whole.c + j;
+    if constexpr (has_endings<T>) block.channel = whole.channel + j;
     if (whole.bias != nullptr) block.bias = whole.bias + j;
     if constexpr (lanes<T> != 1 && !freestanding) {
       // One row shares nothing, so it needs a wider tile to keep as many sums in flight.

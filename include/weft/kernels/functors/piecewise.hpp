@@ -74,6 +74,7 @@ struct ClampMax : AnyNumber {
 
 struct Clamp : AnyNumber {
   static constexpr const char* name = "clamp";
+  static constexpr bool holds_between = true;  // its other two operands
   static constexpr Reads reads[] = {reads_first | reads_second | reads_third, reads_first | reads_second | reads_third,
                                     reads_first | reads_second | reads_third};
   template <class V>
@@ -114,6 +115,7 @@ struct Lerp {
 
 struct Relu : AnyNumber {
   static constexpr const char* name = "relu";
+  static constexpr bool holds_between = true;  // 0 and infinity
   static constexpr Reads reads[] = {reads_result};
   template <class V>
   WEFT_INLINE static V value(V x) {
@@ -145,6 +147,7 @@ struct LeakyRelu {
 // Unlike Clamp, it has no gradient at the bounds.
 struct Hardtanh {
   static constexpr const char* name = "hardtanh";
+  static constexpr bool holds_between = true;
   static constexpr Reads reads[] = {reads_first | reads_second | reads_third, no_gradient, no_gradient};
   template <class V>
   WEFT_INLINE static V value(V x, V low, V high) {
