@@ -122,9 +122,9 @@ TEST(Fusion, EndsAConvolutionWithANormAndBounds) {
               normed(-image(x[0]))};
     };
     const Extents each{channels};
-    EXPECT_LE(
+    EXPECT_EQ(
         expect_plain_bits({{2, 9, 17, channels}, {channels, channels / groups, taps, taps}, each, each, each}, layers),
-        6)
+        7)
         << channels;
   }
 }

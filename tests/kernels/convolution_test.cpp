@@ -216,6 +216,29 @@ TEST(ConvolutionKernels, GiveNanOnlyWherePlainLoopsDo) {
   expect_plain_loops<double>(8, 60, true);
 }
 
+TEST(ConvolutionKernels, MatchPlainLoopsDepthwiseOnWholeVectors) {
+  Draws draws(11);
+  for (int done = 0; done < 80; ++done) {
+    SCOPED_TRACE(::testing::Message() << "case " << done);
+    ConvolutionShape shape{1 + draws.below(2), 16 + 16 * draws.below(draws.one_in(4) ? 10 : 2), 1, 1, {}};
+    for (int i = draws.one_in(4) ? 2 : 1; i < 3; ++i) {
+      ConvolutionAxis& axis = shape.axes[i];
+      axis.kernel = i == 2 ? 3 + 2 * draws.below(3) : 1 + draws.below(5);
+      axis.stride = 1 + draws.below(2);
+      axis.dilation = i == 2 ? 1 : 1 + draws.below(2);
+      axis.padding = draws.below(draws.one_in(5) ? 12 : axis.kernel);
+      const Index reach = (axis.kernel - 1) * axis.dilation + 1;
+      axis.input = std::max<Index>(reach - 2 * axis.padding, 1) + draws.below(i == 2 ? 20 : 5);
+      axis.output = (axis.input + 2 * axis.padding - reach) / axis.stride + 1;
+    }
+    auto operands = draw_operands<float>(draws, shape, [&](Index size) { return draws.whole<float>(size); });
+    if (done % 4 == 0) spoil_some(draws, operands);
+    const int threads = 1 + static_cast<int>(draws.below(4));
+    expect_equal(run_kernels(shape, operands, threads, draws.one_in(3) ? draws.below(8) : 0),
+                 run_plain_loops(shape, operands));
+  }
+}
+
 ConvolutionShape square(Index batch, Index groups, Index in_channels, Index out_channels, Index extent, Index stride) {
   const ConvolutionAxis axis{extent, (extent - 1) / stride + 1, 3, stride, 1, 1};
   return {batch, groups, in_channels, out_channels, {{}, axis, axis}};
