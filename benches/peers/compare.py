@@ -25,13 +25,13 @@ import workloads
 UNEVEN = dict(cnn_odd=1.5, cnn_wide=1.5, cnn_narrow=1.5)
 # How many times faster than PyTorch's fastest listed mode a step must be.
 TARGETS: dict[tuple[str, str], dict[str, float]] = {
-    ("cpu", "eager"): dict(tiny=10, mlp=2, cnn=1.6, resnet20=1.25, unet=1.3, gpt=2, lstm=1.3),
+    ("cpu", "eager"): dict(tiny=25, mlp=2, cnn=2, resnet20=2, unet=2, gpt=2, lstm=2),
     ("cpu", "captured"): dict(tiny=25, mlp=2.5, cnn=2, resnet20=1.7, unet=1.7, gpt=2.5, lstm=2, **UNEVEN),
     ("cuda", "eager"): dict(tiny=2, mlp=2, cnn=1.5, resnet20=1.5, unet=1.2, gpt=1.5, lstm=0.8, resnet18=0.9, gpt2=0.9),
     ("cuda", "captured"): dict(tiny=1.2, mlp=1.2, cnn=1.1, resnet20=1.1, unet=1.1, gpt=1.2, lstm=1, resnet18=1, gpt2=1),
 }
-# PyTorch's speed depends on the processor's maker, so this share of the FMA ceiling passes too.
-ENOUGH_OF_CEILING = {"eager": 0.5, "captured": 0.65}
+# PyTorch's speed depends on the processor's maker, so this share of the FMA ceiling passes too, but not for `tiny`.
+ENOUGH_OF_CEILING = {"eager": 0.7, "captured": 0.65}
 
 
 def peer_modes(name: str, device: str, mode: str) -> list[str]:
@@ -83,7 +83,7 @@ def main() -> bool:
         share = peers[0][1] / ours / (ceiling * threads) if on_cpu else 0
         if share > 4:  # more than Winograd can save
             sys.exit(f"{name}: {share:.0%} of the ceiling: the benchmark does not do the step")
-        if ratio < targets[name] and (name in UNEVEN or share < ENOUGH_OF_CEILING[args.mode]):
+        if ratio < targets[name] and (name in UNEVEN or name == "tiny" or share < ENOUGH_OF_CEILING[args.mode]):
             short.append(f"{name} {ratio:.2f}x of {targets[name]}x")
         print(
             f"{name:10} {threads:7} {ours * 1e3:9.4f} {theirs * 1e3:11.4f} {ratio:7.2f} {targets[name]:7}",

@@ -32,7 +32,7 @@ int main() {
   board::print("instructions ", instructions, ", flash ", usage.flash_bytes, ", arena ", arena, ", stack ",
                usage.stack_bytes, ", RAM ", arena + usage.stack_bytes + usage.static_bytes - sizeof memory);
   expect(losses[19] < 0.8F * losses[0], "it learns");
-  expect(instructions > 483'328 && instructions <= 1'800'000, "a step takes at most 1.8 million instructions");
+  expect(instructions > 483'328 && instructions <= 1'200'000, "a step takes at most 1.2 million instructions");
   expect(usage.stack_bytes <= 5000, "a step takes the stack that the manual states");
   return outcome();
 }
