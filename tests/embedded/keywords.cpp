@@ -1,7 +1,7 @@
 // Measures a keyword spotter on whole numbers. The linker holds it to its RAM and flash.
 #include "expect.hpp"
-#include "keywords/model.hpp"
-#include "keywords/weights.hpp"
+#include "spotter/model.hpp"
+#include "spotter/weights.hpp"
 #include "spoken.hpp"
 
 using namespace weft;

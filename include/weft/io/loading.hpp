@@ -64,7 +64,7 @@ class Loading : public Keys {
     if (!converts_tensors)
       return refuse(ErrorCode::bad_format,
                     {" is ", entry.type->name, " in the file, and should be quantized unless convert_dtype is set"});
-    const auto [rows, depth, bits] = form.shape;
+    const Index rows = form.shape.rows, depth = form.shape.depth;
     const bool is_in_order = is_row_major(whole.layout) && !entry.column_major;
     for (const bool measures : {true, false}) {
       if (measures && (is_checking() || !form.shape.has_columns())) continue;
