@@ -19,6 +19,7 @@ import tokenizers
 import torch
 import transformers
 from huggingface_hub import snapshot_download
+
 from published import TEXTS, Check, run
 
 QUESTION = "What is a loom, and who invented it?"

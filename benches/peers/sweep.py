@@ -5,7 +5,6 @@
 
 RUNNER is weft_sweep. The pattern is searched for in each row's line, which starts with its family.
 """
-# ruff: noqa: E402
 
 import argparse
 import dataclasses

@@ -121,7 +121,11 @@ def convolutions(n: Vary) -> Iterator[Case]:
 
 
 def images(n: Vary) -> Iterator[Case]:
-    for x, last in [(normal(n(8), 32, 48, 48), False), (normal(n(8), 32, 48, 48), True), (normal(n(4), 3, 160, 160), False)]:
+    for x, last in [
+        (normal(n(8), 32, 48, 48), False),
+        (normal(n(8), 32, 48, 48), True),
+        (normal(n(4), 3, 160, 160), False),
+    ]:
         channels = x.shape[1]
         yield case("max_pool2d", x, kernel_size=(3, 3), stride=(2, 2), padding=(1, 1), channels_last=last)
         yield case("avg_pool2d", x, kernel_size=(2, 2), channels_last=last)
@@ -130,7 +134,9 @@ def images(n: Vary) -> Iterator[Case]:
             yield case("interpolate", x[:2], scale_factor=(2.0, 2.0), mode=mode, channels_last=last)
         yield case("BatchNorm2d", x, num_features=channels, channels_last=last)
         yield case("InstanceNorm2d", x, num_features=channels, affine=True, channels_last=last)
-        yield case("group_norm", x, normal(channels), normal(channels), num_groups=channels // 8 or 1, channels_last=last)
+        yield case(
+            "group_norm", x, normal(channels), normal(channels), num_groups=channels // 8 or 1, channels_last=last
+        )
     yield case("max_pool1d", normal(n(8), 16, 4000), kernel_size=(4,))
     yield case("avg_pool1d", normal(n(8), 1, 16000), kernel_size=(64,), stride=(16,))
     yield case("interpolate", normal(n(4), 16, 2000), scale_factor=(4.0,), mode="linear")

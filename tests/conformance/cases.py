@@ -214,9 +214,9 @@ def upsample() -> Iterator[Case]:
     yield case("interpolate", ramp, size=(3, 1), mode="bilinear")
     yield case("interpolate", ramp, scale_factor=(0.25, 0.25), mode="nearest")
     for mode in ("bilinear", "bicubic"):
-        for sizing in (dict(size=ints(2, 2, 13)), dict(scale_factor=(0.4, 1.3))):
+        for key, value in (("size", ints(2, 2, 13)), ("scale_factor", (0.4, 1.3))):
             x = normal(1, 2, *ints(2, 6, 15))
-            yield case("interpolate", x, mode=mode, antialias=True, align_corners=coin(), **sizing)
+            yield case("interpolate", x, mode=mode, antialias=True, align_corners=coin(), **{key: value})
 
 
 def embedding() -> Iterator[Case]:

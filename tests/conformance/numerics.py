@@ -91,7 +91,9 @@ def distributions() -> Iterator[Case]:
     chances = torch.rand(n, k) * 0.9 + 0.05
     yield case("normal_distribution", normal(n, 1), positive(k), normal(k), positive(n, k), normal(2, n, k))
     yield case("tanh_distribution", normal(n, k), positive(k), normal(k), positive(n, k), normal(n, k).tanh())
-    yield case("uniform_distribution", -positive(k), positive(n, k) + 1, normal(k) - 9, normal(k) + 9, chances, grad=range(4))
+    yield case(
+        "uniform_distribution", -positive(k), positive(n, k) + 1, normal(k) - 9, normal(k) + 9, chances, grad=range(4)
+    )
     yield case("beta_distribution", positive(n, k), positive(k), positive(k), positive(n, 1), chances)
     yield case("beta_distribution", *(positive(k) * 20 for _ in range(4)), chances, slack=10)
     yield case("categorical_distribution", normal(n, k) * 3, positive(k), indices(k, 2, n))

@@ -103,7 +103,9 @@ def through(x: Tensor, module: Any, **options: Any) -> Tensor:
 
 
 def mfcc(x: Tensor, n_mfcc: int, sample_rate: int, log_mels: bool = False, **mel: Any) -> Tensor:
-    return through(x, torchaudio.transforms.MFCC, sample_rate=sample_rate, n_mfcc=n_mfcc, log_mels=log_mels, melkwargs=mel)
+    return through(
+        x, torchaudio.transforms.MFCC, sample_rate=sample_rate, n_mfcc=n_mfcc, log_mels=log_mels, melkwargs=mel
+    )
 
 
 def padded(module: torch.nn.Module, x: Tensor, lengths: Tensor) -> Tensor:

@@ -74,8 +74,8 @@ int main() {
 #ifdef __arm__
   const board::Usage usage = board::usage();
   board::print("instructions ", (board::instructions() - before) / std::size(own.losses), ", flash ", usage.flash_bytes,
-               ", peak ", trainer.dev.memory().peak_bytes, ", arena ", own.needed_bytes, ", stack ", usage.stack_bytes, ", RAM ",
-               own.needed_bytes + usage.stack_bytes + usage.static_bytes - sizeof memory);
+               ", peak ", trainer.dev.memory().peak_bytes, ", arena ", own.needed_bytes, ", stack ", usage.stack_bytes,
+               ", RAM ", own.needed_bytes + usage.stack_bytes + usage.static_bytes - sizeof memory);
   expect(usage.stack_bytes <= 8000, "a step takes the stack that the manual states");
   Notes desktop{};
   expect(HostFile("notes", HostFile::reading).read(std::as_writable_bytes(std::span(&desktop, 1))) == sizeof desktop,

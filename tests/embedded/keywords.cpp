@@ -1,8 +1,8 @@
 // Measures a keyword spotter on whole numbers. The linker holds it to its RAM and flash.
 #include "expect.hpp"
+#include "spoken.hpp"
 #include "spotter/model.hpp"
 #include "spotter/weights.hpp"
-#include "spoken.hpp"
 
 using namespace weft;
 

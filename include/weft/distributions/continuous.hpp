@@ -38,6 +38,7 @@ class Normal : public detail::Reparameterized<Normal<S, T, D>, S, T, D> {
 template <detail::IsTensor A, detail::IsTensor B>
 Normal(A, B) -> Normal<detail::BroadcastShape<A, B>, detail::ElementOf<A>, detail::DeviceOf<A>>;
 
+/// KL(p || q), for each member of the broadcast batch.
 template <class A, class B, class T, class D>
 auto kl_divergence(const Normal<A, T, D>& p, const Normal<B, T, D>& q) {
   const auto ratio = p.scale / q.scale;
@@ -85,6 +86,7 @@ class TanhNormal : public detail::Reparameterized<TanhNormal<S, T, D>, S, T, D> 
 template <detail::IsTensor A, detail::IsTensor B>
 TanhNormal(A, B) -> TanhNormal<detail::BroadcastShape<A, B>, detail::ElementOf<A>, detail::DeviceOf<A>>;
 
+/// KL(p || q), for each member of the broadcast batch.
 template <class A, class B, class T, class D>
 auto kl_divergence(const TanhNormal<A, T, D>& p, const TanhNormal<B, T, D>& q) {
   return kl_divergence(p.base, q.base);
@@ -126,6 +128,7 @@ class Uniform : public detail::Reparameterized<Uniform<S, T, D>, S, T, D> {
 template <detail::IsTensor A, detail::IsTensor B>
 Uniform(A, B) -> Uniform<detail::BroadcastShape<A, B>, detail::ElementOf<A>, detail::DeviceOf<A>>;
 
+/// KL(p || q), for each member of the broadcast batch.
 template <class A, class B, class T, class D>
 auto kl_divergence(const Uniform<A, T, D>& p, const Uniform<B, T, D>& q) {
   return where((q.low > p.low) | (q.high < p.high), detail::infinity<double>, q.entropy() - p.entropy());
@@ -196,6 +199,7 @@ class Beta : public detail::Reparameterized<Beta<S, T, D>, S, T, D> {
 template <detail::IsTensor A, detail::IsTensor B>
 Beta(A, B) -> Beta<detail::BroadcastShape<A, B>, detail::ElementOf<A>, detail::DeviceOf<A>>;
 
+/// KL(p || q), for each member of the broadcast batch.
 template <class A, class B, class T, class D>
 auto kl_divergence(const Beta<A, T, D>& p, const Beta<B, T, D>& q) {
   return p.cross_entropy_to(q) - p.entropy();

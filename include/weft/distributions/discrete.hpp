@@ -81,6 +81,7 @@ class Categorical {
   }
 };
 
+/// KL(p || q), for each member of the broadcast batch.
 template <class A, class B, class T, class D>
 auto kl_divergence(const Categorical<A, T, D>& p, const Categorical<B, T, D>& q) {
   return sum<-1>(detail::weighted_log_ratio(p.logits, q.logits));
@@ -128,6 +129,7 @@ class Bernoulli {
   }
 };
 
+/// KL(p || q), for each member of the broadcast batch.
 template <class A, class B, class T, class D>
 auto kl_divergence(const Bernoulli<A, T, D>& p, const Bernoulli<B, T, D>& q) {
   return detail::weighted_log_ratio(p.log_one, q.log_one) + detail::weighted_log_ratio(p.log_zero, q.log_zero);

@@ -81,6 +81,7 @@ template <class A, class B, class T, class D, class... Tag>
 MultivariateNormal(Tensor<A, T, D>, Tensor<B, T, D>, Tag...)
     -> MultivariateNormal<typename detail::ShapeRule<detail::vectors_rule, A, B>::Result, T, D>;
 
+/// KL(p || q), for each member of the broadcast batch.
 template <class A, class B, class T, class D>
 detail::Any<T, D> kl_divergence(const MultivariateNormal<A, T, D>& p, const MultivariateNormal<B, T, D>& q) {
   const detail::Any<T, D> spread = sum(square(q.whitened(p.scale_tril)), -1),

@@ -26,6 +26,7 @@ struct LayerError {
   double output_error = 0;  ///< on the samples. It includes what the layers before have lost
 };
 
+/// What `quantize_onnx` found, layer by layer.
 struct QuantizationReport {
   std::vector<LayerError> layers;
   std::vector<std::pair<std::string, double>> outputs;  ///< each floating-point output of the model, and its error

@@ -7,6 +7,7 @@
 
 namespace weft { inline namespace WEFT_CONFIG {
 
+/// The formula from hertz to mels: logarithmic throughout, or linear below 1 kHz.
 enum class MelScale { htk, slaney };
 
 struct MelOptions {

@@ -37,6 +37,7 @@ Tensor<S, T, D> angle(const Complex<S, T, D>& z) {
   return atan2(z.imag, z.real);
 }
 
+/// The complex conjugate.
 template <class S, class T, class D>
 Complex<S, T, D> conj(const Complex<S, T, D>& z) {
   return {z.real, -z.imag};

@@ -23,12 +23,14 @@ struct PinvOptions {
 };
 
 // NOLINTBEGIN(readability-identifier-naming): PyTorch's names
+/// What `qr` gives.
 template <class Left, class Right>
 struct QrResult {
   Left Q;
   Right R;
 };
 
+/// What `svd` gives.
 template <class Left, class Values, class Right>
 struct SvdResult {
   Left U;
@@ -37,6 +39,7 @@ struct SvdResult {
 };
 // NOLINTEND(readability-identifier-naming)
 
+/// What `eigh` gives.
 template <class Values, class Vectors>
 struct EighResult {
   Values eigenvalues;    ///< from the smallest up

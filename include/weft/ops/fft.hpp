@@ -214,6 +214,7 @@ auto fft2(const X& x, const Fft2Options& options = {}) {
   return fft(fft(x, {options.s[1], -1, options.norm}), {options.s[0], -2, options.norm});
 }
 
+/// The inverse of `fft2`.
 template <detail::IsSignal X>
 auto ifft2(const X& x, const Fft2Options& options = {}) {
   return ifft(ifft(x, {options.s[1], -1, options.norm}), {options.s[0], -2, options.norm});
@@ -225,6 +226,7 @@ auto rfft2(const X& x, const Fft2Options& options = {}) {
   return fft(rfft(x, {options.s[1], -1, options.norm}), {options.s[0], -2, options.norm});
 }
 
+/// The inverse of `rfft2`.
 template <class S, class T, class D>
 auto irfft2(const Complex<S, T, D>& z, const Fft2Options& options = {}) {
   return irfft(ifft(z, {options.s[0], -2, options.norm}), {options.s[1], -1, options.norm});

@@ -200,7 +200,8 @@ struct FoldOp {
     const Places<D> list = allocate<std::int64_t>(op, g, x[at] + growth);
     if (!launch(list, op, places(x, data_of(list)))) return pass.give(0, Any<T, D>());
     const Places<D> laid = laid_along(op, list, at, x.size());
-    if (freestanding || !is_real<T> || pass.recorded() || before < 0 || before > growth) return give_scattered(pass, {at, true}, laid);
+    if (freestanding || !is_real<T> || pass.recorded() || before < 0 || before > growth)
+      return give_scattered(pass, {at, true}, laid);
 
     // Only the margins need their places.
     Any<T, D> total = allocate<T>(op, g, x, order_like(layout_of(g)));

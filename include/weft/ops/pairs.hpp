@@ -9,6 +9,7 @@
 
 namespace weft { inline namespace WEFT_CONFIG {
 
+/// Whether `meshgrid` keeps the order of its axes, or swaps the first two.
 enum class Indexing { ij, xy };
 
 struct CdistOptions {

@@ -128,12 +128,14 @@ Tensor<Shape<dyn>, T, D> hann_window(const D& device, Index length, const Window
                               [](const auto& x) { return 0.5 + 0.5 * cos(detail::half_turn * x); });
 }
 
+/// 0.54 - 0.46 cos(t), for t over one turn.
 template <class T = float, detail::Device D>
 Tensor<Shape<dyn>, T, D> hamming_window(const D& device, Index length, const WindowOptions& options = {}) {
   return detail::window_of<T>("hamming_window", device, length, options.periodic,
                               [](const auto& x) { return 0.54 + 0.46 * cos(detail::half_turn * x); });
 }
 
+/// 0.42 - 0.5 cos(t) + 0.08 cos(2t), for t over one turn.
 template <class T = float, detail::Device D>
 Tensor<Shape<dyn>, T, D> blackman_window(const D& device, Index length, const WindowOptions& options = {}) {
   return detail::window_of<T>("blackman_window", device, length, options.periodic, [](const auto& x) {
@@ -148,6 +150,7 @@ Tensor<Shape<dyn>, T, D> bartlett_window(const D& device, Index length, const Wi
                               [](const auto& x) { return 1 - abs(x); });
 }
 
+/// A window whose `beta` trades the width of its main lobe for lower side lobes.
 template <class T = float, detail::Device D>
 Tensor<Shape<dyn>, T, D> kaiser_window(const D& device, Index length, const KaiserWindowOptions& options = {}) {
   if (!detail::check_option("kaiser_window", "beta", options.beta, options.beta >= 0 && options.beta <= 80,

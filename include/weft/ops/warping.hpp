@@ -9,6 +9,7 @@
 
 namespace weft { inline namespace WEFT_CONFIG {
 
+/// What `grid_sample` reads outside the image.
 enum class GridPadding { zeros, border, reflection };
 
 struct GridSampleOptions {

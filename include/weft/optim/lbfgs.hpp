@@ -9,6 +9,7 @@
 
 namespace weft::optim { inline namespace WEFT_CONFIG {
 
+/// How `LBFGS` chooses the length of a step.
 enum class LineSearch { strong_wolfe, none };
 
 struct LBFGSOptions {

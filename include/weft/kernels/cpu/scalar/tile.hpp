@@ -197,7 +197,8 @@ template <class T>
 WEFT_NOINLINE void pack_strip(Strip<T>& strip, const T* b, Index width) {
   const Offsets* const end = strip.depths + strip.depth;
   if (width == Strip<T>::side) {
-    const Index first = strip.columns[0].first, second = strip.columns[1].first, third = strip.columns[2].first, fourth = strip.columns[3].first;
+    const Index first = strip.columns[0].first, second = strip.columns[1].first, third = strip.columns[2].first,
+                fourth = strip.columns[3].first;
     T* to = strip.panel;
     for (const Offsets* depth = strip.depths; depth != end; ++depth, to += width) {
       const T* const row = b + depth->second;
