@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import torch
 
@@ -214,9 +215,10 @@ def upsample() -> Iterator[Case]:
     yield case("interpolate", ramp, size=(3, 1), mode="bilinear")
     yield case("interpolate", ramp, scale_factor=(0.25, 0.25), mode="nearest")
     for mode in ("bilinear", "bicubic"):
-        for key, value in (("size", ints(2, 2, 13)), ("scale_factor", (0.4, 1.3))):
+        sizings: list[dict[str, Any]] = [dict(size=ints(2, 2, 13)), dict(scale_factor=(0.4, 1.3))]
+        for sizing in sizings:
             x = normal(1, 2, *ints(2, 6, 15))
-            yield case("interpolate", x, mode=mode, antialias=True, align_corners=coin(), **{key: value})
+            yield case("interpolate", x, mode=mode, antialias=True, align_corners=coin(), **sizing)
 
 
 def embedding() -> Iterator[Case]:
