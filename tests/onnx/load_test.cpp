@@ -51,6 +51,12 @@ TEST(OnnxLoad, AlignsCornersAsTheFilesWriterDoes) {
   EXPECT_FAILS("runtimes disagree", loaded(file)(given({1, 2, 3, 4, 5})));
 }
 
+TEST(OnnxLoad, GivesNoWeightToWhatCappedAttentionMasks) {
+  const std::string attend = node("Attention", {"x", "x", "x"}, {"y"}, whole("is_causal", 1) + real("softcap", 0.5F));
+  const auto causal = loaded(model(input("x", {1, 1, 2, 1}) + attend + output("y"), 23));
+  EXPECT_EQ(floats(causal(reshape(given({1, 1000}), {1, 1, 2, 1}))[0])[0], 1);
+}
+
 TEST(OnnxLoad, OrdersNodes) {
   const auto twice =
       loaded(model(input("x", {1}) + node("Neg", {"t"}, {"y"}) + node("Add", {"x", "x"}, {"t"}) + output("y")));

@@ -58,6 +58,11 @@ inline std::string attribute(const std::string& name, int type, const std::strin
   return field(5, field(1, name) + value + field(20, type));
 }
 inline std::string whole(const std::string& name, std::int64_t value) { return attribute(name, 2, field(3, value)); }
+inline std::string real(const std::string& name, float value) {
+  std::string text;
+  protozero::pbf_writer(text).add_float(2, value);
+  return attribute(name, 1, text);
+}
 inline std::string word(const std::string& name, const std::string& value) {
   return attribute(name, 3, field(4, value));
 }

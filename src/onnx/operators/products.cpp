@@ -97,8 +97,9 @@ Array attention_operator(Call& call) {
     mixed = attention(query, pair[0], pair[1], bias, {.scale = scale});
   } else {
     Arrays stages{matmul(query, transpose(pair[0], 2, 3)) * scale};
-    stages.push_back(plus_any(stages.back(), bias));
+    // The cap comes first. After the mask, as ONNX had it up to 1.21, it would give weight to what is masked.
     stages.push_back(cap != 0 ? map(Function::Tanh, stages.back() / cap) * cap : stages.back());
+    stages.push_back(plus_any(stages.back(), bias));
     stages.push_back(along_axis(Along::softmax, stages.back(), -1));
     call.add(stages.at(static_cast<std::size_t>(call.whole("qk_matmul_output_mode", 0))));
     mixed = matmul(stages.back(), pair[1]);
