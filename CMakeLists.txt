@@ -7,11 +7,12 @@ option(WEFT_BUILD_TESTS "Build the tests (needs GoogleTest)" ${PROJECT_IS_TOP_LE
 option(WEFT_BUILD_BENCHMARKS "Build the benchmarks (needs Google Benchmark)" ${PROJECT_IS_TOP_LEVEL})
 option(WEFT_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(WEFT_INSTALL "Install the library and its CMake package" ${PROJECT_IS_TOP_LEVEL})
-option(WEFT_USE_TBB "Run weft::weft on oneTBB's threads, if it is found" ON)
+option(WEFT_USE_TBB "Run weft::weft on oneTBB's threads if it is found, and not on its own" ON)
 option(WEFT_USE_OPENBLAS "Let a program that chooses OpenBLAS load it at run time" ${UNIX})
 option(WEFT_USE_CUDA "Build weft::cuda, if the CUDA toolkit and cuDNN are found" ON)
 option(WEFT_USE_MPI "Build weft::distributed, if MPI is found" ON)
 option(WEFT_NATIVE "Compile the kernels once, for this machine's processor alone" OFF)
+option(WEFT_STANDARD_CPP "Use no extension of GCC's or Clang's, as with MSVC" OFF)
 option(WEFT_QUICK_TESTS "Leave out the tests that need a compiler, an emulator or a package of their own" OFF)
 set(WEFT_SANITIZE OFF CACHE STRING "For Weft's own targets: ON for AddressSanitizer and UBSan, or thread")
 
@@ -26,6 +27,15 @@ target_compile_features(weft_headers INTERFACE cxx_std_20)
 target_include_directories(weft_headers INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+if(WEFT_STANDARD_CPP)
+  target_compile_definitions(weft_headers INTERFACE WEFT_STANDARD_CPP)
+endif()
+if(WIN32)
+  # MSVC needs these to read the headers. GCC aligns Windows' stack to 16 bytes, and then spills wider vectors as if
+  # it had aligned it further.
+  target_compile_options(weft_headers INTERFACE "$<$<CXX_COMPILER_ID:MSVC>:/Zc:preprocessor;/utf-8;/bigobj>"
+    "$<$<CXX_COMPILER_ID:GNU>:-Wa,-mbig-obj,-muse-unaligned-vector-move>")
+endif()
 
 # With no operating system there are only the headers.
 if(CMAKE_SYSTEM_NAME STREQUAL Generic)

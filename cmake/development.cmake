@@ -1,5 +1,15 @@
 # How Weft's own targets are built. Nothing here reaches a project that uses Weft.
 
+# Options in GCC's spelling. MSVC gets none, and clang-cl gets them through its /clang: prefix.
+function(weft_gnu_options target)
+  if(NOT MSVC)
+    target_compile_options(${target} PRIVATE ${ARGN})
+  elseif(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+    list(TRANSFORM ARGN PREPEND /clang:)
+    target_compile_options(${target} PRIVATE ${ARGN})
+  endif()
+endfunction()
+
 if(PROJECT_IS_TOP_LEVEL)
   get_property(multi_config GLOBAL PROPERTY GENERATOR_IS_MULTI_CONFIG)
   if(NOT multi_config AND NOT CMAKE_BUILD_TYPE)
@@ -16,17 +26,23 @@ if(PROJECT_IS_TOP_LEVEL)
   endif()
 
   # Dozens of test programs are linked, and the default linker is the slowest.
-  include(CheckLinkerFlag)
-  check_linker_flag(CXX -fuse-ld=gold WEFT_HAS_GOLD)
+  if(LINUX AND NOT CMAKE_CROSSCOMPILING)
+    include(CheckLinkerFlag)
+    check_linker_flag(CXX -fuse-ld=gold WEFT_HAS_GOLD)
+  endif()
   if(WEFT_HAS_GOLD)
     add_link_options(-fuse-ld=gold)
   endif()
 
-  set(WEFT_WARNINGS -Wall -Wextra -Wpedantic -Wshadow)
-  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${WEFT_WARNINGS}>")
+  if(NOT MSVC)
+    set(WEFT_WARNINGS -Wall -Wextra -Wpedantic -Wshadow)
+    add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${WEFT_WARNINGS}>")
+  endif()
 endif()
 
-set(CMAKE_CXX_STANDARD 20)
+if(NOT CMAKE_CXX_STANDARD GREATER 20 OR CMAKE_CXX_STANDARD EQUAL 98)
+  set(CMAKE_CXX_STANDARD 20)
+endif()
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
@@ -49,7 +65,7 @@ endmacro()
 
 # For a program whose arithmetic is all in the precompiled kernels: optimizing it would only lengthen the build.
 function(weft_build_quickly target)
-  target_compile_options(${target} PRIVATE -O0)
+  weft_gnu_options(${target} -O0)
 endfunction()
 
 # Makes `target` depend on all that a plain build makes in `folder` and below it, except in benches/.

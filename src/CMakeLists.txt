@@ -3,19 +3,30 @@
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 # A project that adds Weft as a subdirectory keeps its -ffast-math, or any part of it, to itself.
-add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fno-fast-math>
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:$<IF:$<BOOL:${MSVC}>,/fp:precise,-fno-fast-math>>
   $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-allow-store-data-races>)
 string(REGEX REPLACE "--?use_fast_math" "" CMAKE_CUDA_FLAGS "${CMAKE_CUDA_FLAGS}")
 
+# A DLL would have its own copy of the headers' variables, such as the thread's tape, so Windows gets static libraries.
+if(WIN32 OR EMSCRIPTEN)
+  set(BUILD_SHARED_LIBS OFF)
+endif()
+
+# A component that follows BUILD_SHARED_LIBS. Inline namespaces name the release, so each release has its own soname.
+function(weft_add_component name)
+  add_library(${name} ${ARGN})
+  set_target_properties(${name} PROPERTIES LINKER_LANGUAGE CXX SOVERSION ${PROJECT_VERSION}
+    INSTALL_RPATH $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>)
+endfunction()
+
 file(GLOB runtime_sources CONFIGURE_DEPENDS cpu/*.cpp cpu/*.hpp)
-add_library(weft STATIC ${runtime_sources})
+weft_add_component(weft ${runtime_sources})
 add_library(weft::weft ALIAS weft)
-set_target_properties(weft PROPERTIES LINKER_LANGUAGE CXX)
 target_link_libraries(weft PUBLIC weft_headers)
 target_compile_definitions(weft PUBLIC WEFT_PRECOMPILED)
 target_include_directories(weft PRIVATE .)
 # Programs that have exceptions call these objects' ops, whatever the rest of the build was given.
-target_compile_options(weft PRIVATE -O2 -fexceptions -ffunction-sections)
+weft_gnu_options(weft -O2 -fexceptions -ffunction-sections)
 
 # Links `target` of `package`, and has the installed package look for it too.
 function(weft_depend package target)
@@ -28,16 +39,16 @@ weft_depend(Threads Threads::Threads)
 
 if(WEFT_USE_TBB)
   find_package(TBB 2021 QUIET)
-  if(TBB_FOUND)
-    weft_depend(TBB TBB::tbb)
-    target_compile_definitions(weft PRIVATE WEFT_HAS_TBB)
-    if(WEFT_SANITIZE STREQUAL thread)
-      set_source_files_properties(cpu/executor.cpp PROPERTIES
-        COMPILE_OPTIONS -fno-sanitize=thread COMPILE_DEFINITIONS WEFT_TELLS_THREAD_SANITIZER)
-    endif()
-  else()
-    message(STATUS "oneTBB (Debian: libtbb-dev) was not found, so weft::weft has no threads of its own")
+endif()
+if(WEFT_USE_TBB AND TBB_FOUND)
+  weft_depend(TBB TBB::tbb)
+  target_sources(weft PRIVATE cpu/executors/tbb.cpp)
+  if(WEFT_SANITIZE STREQUAL thread)
+    set_source_files_properties(cpu/executors/tbb.cpp PROPERTIES
+      COMPILE_OPTIONS -fno-sanitize=thread COMPILE_DEFINITIONS WEFT_TELLS_THREAD_SANITIZER)
   endif()
+else()
+  target_sources(weft PRIVATE cpu/executors/standard.cpp)
 endif()
 
 if(WEFT_USE_OPENBLAS)
@@ -54,12 +65,14 @@ include(CheckCXXSymbolExists)
 check_cxx_symbol_exists(__x86_64__ "" WEFT_X86_64)
 if(WEFT_NATIVE)
   set(baseline_flags -march=native)
-  target_compile_definitions(weft PUBLIC WEFT_NATIVE)
-elseif(WEFT_X86_64)
+elseif(WEFT_X86_64 AND NOT WEFT_STANDARD_CPP)
   list(APPEND instruction_sets avx2 avx512)
   set(baseline_flags -march=x86-64 -mno-sse3)
   set(avx2_flags -march=x86-64 -mavx2 -mfma -mf16c -mno-avx512f)
   set(avx512_flags -march=x86-64 -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma -mprefer-vector-width=512)
+endif()
+if(instruction_sets STREQUAL baseline)
+  target_compile_definitions(weft PUBLIC WEFT_ONE_INSTRUCTION_SET)
 endif()
 set_target_properties(weft PROPERTIES WEFT_INSTRUCTION_SETS "${instruction_sets}")
 
@@ -70,7 +83,7 @@ foreach(isa IN LISTS instruction_sets)
   target_link_libraries(weft_${isa} PRIVATE weft_headers)
   target_include_directories(weft_${isa} PRIVATE . cpu)
   target_compile_definitions(weft_${isa} PRIVATE WEFT_PRECOMPILED WEFT_COMPILING_ISA=${isa})
-  target_compile_options(weft_${isa} PRIVATE ${${isa}_flags} -O2 -ffp-contract=off -fno-math-errno)
+  weft_gnu_options(weft_${isa} ${${isa}_flags} -O2 -ffp-contract=off -fno-math-errno)
   if(WEFT_SANITIZE)
     # Checking a virtual call would define the executor's type information here, as a shared weak symbol.
     target_compile_options(weft_${isa} PRIVATE -fno-sanitize=vptr)
@@ -85,8 +98,13 @@ weft_optional_library(EIGEN HEADER Eigen/Dense PACKAGE libeigen3-dev FOR "qr, sv
 if(WEFT_USE_EIGEN AND WEFT_EIGEN_INCLUDE_DIR)
   # GCC 12 warns about its own AVX-512 intrinsics where Eigen inlines them. Eigen 3.4 leaves its plane rotations to
   # the compiler, which at -O2 would not vectorize them.
-  set(for_eigen -isystem${WEFT_EIGEN_INCLUDE_DIR} -DWEFT_HAS_EIGEN -Wno-uninitialized
-    $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized> $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+  set(for_eigen -DWEFT_HAS_EIGEN)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    list(APPEND for_eigen -Wno-uninitialized -Wno-maybe-uninitialized -fvect-cost-model=dynamic)
+  endif()
+  foreach(isa IN LISTS instruction_sets)
+    target_include_directories(weft_${isa} SYSTEM PRIVATE ${WEFT_EIGEN_INCLUDE_DIR})
+  endforeach()
   if(WEFT_SANITIZE)
     list(APPEND for_eigen -fno-sanitize=all -g0)
   endif()

@@ -11,7 +11,7 @@ namespace weft::detail { inline namespace WEFT_CONFIG {
 inline Result<std::vector<std::byte>> read_file(const std::string& path) {
   std::vector<std::byte> bytes;
   const Status status = files::guarded(path, [&] {
-    const files::OpenFile file(std::fopen(path.c_str(), "rb"));
+    const files::OpenFile file(files::open_file(path, "rb"));
     if (file.get() == nullptr) return static_cast<void>(files::fail_on_file("open"));
     constexpr std::size_t piece = 1 << 16;
     for (std::size_t got = piece; got == piece;) {

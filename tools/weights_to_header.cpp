@@ -1,9 +1,9 @@
 // Writes a weight file as a C++ header: one constant array that holds it as safetensors, with every tensor aligned.
 // With the headers alone it reads safetensors, and with weft::weft also sharded files and NumPy's.
 #include <cstdio>
-#include <filesystem>
 #include <weft/weft.hpp>
 
+#include "arguments.hpp"
 #include "header_text.hpp"
 
 namespace {
@@ -67,7 +67,7 @@ int refuse(const std::string& message) {
 }  // namespace
 
 int main(int count, char** given) {
-  std::vector<std::string> arguments(given + 1, given + count);
+  std::vector<std::string> arguments = weft::tools::arguments_of(count, given);
   const bool to_float32 = std::erase(arguments, "--float32") > 0;
   const bool wants_help = std::erase(arguments, "--help") > 0;
   if (wants_help || arguments.size() != 3) {
@@ -76,7 +76,7 @@ int main(int count, char** given) {
   }
   const std::string &file = arguments[0], &header = arguments[1], &name = arguments[2];
   if (!is_identifier(name)) return refuse("\"" + name + "\" is no C++ name");
-  if (std::error_code ignored; std::filesystem::equivalent(file, header, ignored)) {
+  if (weft::tools::are_one_file(file, header)) {
     return refuse("the header would replace " + file);
   }
 

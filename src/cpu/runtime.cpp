@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <string_view>
 
-#ifdef __x86_64__
+#if WEFT_EXTENSIONS && defined(__x86_64__)
 #include <cpuid.h>
 #endif
 
@@ -15,7 +15,7 @@ namespace {
 using kernels::Isa;
 
 Isa best_isa() {
-#ifdef __x86_64__
+#if WEFT_EXTENSIONS && defined(__x86_64__)
   __builtin_cpu_init();  // a device may be made by a static constructor that runs before the runtime's
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return Isa::baseline;
   const bool wide = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
@@ -41,7 +41,7 @@ Setting<Isa> chosen_isa() noexcept {
 }
 
 kernels::Extensions chosen_extensions() noexcept {
-#ifdef __x86_64__
+#if WEFT_EXTENSIONS && defined(__x86_64__)
   if (!variable("WEFT_ISA").empty() || best_isa() == Isa::baseline) return {};
   // Intel's cores take longer over a pair of bfloat16 than over two floats.
   if (best_isa() == Isa::avx512)

@@ -1,14 +1,12 @@
 // Lists a folder of images for each class.
 #include <algorithm>
-#include <filesystem>
 #include <set>
 
 #include "datasets/support.hpp"
+#include "paths.hpp"
 
 namespace weft::detail::loading { inline namespace WEFT_RELEASE {
 namespace {
-
-namespace fs = std::filesystem;
 
 constexpr int most_depth = 64;
 constexpr std::string_view readable[] = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".apng", ".bmp", ".dib"};
@@ -32,13 +30,14 @@ struct Entries {
 Entries entries_of(const std::string& folder) {
   Entries found;
   std::error_code error;
-  for (fs::directory_iterator next(folder, error); !error && next != fs::directory_iterator(); next.increment(error)) {
-    const std::string name = next->path().filename().string();
+  for (fs::directory_iterator next(as_path(folder), error); !error && next != fs::directory_iterator();
+       next.increment(error)) {
+    const std::string name = as_text(next->path().filename());
     if (name.starts_with('.') || among(litter, name)) continue;
     std::error_code broken;
     const bool is_folder = next->is_directory(broken);
-    if (broken) reject(ErrorCode::io, next->path().string(), ": cannot follow it: ", broken.message());
-    (is_folder ? found.folders : found.files).push_back(next->path().string());
+    if (broken) reject(ErrorCode::io, as_text(next->path()), ": cannot follow it: ", broken.message());
+    (is_folder ? found.folders : found.files).push_back(as_text(next->path()));
   }
   if (error) reject(ErrorCode::io, folder, ": cannot list it: ", error.message());
   std::sort(found.folders.begin(), found.folders.end());
@@ -50,9 +49,10 @@ void add_images(const std::string& folder, int depth, std::set<fs::path>& seen, 
   if (depth > most_depth) reject_file(folder, "folders are nested more than ", most_depth, " deep");
   const Entries entries = entries_of(folder);
   std::error_code error;
-  if (!seen.insert(fs::canonical(folder, error)).second) reject_file(folder, "a link leads to this folder twice");
+  if (!seen.insert(fs::canonical(as_path(folder), error)).second)
+    reject_file(folder, "a link leads to this folder twice");
   for (const std::string& file : entries.files) {
-    const std::string extension = lowercase(fs::path(file).extension().string());
+    const std::string extension = lowercase(as_text(as_path(file).extension()));
     if (among(readable, extension)) images.push_back(file);
     if (among(unreadable, extension)) {
       reject(ErrorCode::unsupported, file, ": only JPEG, PNG and BMP images can be read: convert it, or move it away");
@@ -68,7 +68,7 @@ void list_image_folder(const char* path, Reply& reply) noexcept {
     const std::vector<std::string> classes = entries_of(path).folders;
     if (classes.empty()) reject_file(path, "it has no folders: put the images of each class in a folder of its own");
     std::vector<std::string> words;
-    for (const std::string& folder : classes) words.push_back(fs::path(folder).filename().string());
+    for (const std::string& folder : classes) words.push_back(as_text(as_path(folder).filename()));
     std::vector<std::int64_t> labels;
     for (std::size_t label = 0; label < classes.size(); ++label) {
       std::set<fs::path> seen;

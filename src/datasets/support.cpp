@@ -2,12 +2,13 @@
 
 #include <cerrno>
 #include <cstdio>
-#include <filesystem>
 #include <utility>
 
 #ifdef WEFT_HAS_ZLIB
 #include <zlib.h>
 #endif
+
+#include "weft/io/file.hpp"
 
 namespace weft::detail::loading { inline namespace WEFT_RELEASE {
 
@@ -70,7 +71,12 @@ namespace {
 
 #ifdef WEFT_HAS_ZLIB
 
-Input::Input(const char* path) : path_(path), file_(gzopen(path, "rb")) {
+Input::Input(const char* path) : path_(path) {
+#ifdef _WIN32
+  file_ = gzopen_w(files::wide(path).c_str(), "rb");
+#else
+  file_ = gzopen(path, "rb");
+#endif
   if (file_ == nullptr) reject_for_errno(path, "open");
 }
 
@@ -89,7 +95,7 @@ std::size_t Input::read_some(unsigned char* to, std::size_t count) {
 
 #else
 
-Input::Input(const char* path) : path_(path), file_(std::fopen(path, "rb")) {
+Input::Input(const char* path) : path_(path), file_(files::open_file(path, "rb")) {
   if (file_ == nullptr) reject_for_errno(path, "open");
   auto* file = static_cast<std::FILE*>(file_);
   if (std::ungetc(std::getc(file), file) != 0x1F) return;  // gzip's first byte begins no other file that is read here
@@ -121,8 +127,7 @@ Block Input::read(std::uint64_t most) {
 }
 
 Block Input::read_rest() {
-  std::error_code unknown;  // a pipe has no size
-  if (const auto stored = std::filesystem::file_size(path_, unknown); unknown || stored <= most_file_bytes) {
+  if (std::cmp_less_equal(files::file_size(path_), most_file_bytes)) {  // a pipe has no size, and is read to the limit
     if (Block bytes = read(most_file_bytes + 1); bytes.size() <= most_file_bytes) return bytes;
   }
   reject_file(path_, "it is too large: the limit is 2 GiB, unpacked");

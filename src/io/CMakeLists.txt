@@ -22,7 +22,12 @@ function(weft_optional_library name)
     return()
   endif()
   target_include_directories(weft SYSTEM PRIVATE ${WEFT_${name}_INCLUDE_DIR})
-  target_link_libraries(weft PRIVATE ${WEFT_${name}_LIBRARY})
+  if(the_LIBRARY)
+    # The installed package looks for the library again, where it is used.
+    target_link_libraries(weft PRIVATE
+      $<BUILD_INTERFACE:${WEFT_${name}_LIBRARY}> $<INSTALL_INTERFACE:weft::lib${the_LIBRARY}>)
+    set_property(TARGET weft APPEND PROPERTY WEFT_DEPENDENCIES lib${the_LIBRARY})
+  endif()
   # Only this folder's sources see it, so that finding a library does not rebuild the ops.
   file(GLOB sources ${CMAKE_CURRENT_SOURCE_DIR}/*.cpp)
   set_property(SOURCE ${sources} TARGET_DIRECTORY weft APPEND PROPERTY COMPILE_DEFINITIONS WEFT_HAS_${name})

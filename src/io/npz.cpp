@@ -10,6 +10,8 @@
 #include <memory>
 #include <vector>
 
+#include "weft/io/file.hpp"
+
 namespace weft::detail::files {
 inline namespace WEFT_RELEASE {
 
@@ -132,11 +134,7 @@ struct Sink {
     const zip_int64_t offset = zip_source_seek_compute_offset(position, size, data, length, &error);
     if (offset < 0) return -1;
     position = static_cast<zip_uint64_t>(offset);
-#ifdef _WIN32
-    return ::_fseeki64(file, offset, SEEK_SET) == 0 ? 0 : failed(ZIP_ER_WRITE);
-#else
-    return ::fseeko(file, static_cast<off_t>(offset), SEEK_SET) == 0 ? 0 : failed(ZIP_ER_WRITE);
-#endif
+    return seek_to(file, offset) ? 0 : failed(ZIP_ER_WRITE);
   }
 
   static zip_int64_t answer(void* self, void* data, zip_uint64_t length, zip_source_cmd_t command) {

@@ -150,9 +150,9 @@ class Lister {
     for (int axis = 0; fits && axis < entry.shape.size(); ++axis) {
       Index reach = 0;
       fits = entry.shape[axis] >= 0 && entry.strides[axis] >= 0 &&
-             !__builtin_mul_overflow(larger<Index>(entry.shape[axis], 1), bytes, &bytes) &&
-             !__builtin_mul_overflow(larger<Index>(entry.shape[axis] - 1, 0), entry.strides[axis], &reach) &&
-             !__builtin_add_overflow(last, reach, &last);
+             !WEFT_PRODUCT_OVERFLOWS(larger<Index>(entry.shape[axis], 1), bytes, bytes) &&
+             !WEFT_PRODUCT_OVERFLOWS(larger<Index>(entry.shape[axis] - 1, 0), entry.strides[axis], reach) &&
+             !WEFT_SUM_OVERFLOWS(last, reach, last);
     }
     const bool is_empty = fits && product(entry.shape) == 0;
     if (!fits || (!is_empty && last >= storage->second.bytes / size))

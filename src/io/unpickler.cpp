@@ -5,6 +5,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "weft/io/bytes.hpp"
+
 namespace weft::detail::files::pickles {
 namespace {
 
@@ -116,7 +118,7 @@ class Machine {
       case 'K': return push_number(Kind::whole, number(1));
       case 'M': return push_number(Kind::whole, number(2));
       case 0x8A: return push_long();
-      case 'G': return push_number(Kind::real, __builtin_bswap64(number(8)));
+      case 'G': return push_number(Kind::real, reversed_bytes(number(8)));
       case 'U':
       case 'C':
       case 0x8C: return push_text(Kind::text, text(1));

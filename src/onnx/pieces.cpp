@@ -1,17 +1,15 @@
 #include "onnx/pieces.hpp"
 
-#include <filesystem>
 #include <fstream>
 #include <protozero/pbf_reader.hpp>
 #include <set>
 
 #include "onnx/schema.hpp"
+#include "paths.hpp"
 #include "weft/io/slot.hpp"
 
 namespace weft::detail::onnx {
 namespace {
-
-namespace fs = std::filesystem;
 
 constexpr Index largest_message = highest<std::int32_t>;
 constexpr Index smallest_external = 1024;  // a runtime may need the values of a smaller tensor to infer shapes
@@ -32,7 +30,7 @@ std::string field_head(std::uint32_t field, Index bytes) {
 
 // NAME.data, NAME.1.data and so on.
 fs::path data_path(const fs::path& model, int number) {
-  return model.string() + (number > 0 ? "." + std::to_string(number) : "") + ".data";
+  return as_path(as_text(model) + (number > 0 ? "." + std::to_string(number) : "") + ".data");
 }
 
 // Calls `use` with each field of this number, as a message or as text.
@@ -52,9 +50,9 @@ std::set<fs::path> data_files_of(const fs::path& model) {
   std::ifstream(model, std::ios::binary).read(bytes.data(), size);
   const auto meet = [&](protozero::data_view value) {
     const std::string name(value);
-    if (name.starts_with(model.filename().string() + ".") && name.ends_with(".data") &&
-        fs::path(name).filename() == name)
-      own.insert(model.parent_path() / name);
+    if (name.starts_with(as_text(model.filename()) + ".") && name.ends_with(".data") &&
+        as_text(as_path(name).filename()) == name)
+      own.insert(model.parent_path() / as_path(name));
   };
   try {
     for_each_field(bytes, model_field::graph, [&](auto graph) {
@@ -133,13 +131,13 @@ void write_files(const io::Destination& to, bool wants_external_data, files::Cal
   }
 
   std::error_code error;
-  const fs::path path =
-      fs::is_symlink(to.weft_path, error) ? fs::weakly_canonical(to.weft_path, error) : fs::path(to.weft_path);
+  const fs::path given = as_path(to.weft_path);
+  const fs::path path = fs::is_symlink(given, error) ? fs::weakly_canonical(given, error) : given;
   const std::set<fs::path> old_data = data_files_of(path);
   fs::path new_data;
   if (is_external) {
     for (int number = 0; fs::exists(new_data = data_path(path, number), error);) ++number;
-    file.location = new_data.filename().string();
+    file.location = as_text(new_data.filename());
     whole = lay_out(file);
     if (whole.size > largest_message) fail(ErrorCode::unsupported, "the graph has over 2 GB without its weights");
     if (data.size > 0) data.write(new_data);

@@ -1,6 +1,5 @@
 #include "weft/training/folder.hpp"
 
-#include <filesystem>
 #include <memory>
 #include <mutex>
 
@@ -9,6 +8,8 @@
 #else
 #include <pthread.h>
 #endif
+
+#include "paths.hpp"
 
 namespace weft::detail { inline namespace WEFT_RELEASE {
 
@@ -26,14 +27,15 @@ FileLock* locks = nullptr;
 #ifdef _WIN32
 
 int open_locked(const char* path) {
-  const int descriptor = ::_sopen(path, _O_CREAT | _O_RDWR | _O_NOINHERIT, _SH_DENYRW, _S_IREAD | _S_IWRITE);
-  if (descriptor < 0 && errno == EACCES && std::filesystem::exists(path)) errno = EWOULDBLOCK;
+  const int descriptor =
+      ::_wsopen(files::wide(path).c_str(), _O_CREAT | _O_RDWR | _O_NOINHERIT, _SH_DENYRW, _S_IREAD | _S_IWRITE);
+  if (descriptor < 0 && errno == EACCES && files::is_there(path)) errno = EWOULDBLOCK;
   return descriptor;
 }
 
 void release(const FileLock& lock) {
   ::_close(lock.descriptor);
-  std::remove(lock.path.c_str());
+  files::remove_file(lock.path);
 }
 
 #else
@@ -77,10 +79,12 @@ void release(const FileLock& lock) {
 
 }  // namespace
 
-int create_folders(const char* path) noexcept {
+int create_folders(const char* path) noexcept try {
   std::error_code error;
-  std::filesystem::create_directories(path, error);
-  return error.value();
+  fs::create_directories(as_path(path), error);
+  return error.default_error_condition().value();
+} catch (const std::exception&) {
+  return EINVAL;
 }
 
 FileLock* lock_file(const char* path) noexcept try {
@@ -106,8 +110,8 @@ void unlock_file(FileLock* lock) noexcept {
 
 std::string find_event_file(const std::string& folder) {
   std::error_code error;
-  for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
-    std::string name = entry->path().filename().string();
+  for (fs::directory_iterator entry(as_path(folder), error), end; !error && entry != end; entry.increment(error)) {
+    std::string name = as_text(entry->path().filename());
     if (name.starts_with("events.out.tfevents.")) return name;
   }
   return {};

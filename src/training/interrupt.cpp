@@ -11,7 +11,27 @@ namespace {
 std::atomic<bool> interrupted;
 weft::detail::Mutex guard;
 int living = 0;
+
+void note_interrupt(int /*signal*/) { interrupted = true; }
+
+// On both systems a second Ctrl-C ends the program.
+#ifdef _WIN32
+void (*earlier)(int) = SIG_DFL;
+
+void listen() { earlier = std::signal(SIGINT, note_interrupt); }
+void stop_listening() { std::signal(SIGINT, earlier); }
+#else
 struct sigaction earlier;
+
+void listen() {
+  struct sigaction action{};
+  action.sa_handler = note_interrupt;
+  action.sa_flags = SA_RESTART | SA_RESETHAND;  // a save that is under way must not fail with EINTR
+  sigaction(SIGINT, &action, &earlier);
+}
+
+void stop_listening() { sigaction(SIGINT, &earlier, nullptr); }
+#endif
 
 }  // namespace
 
@@ -19,15 +39,12 @@ Interrupt::Interrupt() {
   const weft::detail::Lock lock(guard);
   if (living++ > 0) return;
   interrupted = false;
-  struct sigaction action{};
-  action.sa_handler = [](int) { interrupted = true; };
-  action.sa_flags = SA_RESTART | SA_RESETHAND;  // a save that is under way must not fail with EINTR
-  sigaction(SIGINT, &action, &earlier);
+  listen();
 }
 
 Interrupt::~Interrupt() {
   const weft::detail::Lock lock(guard);
-  if (--living == 0) sigaction(SIGINT, &earlier, nullptr);
+  if (--living == 0) stop_listening();
 }
 
 bool Interrupt::requested() const { return interrupted; }

@@ -1,12 +1,10 @@
 #include "weft/training/progress.hpp"
 
-#include <sys/ioctl.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <chrono>
 #include <cmath>
 
+#include "terminal.hpp"
 #include "text.hpp"
 
 namespace weft::training { inline namespace WEFT_RELEASE {
@@ -28,9 +26,8 @@ std::string duration(double seconds) {
 
 // A line that wraps cannot be redrawn.
 void cut_to_terminal(std::string& line, std::FILE* stream) {
-  winsize size{};
-  if (ioctl(fileno(stream), TIOCGWINSZ, &size) != 0 || size.ws_col == 0 || line.size() < size.ws_col) return;
-  line = detail::printable(line.substr(0, size.ws_col - 1U));
+  const std::size_t columns = detail::terminal_columns(stream);
+  if (columns > 0 && line.size() >= columns) line = detail::printable(line.substr(0, columns - 1));
 }
 
 }  // namespace
@@ -41,7 +38,7 @@ Progress::Progress(std::string_view label, std::int64_t total, const ProgressOpt
       options_(options),
       done_(options.done),
       started_(now()),
-      terminal_(options.redraw && options.stream != nullptr && isatty(fileno(options.stream)) != 0) {}
+      terminal_(options.redraw && options.stream != nullptr && detail::can_redraw(options.stream)) {}
 
 Progress::~Progress() {
   if (line_open_) std::fputc('\n', options_.stream);

@@ -9,26 +9,7 @@
 
 namespace weft::test { namespace {
 
-class Threads final : public Executor {
- public:
-  int threads() const override { return 7; }
-
-  void run(int count, Task task) override {
-    std::vector<std::jthread> others;
-    for (int number = 1; number < count; ++number) others.emplace_back(task, number);
-    task(0);
-  }
-};
-
-// oneTBB's threads where the build has them.
-Cpu open(int threads) {
-  static Threads fallback;
-  try {
-    return Cpu({.seed = 5, .threads = threads});
-  } catch (const Error&) {
-    return Cpu({.seed = 5, .threads = threads, .executor = &fallback});
-  }
-}
+Cpu open(int threads) { return Cpu({.seed = 5, .threads = threads}); }
 
 // Trains for three steps, and then infers twice. `make_batch(dev)` gives the input and the target.
 void check_workload(const auto& description, const auto& make_batch) {

@@ -88,4 +88,26 @@ TEST_F(DLPack, ARefusedImportIsNotDeleted) {
   EXPECT_EQ(deletions, 0);
 }
 
+#ifdef DLPACK_MAJOR_VERSION
+
+TEST_F(DLPack, TheVersionedFormCarriesTheReadOnlyFlag) {
+  const Floats x = arange<float>(dev, 3);
+  DLManagedTensorVersioned* managed = to_dlpack_versioned(expand(x, {2, 3}), {.read_only = true});
+  EXPECT_EQ(managed->version.major, DLPACK_MAJOR_VERSION);
+  EXPECT_EQ(managed->flags, DLPACK_FLAG_BITMASK_READ_ONLY);
+  const Floats back = from_dlpack(dev, managed);
+  EXPECT_THAT(values(back), near({0, 1, 2, 0, 1, 2}));
+  EXPECT_FAILS("const memory", assign(select(back, 0, 0), 7));
+
+  assign(from_dlpack(to_dlpack_versioned(x)), 7);
+  EXPECT_THAT(values(x), near({7, 7, 7}));
+}
+
+TEST_F(DLPack, AnotherMajorVersionIsRefused) {
+  DLManagedTensorVersioned later{{DLPACK_MAJOR_VERSION + 1, 0}, nullptr, nullptr, 0, lent.dl_tensor};
+  EXPECT_FAILS("the tensor is of DLPack", from_dlpack(dev, &later));
+}
+
+#endif
+
 }}  // namespace weft::test

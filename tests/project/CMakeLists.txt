@@ -4,6 +4,8 @@ set(here ${CMAKE_CURRENT_SOURCE_DIR})
 
 add_test(NAME project.layers COMMAND ${here}/check_layers ${PROJECT_SOURCE_DIR}/include/weft)
 
+add_test(NAME project.extensions COMMAND ${here}/check_extensions ${PROJECT_SOURCE_DIR}/include/weft)
+
 add_test(NAME project.macros COMMAND ${here}/check_macros ${PROJECT_SOURCE_DIR}/include ${CMAKE_CXX_COMPILER}
   "-I$<JOIN:$<TARGET_PROPERTY:Eigen3::Eigen,INTERFACE_INCLUDE_DIRECTORIES>,;-I>"
   "-I$<JOIN:$<TARGET_PROPERTY:dlpack::dlpack,INTERFACE_INCLUDE_DIRECTORIES>,;-I>" COMMAND_EXPAND_LISTS)
@@ -36,11 +38,20 @@ weft_program_test(project.no_exceptions no_exceptions.cpp weft::weft -fno-except
 weft_program_test(project.out_of_memory out_of_memory.cpp weft::weft)
 weft_program_test(project.beside_macros beside_macros.cpp weft::weft)
 
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md)
-file(READ ${PROJECT_SOURCE_DIR}/README.md readme)
-string(REGEX MATCH "```cpp\n([^`]*)```" readme "${readme}")
-file(CONFIGURE OUTPUT readme.cpp CONTENT "${CMAKE_MATCH_1}" @ONLY)
-weft_program_test(project.readme ${CMAKE_CURRENT_BINARY_DIR}/readme.cpp weft::weft)
+# Runs the first C++ block of a page.
+function(weft_page_test name page library)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${page})
+  file(READ ${PROJECT_SOURCE_DIR}/${page} text)
+  string(FIND "${text}" "```cpp\n" start)
+  math(EXPR start "${start} + 7")
+  string(SUBSTRING "${text}" ${start} -1 text)
+  string(FIND "${text}" "```" length)
+  string(SUBSTRING "${text}" 0 ${length} program)
+  file(CONFIGURE OUTPUT ${name}.cpp CONTENT "@program@" @ONLY)
+  weft_program_test(${name} ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp ${library} ${ARGN})
+endfunction()
+
+weft_page_test(project.readme README.md weft::weft)
 set_tests_properties(project.readme PROPERTIES PASS_REGULAR_EXPRESSION "step 500: loss 0\\.0")
 
 add_library(project_plugin MODULE plugin.cpp)
@@ -79,6 +90,13 @@ weft_program_test(datasets.headers ../datasets/without_exceptions.cpp weft::head
 weft_program_test(project.no_exceptions.headers no_exceptions.cpp weft::headers -fno-exceptions)
 weft_program_test(project.out_of_memory.no_exceptions out_of_memory.cpp weft::weft -fno-exceptions)
 weft_program_test(project.out_of_memory.no_heap out_of_memory.cpp weft::headers ${no_heap_flags})
+
+file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/tutorial)
+foreach(chapter 1-tensors 2-training 3-modules 4-onnx 5-small 6-real-time)
+  weft_page_test(tutorial.${chapter} docs/tutorial/${chapter}.md weft::onnx)
+  set_tests_properties(tutorial.${chapter} PROPERTIES WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/tutorial)
+endforeach()
+weft_page_test(tutorial.7-microcontroller docs/tutorial/7-microcontroller.md weft::headers ${no_heap_flags})
 
 find_program(WEFT_GCC g++)
 find_program(WEFT_CLANG clang++)
@@ -139,6 +157,18 @@ weft_diagnostic_test(built_twice "s/learns<float>(cpu, Mlp{})/build(cpu, build(c
 weft_diagnostic_test(hidden_module
   "s/learns<float>(cpu, Mlp{})/build(cpu, nn::Residual<std::pair<Mlp, int>>{}).training()/" hides WEFT_MODULE)
 weft_diagnostic_test(unbuilt_optimizer "s/learns<float>(cpu, Mlp{})/optim::Adam(Mlp{}).group_count()/" built)
+
+weft_diagnostic_test(recurrent_in_sequential
+  "s/learns<float>(cpu, Mlp{})/build(cpu, nn::Sequential<nn::GRU<4, 8>, nn::Linear<8, 1>>{})(zeros({3, 4})).rank()/" GRU output)
+weft_diagnostic_test(integer_mask
+  "s/learns<float>(cpu, Mlp{})/scaled_dot_product_attention(eye(4), eye(4), eye(4), eye<int>(4)).rank()/" mask bool)
+weft_compiler_test(diagnostic.misspellings ${WEFT_GCC} ${here}/check_misspellings ${WEFT_GCC} ${PROJECT_SOURCE_DIR}/include)
+weft_compiler_test(project.march ${WEFT_GCC} ${here}/check_march ${WEFT_GCC} ${PROJECT_SOURCE_DIR})
+
+foreach(compiler GCC CLANG)
+  weft_compiler_test(project.conversions.${compiler} ${WEFT_${compiler}} ${here}/check_conversions ${WEFT_${compiler}}
+    ${PROJECT_SOURCE_DIR})
+endforeach()
 
 if(WEFT_INSTALL)
   set(ways installed)

@@ -40,11 +40,6 @@ std::vector<std::uint32_t> train(int threads) {
 }
 
 TEST(Training, GivesTheSameBitsOnAnyNumberOfThreads) {
-  try {
-    const Cpu several({.threads = 2});
-  } catch (const Error& error) {
-    GTEST_SKIP() << error.what();  // built without oneTBB
-  }
   const std::vector<std::uint32_t> serial = train(1);
   for (const int threads : {2, 7}) {
     EXPECT_TRUE(train(threads) == serial) << threads << " threads";

@@ -1,10 +1,10 @@
 // The command that writes a model as C++.
-#include <filesystem>
 #include <iostream>
 
 #include "../header_text.hpp"
 #include "command.hpp"
 #include "graph/source.hpp"
+#include "paths.hpp"
 
 namespace weft::tools {
 namespace {
@@ -17,16 +17,15 @@ void write_text(const std::string& path, const std::string& text) {
 }
 
 // It may replace only what it wrote itself.
-void check_own(const std::filesystem::path& folder) {
-  for (const char* name : {"model.hpp", "weights.hpp", "weights.safetensors"}) {
-    if (!std::filesystem::exists(folder / name)) continue;
+void check_own(const std::string& folder) {
+  for (const std::string name : {"model.hpp", "weights.hpp", "weights.safetensors"}) {
+    if (!detail::files::is_there(folder + name)) continue;
     detail::files::InputFile file;
     detail::files::Opening opening;
-    const std::filesystem::path marked = folder / (std::string_view(name).ends_with(".hpp") ? name : "weights.hpp");
-    if (std::filesystem::exists(marked) &&
-        opening.read(file.open(marked.string())).starts_with("// Written by weft generate."))
+    const std::string marked = folder + (name.ends_with(".hpp") ? name : "weights.hpp");
+    if (detail::files::is_there(marked) && opening.read(file.open(marked)).starts_with("// Written by weft generate."))
       continue;
-    throw std::runtime_error((folder / name).string() + " is there already, and weft generate did not write it");
+    throw std::runtime_error(folder + name + " is there already, and weft generate did not write it");
   }
 }
 
@@ -76,15 +75,15 @@ void generate(const Command& command) {
   for (const auto& [key, tensor] : source.weights) weights[key] = detail::any_from<Cpu>(tensor.node, tensor.type);
   std::vector<unsigned char> bytes;
   io::save(bytes, weights).check();
-  const std::filesystem::path folder = command.files[1];
+  const std::string folder = detail::as_text(detail::as_path(command.files[1]) / "");
   check_own(folder);
-  std::filesystem::create_directories(folder);
+  std::filesystem::create_directories(detail::as_path(command.files[1]));
   const std::string comment =
       "// Written by weft generate.\n// Use it so: weft::io::wrap_model(dev, " + name + "{}, " + name + "_weights)\n";
-  write_text((folder / "weights.hpp").string(), header_text(comment, bytes, name + "_bytes") + listing(bytes, name));
-  io::save(folder / "weights.safetensors", weights).check();
-  write_text((folder / "model.hpp").string(), source.text);
-  std::cout << "wrote " << name << ", with " << bytes.size() << " bytes of weights, to " << folder.string() << "\n";
+  write_text(folder + "weights.hpp", header_text(comment, bytes, name + "_bytes") + listing(bytes, name));
+  io::save(folder + "weights.safetensors", weights).check();
+  write_text(folder + "model.hpp", source.text);
+  std::cout << "wrote " << name << ", with " << bytes.size() << " bytes of weights, to " << command.files[1] << "\n";
 }
 
 }  // namespace weft::tools

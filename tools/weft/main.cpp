@@ -2,6 +2,7 @@
 #include <charconv>
 #include <cstdio>
 
+#include "../arguments.hpp"
 #include "command.hpp"
 
 namespace weft::tools {
@@ -9,7 +10,6 @@ namespace {
 
 constexpr const char* usage = R"(usage:
   weft inspect FILE [--values]
-
       Lists a weight file, a checkpoint or an ONNX model. For a model that Weft cannot load, it says why.
       --values lists the values inside a model in place of its weights, in the order in which they are computed.
   weft run MODEL INPUTS OUTPUTS [--output NAME]... [--threads N]
@@ -89,7 +89,7 @@ Index Command::number(const std::string& option, Index otherwise) const {
 }  // namespace weft::tools
 
 int main(int count, char** given) {
-  const std::vector<std::string> words(given + 1, given + count);
+  const std::vector<std::string> words = weft::tools::arguments_of(count, given);
   if (std::ranges::count(words, "--help") + std::ranges::count(words, "-h") > 0)
     return std::fputs(weft::tools::usage, stdout) < 0 ? 1 : 0;
   try {

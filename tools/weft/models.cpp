@@ -1,9 +1,9 @@
 // The commands that list, run, time and quantize a model.
 #include <chrono>
 #include <cstring>
-#include <filesystem>
 #include <iostream>
 
+#include "../arguments.hpp"
 #include "../header_text.hpp"
 #include "command.hpp"
 
@@ -55,8 +55,7 @@ bool is_onnx_file(const std::string& path) {
 // The third file is written, and the first two are read.
 void check_apart(const Command& command) {
   for (const std::string& read : {command.files[0], command.files[1]}) {
-    if (std::error_code ignored; std::filesystem::equivalent(read, command.files[2], ignored))
-      throw UsageError("the outputs would replace " + read);
+    if (are_one_file(read, command.files[2])) throw UsageError("the outputs would replace " + read);
   }
 }
 

@@ -188,7 +188,7 @@ class Recording : public Listener {
     if (op.type->copy != nullptr) {
       op.type->copy(entry.declaration(), op.declaration);
     } else {
-      __builtin_memcpy(entry.declaration(), op.declaration, op.type->size);
+      WEFT_LIBC(memcpy)(entry.declaration(), op.declaration, op.type->size);
     }
     for (SavedValue& saved : entry.saved()) new (&saved) SavedValue;
     (last != nullptr ? last->next : first) = &entry;

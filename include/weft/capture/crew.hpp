@@ -4,6 +4,7 @@
 
 #include <atomic>
 
+#include "weft/core/intrinsics.hpp"
 #include "weft/kernels/cpu/parallel.hpp"
 
 namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
@@ -83,9 +84,9 @@ class Crew final : public Executor {
   static int wait_while(std::atomic<int>& state, State present) {
     for (int spins = 0; spins < 16384; ++spins) {
       if (const int now = state.load(std::memory_order_acquire); now != present) return now;
-#if defined(__x86_64__)
-      __builtin_ia32_pause();
-#elif defined(__aarch64__)
+#if WEFT_HAS_SSE2
+      _mm_pause();
+#elif WEFT_EXTENSIONS && defined(__aarch64__)
       asm volatile("isb");
 #endif
     }

@@ -54,7 +54,7 @@ struct Chain {
       kernels::Fusion fusion;
       if (rest.first < chain.count) fusion.follower = {Rest::follow, &rest, nullptr};
       if (rest.first == 1 && chain.fetched_place != 0)
-        __builtin_memcpy(&fusion.follower.input, chain.at(chain.fetched_place), sizeof(void*));
+        WEFT_LIBC(memcpy)(&fusion.follower.input, chain.at(chain.fetched_place), sizeof(void*));
       if (rest.first == 1 && chain.ending_links > 0) {
         if (after_ending.first < chain.count) ending.then = {Rest::follow, &after_ending, fusion.follower.input};
         fusion.ending = &ending;

@@ -210,7 +210,7 @@ class Fuser {
     for (const Launch& link : group.links) chain.links[chain.count++] = append_link(launch.arguments, link);
     find_ending(group, chain);
     chain.fetched_place = cold_input(group, chain);
-    __builtin_memcpy(launch.arguments.data(), &chain, sizeof chain);
+    WEFT_LIBC(memcpy)(launch.arguments.data(), &chain, sizeof chain);
     for (const Launch& link : group.links) launch.scratch_bytes = larger(launch.scratch_bytes, link.scratch_bytes);
     launch.module = first.module;
     graph_.find_operands(launch);

@@ -14,11 +14,11 @@ inline std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<
 // Pointer fields are read and patched as words.
 inline std::uintptr_t word_at(const void* place) {
   std::uintptr_t word = 0;
-  __builtin_memcpy(&word, place, sizeof word);
+  WEFT_LIBC(memcpy)(&word, place, sizeof word);
   return word;
 }
 
-inline void set_word(void* place, std::uintptr_t word) { __builtin_memcpy(place, &word, sizeof word); }
+inline void set_word(void* place, std::uintptr_t word) { WEFT_LIBC(memcpy)(place, &word, sizeof word); }
 
 inline constexpr Index most_recorded_launches = 1 << 18;
 

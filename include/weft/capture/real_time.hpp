@@ -152,8 +152,8 @@ class RealTime {
   };
 
   static void copy(void* to, const void* from, std::size_t bytes) {
-    if (bytes == sizeof(float)) return static_cast<void>(__builtin_memcpy(to, from, sizeof(float)));  // with no call
-    if (bytes != 0) __builtin_memcpy(to, from, bytes);
+    if (bytes == sizeof(float)) return static_cast<void>(WEFT_LIBC(memcpy)(to, from, sizeof(float)));  // with no call
+    if (bytes != 0) WEFT_LIBC(memcpy)(to, from, bytes);
   }
 
   // One thread, Weft's own products, and scratch space from the device.
@@ -191,7 +191,7 @@ class RealTime {
     for (Index at = 0; is_literal && at < slots_.count(); ++at) {
       const Slot& slot = slots_[at];
       if (slot.is_literal && slot.bytes == buffer.bytes &&
-          __builtin_memcmp(slot.memory, buffer.memory, slot.bytes) == 0)
+          WEFT_LIBC(memcmp)(slot.memory, buffer.memory, slot.bytes) == 0)
         return at;
     }
     if (slot_numbers_.find(buffer.memory) < 0) slot_numbers_.add(buffer.memory, slots_.count());
@@ -288,7 +288,7 @@ class RealTime {
   bool clear(Block& block, std::size_t bytes) const {
     block = Block(device_.get());
     if (!block.reserve(op, bytes)) return false;
-    if (bytes != 0) __builtin_memset(block.data(), 0, bytes);
+    if (bytes != 0) WEFT_LIBC(memset)(block.data(), 0, bytes);
     return true;
   }
 

@@ -59,14 +59,14 @@ class Recorder final : public CaptureHooks {
 
   ~Recorder() {
     for (; !undos_.empty(); undos_.pop_back()) {
-      __builtin_memcpy(undos_.back().memory, undos_.back().bytes.data(), undos_.back().bytes.size());
+      WEFT_LIBC(memcpy)(undos_.back().memory, undos_.back().bytes.data(), undos_.back().bytes.size());
     }
     for (const Made& made : made_) {
       if (made.node == nullptr) continue;
       made.node->watch.maker = nullptr;
       // A tensor that outlives a dry run was never written.
       if (run_ == Run::dry && made.node->device->shares_host_memory())
-        __builtin_memset(made.node->data, 0, made.node->owned_bytes);
+        WEFT_LIBC(memset)(made.node->data, 0, made.node->owned_bytes);
     }
   }
 

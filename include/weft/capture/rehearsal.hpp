@@ -22,7 +22,7 @@ inline RecordedStep rehearse(Rehearsal& rehearsal, Index length, Run run) {
     for (Index at = 0; at < examples.count(); ++at) {
       const Handle& input = inputs.emplace_back(examples[at].make(length, false));
       if (!input) return {Trust::failed};
-      if (run != Run::dry) __builtin_memcpy(input->data, values[at]->data, input->owned_bytes);
+      if (run != Run::dry) WEFT_LIBC(memcpy)(input->data, values[at]->data, input->owned_bytes);
       Rehearsal::add_port(*input, examples[at].element_size(), true);
     }
     rehearsal.result_types.clear();

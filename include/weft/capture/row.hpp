@@ -68,7 +68,7 @@ class Row {
   void append(const T* first, const T* last) {
     if (count_ + (last - first) > capacity_) reserve(count_ + (last - first));
     if constexpr (__is_trivially_copyable(T)) {
-      if (first != last) __builtin_memcpy(end(), first, static_cast<std::size_t>(last - first) * sizeof(T));
+      if (first != last) WEFT_LIBC(memcpy)(end(), first, static_cast<std::size_t>(last - first) * sizeof(T));
       count_ += last - first;
     } else {
       while (first != last) push_back(*first++);
@@ -117,7 +117,7 @@ class Row {
 
   // For numbers.
   bool operator==(const Row& other) const {
-    return count_ == other.count_ && (empty() || __builtin_memcmp(items_, other.items_, size() * sizeof(T)) == 0);
+    return count_ == other.count_ && (empty() || WEFT_LIBC(memcmp)(items_, other.items_, size() * sizeof(T)) == 0);
   }
 
  private:

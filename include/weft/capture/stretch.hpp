@@ -106,7 +106,7 @@ class Stretch {
     const std::byte* next = key_.data();
     for (Index i = 0; i < launch_count_; ++i) {
       Header header;
-      __builtin_memcpy(&header, next, sizeof header);
+      WEFT_LIBC(memcpy)(&header, next, sizeof header);
       const std::byte* arguments = next + sizeof header;
       next = arguments + header.type->size;
       Launch& launch = graph.launches.emplace_back(Launch{header.type, header.run, header.op, {arguments, next}});

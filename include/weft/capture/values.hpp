@@ -16,7 +16,7 @@ void for_each_part(X& value, const OnTensor& on_tensor, const OnWord& on_word) {
     on_tensor(value);
   } else if constexpr ((std::is_arithmetic_v<Plain> || std::is_enum_v<Plain>) && sizeof(Plain) <= 8) {
     std::uint64_t bits = 0;
-    __builtin_memcpy(&bits, &value, sizeof value);
+    WEFT_LIBC(memcpy)(&bits, &value, sizeof value);
     on_word(bits);
   } else if constexpr (requires { value.has_value() && (*value, true); }) {
     on_word(value.has_value());

@@ -86,7 +86,7 @@ class WeightPacking {
 
     Launch packer{&kernel_type<Packer>, Packer::run, launch.op, Row<std::byte>(sizeof(Packer))};
     const Packer header{nullptr, bytes, fusion.winograd ? 1 : 0, append_link(packer.arguments, bare)};
-    __builtin_memcpy(packer.arguments.data(), &header, sizeof header);
+    WEFT_LIBC(memcpy)(packer.arguments.data(), &header, sizeof header);
     packer.scratch_bytes = meter.peak();
     packer.packs = true;
     packer.module = launch.module;

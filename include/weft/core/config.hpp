@@ -1,10 +1,11 @@
-// The version, the build configuration, and the few compiler attributes that Weft uses.
+// The version and the build configuration.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 
-#include "weft/core/fast_math.hpp"
+#include "weft/core/compiler.hpp"
+#include "weft/core/march.hpp"
 
 #define WEFT_VERSION_MAJOR 0
 #define WEFT_VERSION_MINOR 2
@@ -23,36 +24,23 @@
 // Every declaration stands in one of two inline namespaces. WEFT_RELEASE holds what is the same in every
 // configuration, which is all that compiled code may see. WEFT_CONFIG holds the rest, so that translation
 // units that disagree on the configuration share no inline definition.
+#define WEFT_PASTE(a, b) a##b
+#define WEFT_JOIN(a, b) WEFT_PASTE(a, b)
+#ifdef WEFT_PRECOMPILED
 #define WEFT_RELEASE v0_2_0
+#else
+#define WEFT_RELEASE WEFT_JOIN(v0_2_0, WEFT_MARCH)
+#endif
 #if defined(WEFT_FREESTANDING)
-#define WEFT_CONFIG v0_2_0f
+#define WEFT_CONFIG WEFT_JOIN(v0_2_0f, WEFT_MARCH)
 #elif defined(WEFT_PRECOMPILED) && WEFT_EXCEPTIONS
 #define WEFT_CONFIG v0_2_0pe
 #elif defined(WEFT_PRECOMPILED)
 #define WEFT_CONFIG v0_2_0p
 #elif WEFT_EXCEPTIONS
-#define WEFT_CONFIG v0_2_0he
+#define WEFT_CONFIG WEFT_JOIN(v0_2_0he, WEFT_MARCH)
 #else
-#define WEFT_CONFIG v0_2_0h
-#endif
-
-#ifdef __CUDACC__
-#define WEFT_HOST_DEVICE __host__ __device__
-#else
-#define WEFT_HOST_DEVICE
-#endif
-
-// WEFT_INLINE leaves no symbol behind, so code for any instruction set may call such a function.
-#ifdef __GNUC__
-#define WEFT_INLINE [[gnu::always_inline]] WEFT_HOST_DEVICE inline
-#define WEFT_INLINE_LAMBDA __attribute__((always_inline))
-#define WEFT_NOINLINE [[gnu::noinline]]
-#define WEFT_COLD [[gnu::cold, gnu::noinline]]
-#else
-#define WEFT_INLINE WEFT_HOST_DEVICE inline
-#define WEFT_INLINE_LAMBDA
-#define WEFT_NOINLINE
-#define WEFT_COLD
+#define WEFT_CONFIG WEFT_JOIN(v0_2_0h, WEFT_MARCH)
 #endif
 
 // As WEFT_INLINE, for code in no hot loop. A freestanding build has one instruction set, so there the compiler may
@@ -61,21 +49,6 @@
 #define WEFT_OUTLINABLE inline
 #else
 #define WEFT_OUTLINABLE WEFT_INLINE
-#endif
-
-#if defined(__CUDA_ARCH__)
-#define WEFT_UNROLL _Pragma("unroll")
-#elif defined(__GNUC__) && !defined(__CUDACC__)
-#define WEFT_UNROLL _Pragma("GCC unroll 32")
-#else
-#define WEFT_UNROLL
-#endif
-
-// One copy in the process, even among plug-ins built with -fvisibility=hidden.
-#if defined(__GNUC__) && !defined(_WIN32)
-#define WEFT_SHARED __attribute__((visibility("default")))
-#else
-#define WEFT_SHARED
 #endif
 
 #ifdef WEFT_FREESTANDING
@@ -108,6 +81,9 @@ template <class T>
 WEFT_INLINE constexpr T larger(T a, T b) {
   return a < b ? b : a;
 }
+
+// A count, where the language or the standard library wants an unsigned one.
+WEFT_INLINE constexpr std::size_t as_size(Index count) { return static_cast<std::size_t>(count); }
 
 WEFT_INLINE constexpr Index divide_up(Index count, Index unit) { return (count + unit - 1) / unit; }
 

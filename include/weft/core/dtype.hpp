@@ -49,9 +49,10 @@ inline constexpr T lowest = std::numeric_limits<T>::lowest();
 template <class T>
 WEFT_INLINE constexpr auto magnitude_bits(const T& value) {
   static_assert(is_real<T>);
-  auto bits = __builtin_bit_cast(std::conditional_t < sizeof(T) == 8, std::uint64_t, std::uint32_t >, value);
+  using Word = std::conditional_t<sizeof(T) == 8, std::uint64_t, std::uint32_t>;
+  auto bits = WEFT_BIT_CAST(Word, value);
 #if WEFT_FAST_MATH && defined(__clang__)
-  if (!__builtin_is_constant_evaluated()) [&] { asm("" : "+r"(bits)); }();
+  if (!std::is_constant_evaluated()) [&] { asm("" : "+r"(bits)); }();
 #endif
   return bits << 1U >> 1U;
 }

@@ -1,7 +1,7 @@
 // What follows, up to fast_math_on.hpp, is compiled with IEEE arithmetic, whatever the program's flags say. Both files
 // are included many times. Where Clang ignores the pragma, kernels/cpu/strict.hpp does its work.
 
-#include "weft/core/fast_math.hpp"
+#include "weft/core/compiler.hpp"
 
 // Every library header of Weft's that has inline code comes first, since the program uses it too and keeps its flags.
 #include <array>
@@ -27,20 +27,13 @@
 #include <iosfwd>
 #include <string>
 #include <vector>
+#ifdef _WIN32
+#include <chrono>
+#endif
 #endif
 
 #include "weft/core/intrinsics.hpp"
 
 #define WEFT_FLAGS_ARE_SET_ASIDE
 
-#if defined(__CUDACC__)
-#elif defined(__clang__)  // It has no macro for most parts of -ffast-math.
-#pragma clang diagnostic push
-#pragma clang diagnostic ignored "-Wignored-pragmas"
-#pragma float_control(precise, on, push)
-#pragma clang diagnostic pop
-#elif defined(__GNUC__) && WEFT_FAST_MATH
-#pragma GCC push_options
-#pragma GCC optimize("no-unsafe-math-optimizations", "no-associative-math", "no-reciprocal-math", "signed-zeros")
-#pragma GCC optimize("no-finite-math-only", "no-allow-store-data-races")
-#endif
+WEFT_BEGIN_IEEE

@@ -23,12 +23,12 @@ struct float16 {
     const std::uint32_t rest = bits & 0x7FFFU;
     if (rest < 0x0400U) return (sign != 0 ? -0x1p-24F : 0x1p-24F) * static_cast<float>(rest);
     const std::uint32_t rebias = rest >= 0x7C00U ? 0x70000000U : 0x38000000U;
-    return __builtin_bit_cast(float, sign | ((rest << 13) + rebias));
+    return WEFT_BIT_CAST(float, sign | ((rest << 13) + rebias));
   }
 
  private:
   WEFT_INLINE static constexpr std::uint16_t narrow(float value) {
-    const auto whole = __builtin_bit_cast(std::uint32_t, value);
+    const auto whole = WEFT_BIT_CAST(std::uint32_t, value);
     const std::uint32_t rest = whole & 0x7FFFFFFFU;
     std::uint32_t result = 0;
     if (rest >= 0x477FF000U) {  // 65520 and above
@@ -36,7 +36,7 @@ struct float16 {
     } else if (rest >= 0x38800000U) {
       result = (rest - 0x38000000U + 0xFFFU + ((rest >> 13) & 1U)) >> 13;
     } else {  // Next to 0.5 a float's last place is 2^-24, so the addition rounds to a subnormal half.
-      result = __builtin_bit_cast(std::uint32_t, __builtin_bit_cast(float, rest) + 0.5F) - 0x3F000000U;
+      result = WEFT_BIT_CAST(std::uint32_t, WEFT_BIT_CAST(float, rest) + 0.5F) - 0x3F000000U;
     }
     return static_cast<std::uint16_t>(((whole >> 16) & 0x8000U) | result);
   }
@@ -52,11 +52,11 @@ struct bfloat16 {
     requires std::is_arithmetic_v<Number>
   WEFT_INLINE constexpr bfloat16(Number number) : bits(narrow(static_cast<float>(number))) {}
 
-  WEFT_INLINE constexpr operator float() const { return __builtin_bit_cast(float, std::uint32_t{bits} << 16); }
+  WEFT_INLINE constexpr operator float() const { return WEFT_BIT_CAST(float, std::uint32_t{bits} << 16); }
 
  private:
   WEFT_INLINE static constexpr std::uint16_t narrow(float value) {
-    const auto whole = __builtin_bit_cast(std::uint32_t, value);
+    const auto whole = WEFT_BIT_CAST(std::uint32_t, value);
     const bool is_nan = (whole & 0x7FFFFFFFU) > 0x7F800000U;
     return static_cast<std::uint16_t>((is_nan ? whole | 0x400000U : whole + 0x7FFFU + ((whole >> 16) & 1U)) >> 16);
   }

@@ -13,12 +13,12 @@ struct RandomStream {
 };
 
 // Encrypts `Count` counters in place. words[i][j] is the ith word of the jth counter, so the loop vectorizes.
-template <int Count>
+template <std::size_t Count>
 WEFT_INLINE constexpr void philox(std::uint64_t key, std::uint32_t (&words)[4][Count]) {
   auto low_key = static_cast<std::uint32_t>(key);
   auto high_key = static_cast<std::uint32_t>(key >> 32);
   for (int round = 0; round < 10; ++round, low_key += 0x9E3779B9U, high_key += 0xBB67AE85U) {
-    for (int j = 0; j < Count; ++j) {
+    for (std::size_t j = 0; j < Count; ++j) {
       const std::uint64_t first = std::uint64_t{0xD2511F53U} * words[0][j];
       const std::uint64_t second = std::uint64_t{0xCD9E8D57U} * words[2][j];
       words[0][j] = static_cast<std::uint32_t>(second >> 32) ^ words[1][j] ^ low_key;

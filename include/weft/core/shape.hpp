@@ -149,7 +149,8 @@ struct ShapeRule {
   static Shape<verdict.extents[Axes]...> shape(std::index_sequence<Axes...>);
 
   using Result =
-      std::conditional_t<got == want, decltype(shape(std::make_index_sequence<verdict.extents.size()>{})), AnyShape>;
+      std::conditional_t<got == want, decltype(shape(std::make_index_sequence<as_size(verdict.extents.size())>{})),
+                         AnyShape>;
 };
 
 template <auto Rule, class... Arguments>

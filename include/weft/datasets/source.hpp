@@ -71,7 +71,7 @@ bool copy_part(const char* op, const Part& part, void* to) {
     return read_elements<T, Cpu>(op, part.own.get(), static_cast<T*>(to), count);
   }
   if (!run_held()) return false;
-  __builtin_memcpy(to, part.own ? part.own->data : part.elements, count * sizeof(T));
+  WEFT_LIBC(memcpy)(to, part.own ? part.own->data : part.elements, count * sizeof(T));
   return true;
 }
 

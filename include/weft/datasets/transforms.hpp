@@ -107,7 +107,7 @@ Tensor<S, T, D> random_flip(const char* op, const Tensor<S, T, D>& image, double
 }
 
 // Rounds halves to even, as Python does.
-inline Index nearest(double value) { return convert<Index>(__builtin_rint(value)); }
+inline Index nearest(double value) { return convert<Index>(WEFT_LIBC(rint)(value)); }
 
 // One entry of a braced list that may mix floating-point types.
 struct Statistic {
@@ -189,9 +189,9 @@ Tensor<detail::loading::AnySize<S>, T> random_resized_crop(const Tensor<S, T>& i
   for (int attempt = 0; attempt < 10; ++attempt) {
     const auto draws = rand<Shape<2>>(device);
     const double area = static_cast<double>(height * width) * (scale[0] + (scale[1] - scale[0]) * draws.at(0));
-    const double aspect = ratio[0] * __builtin_pow(ratio[1] / ratio[0], draws.at(1));
-    const Index tall = nearest(__builtin_sqrt(area / aspect));
-    const Index wide = nearest(__builtin_sqrt(area * aspect));
+    const double aspect = ratio[0] * WEFT_LIBC(pow)(ratio[1] / ratio[0], draws.at(1));
+    const Index tall = nearest(WEFT_LIBC(sqrt)(area / aspect));
+    const Index wide = nearest(WEFT_LIBC(sqrt)(area * aspect));
     if (tall < 1 || tall > height || wide < 1 || wide > width) continue;
     const Index top = draw_up_to(device, height - tall);
     return window(top, draw_up_to(device, width - wide), tall, wide);

@@ -155,7 +155,7 @@ struct CpuState : DeviceState {
       if (context.executor != nullptr) {
         context.threads = threads;
       } else if (threads > 1) {
-        fail(ErrorCode::unsupported, "Cpu: ", threads, " threads need an executor, or weft::weft built with oneTBB");
+        fail(ErrorCode::unsupported, "Cpu: ", threads, " threads need an executor, or weft::weft");
       }
     }
   }

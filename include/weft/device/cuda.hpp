@@ -139,7 +139,8 @@ struct CudaState : DeviceState {
         return accept_for_capture(device, gpu::copy(runtime_of(device), to, from, bytes));
       },
       run_alone,
-      [](DeviceState& device) { gpu::wait(runtime_of(device)); }};
+      [](DeviceState& device) { gpu::wait(runtime_of(device)); },
+      gpu::last_detour};
 
   // Waits for the GPU. False after an error, which may be that of an earlier op.
   WEFT_NOINLINE static bool download(const char* op, DeviceState& device, void* to, const void* from,

@@ -68,6 +68,9 @@ std::span<std::byte> block_around(Runtime& runtime, const void* address) noexcep
 // Queues a kernel, and tells the most scratch space that it held at once.
 Outcome dispatch(Runtime& runtime, const Launch& launch, std::size_t& scratch_bytes) noexcept;
 
+// If this thread's last `dispatch` had to do without a library, words that say so. Or else null.
+const char* last_detour() noexcept;
+
 // Nothing runs until the graph is launched. Each launch must have been dispatched before, on memory that is aligned
 // alike, so that the libraries have nothing left to prepare. `failed` is the op of a launch that failed.
 Outcome make_graph(Runtime& runtime, const Launch* launches, std::size_t count, Graph*& graph,

@@ -29,7 +29,7 @@ class HostCopies final : public kernels::BufferVisitor {
     if (copy == copies_.end() && (copy = add(block)) == nullptr) return;
     if (writes && copy->before.begin() == nullptr) {
       ok_ = copy->before.make_room(op_, &device_, std::ssize(block));
-      if (ok_) __builtin_memcpy(copy->before.begin(), copy->now.begin(), block.size());
+      if (ok_) WEFT_LIBC(memcpy)(copy->before.begin(), copy->now.begin(), block.size());
     }
     pointer = copy->now.begin() + (pointer - block.data());
   }

@@ -14,7 +14,7 @@ WEFT_NOINLINE inline bool check_one_gpu(const CudaState& device, const char* op,
 
     void visit(const void* field, Index /*bytes*/, bool /*writes*/) override {
       const void* pointer = nullptr;
-      __builtin_memcpy(&pointer, field, sizeof pointer);
+      WEFT_LIBC(memcpy)(&pointer, field, sizeof pointer);
       if (pointer != nullptr && other < 0) other = gpu::other_holder(*runtime, pointer);
     }
   } finder;

@@ -11,7 +11,7 @@ inline bool download(const char* op, [[maybe_unused]] DeviceState& device, void*
 #ifndef WEFT_FREESTANDING
   if (!device.shares_host_memory()) return device.kind.download(op, device, to, from, bytes);
 #endif
-  return __builtin_memcpy(to, from, bytes), true;
+  return WEFT_LIBC(memcpy)(to, from, bytes), true;
 }
 
 inline bool upload(const char* op, [[maybe_unused]] DeviceState& device, void* to, const void* from,
@@ -20,7 +20,7 @@ inline bool upload(const char* op, [[maybe_unused]] DeviceState& device, void* t
 #ifndef WEFT_FREESTANDING
   if (!device.shares_host_memory()) return device.kind.upload(op, device, to, from, bytes);
 #endif
-  return __builtin_memcpy(to, from, bytes), true;
+  return WEFT_LIBC(memcpy)(to, from, bytes), true;
 }
 
 // Some of a device's memory where the host can reach it: that very memory, or else room for a copy.

@@ -30,7 +30,7 @@ inline void run_on_cpu(const void* arguments, [[maybe_unused]] DeviceState& devi
 #ifdef WEFT_PRECOMPILED
   if constexpr (Kernel::precompiled) {
     using kernels::Isa;
-#if defined(__x86_64__) && !defined(WEFT_NATIVE)
+#if defined(__x86_64__) && !defined(WEFT_ONE_INSTRUCTION_SET)
     const Isa isa = static_cast<CpuState&>(device).isa;
     if (isa == Isa::avx2) return kernels::run_compiled<Isa::avx2>(kernel, context);
     if (isa == Isa::avx512) return kernels::run_compiled<Isa::avx512>(kernel, context);

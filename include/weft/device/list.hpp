@@ -41,7 +41,7 @@ class ListMemory {
       device_ = DeviceRef(device);
     } else {
       if (relocate != nullptr) relocate(grown, items_, size_);
-      if (relocate == nullptr) __builtin_memcpy(grown, items_, static_cast<std::size_t>(size_) * item_size);
+      if (relocate == nullptr) WEFT_LIBC(memcpy)(grown, items_, static_cast<std::size_t>(size_) * item_size);
       release();
     }
     items_ = grown;
@@ -89,7 +89,7 @@ class List : public ListMemory {
     if constexpr (!is_moved_as_bytes()) {
       relocation()(end(), other.items_, other.size_);
     } else {
-      __builtin_memcpy(static_cast<void*>(end()), other.items_, static_cast<std::size_t>(other.size_) * sizeof(T));
+      WEFT_LIBC(memcpy)(static_cast<void*>(end()), other.items_, static_cast<std::size_t>(other.size_) * sizeof(T));
     }
     size_ += std::exchange(other.size_, 0);
   }

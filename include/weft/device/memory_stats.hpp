@@ -4,11 +4,11 @@
 #include "weft/core/config.hpp"
 
 // Weak, and so null unless the program has the sanitizer. Objects built with and without it can then share a device.
-#if defined(__linux__) && !defined(WEFT_FREESTANDING)
+#if WEFT_EXTENSIONS && defined(__linux__) && !defined(WEFT_FREESTANDING)
 #define WEFT_TELLS_SANITIZER
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming,readability-redundant-declaration)
-extern "C" [[gnu::weak]] WEFT_SHARED void __asan_poison_memory_region(const volatile void*, std::size_t);
-extern "C" [[gnu::weak]] WEFT_SHARED void __asan_unpoison_memory_region(const volatile void*, std::size_t);
+extern "C" WEFT_OPTIONAL void __asan_poison_memory_region(const volatile void*, std::size_t);
+extern "C" WEFT_OPTIONAL void __asan_unpoison_memory_region(const volatile void*, std::size_t);
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming,readability-redundant-declaration)
 #endif
 

@@ -122,7 +122,7 @@ struct LaunchCall {
 
       void visit(const void* field, Index bytes, bool /*writes*/) override {
         const void* pointer = nullptr;
-        __builtin_memcpy(&pointer, field, sizeof pointer);
+        WEFT_LIBC(memcpy)(&pointer, field, sizeof pointer);
         if (pointer != nullptr) total += bytes;
       }
     } counter;
@@ -150,6 +150,7 @@ struct DeviceQueue {
   // For launches one by one, as a profile times them. `wait` leaves any error to the next read.
   bool (*run)(const LaunchCall& call, std::size_t& scratch_used);
   void (*wait)(DeviceState& device);
+  const char* (*detour)();  // the slower way that this thread's last launch took, or null
 };
 
 // Null for every device that has none.
@@ -222,7 +223,7 @@ WEFT_SHARED inline thread_local ThreadObservers thread_observers{};
 // On all threads. It is read first, since in a shared library a thread's own variable costs a call.
 WEFT_SHARED inline Shared<int> observer_count;
 
-inline bool is_observed() { return __builtin_expect(observer_count.get() != 0, 0); }
+inline bool is_observed() { return WEFT_UNLIKELY(observer_count.get() != 0); }
 
 inline CaptureHooks* current_recorder() { return is_observed() ? thread_observers.recorder : nullptr; }
 

@@ -21,14 +21,14 @@ Setting<kernels::Isa> chosen_isa() noexcept;
 // Those that go with the best instruction set. There are none if WEFT_ISA names a set.
 kernels::Extensions chosen_extensions() noexcept;
 
-// The cores that the process may run on. 1 without oneTBB.
+// The cores that the process may run on.
 int available_cores() noexcept;
 
 // Those, unless WEFT_NUM_THREADS says otherwise.
 Setting<int> default_threads() noexcept;
 
-// Null without oneTBB. No thread starts until the executor first runs. In a child that is forked after that, every
-// executor has one thread.
+// Null if memory has run out. No thread starts until the executor first runs. In a child that is forked after that,
+// every executor has one thread.
 Executor* make_executor(int threads) noexcept;
 void destroy_executor(Executor* executor) noexcept;
 

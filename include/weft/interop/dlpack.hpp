@@ -31,14 +31,15 @@ constexpr DLDataType dlpack_type() {
   return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * sizeof(T)), 1};
 }
 
-// What a consumer's DLManagedTensor points into. It lies in the device's host memory.
+// What a consumer's managed tensor points into. It lies in the device's host memory.
+template <class Managed>
 struct DLPackExport {
   Handle node;
-  DLManagedTensor managed{};
+  Managed managed{};
   std::int64_t shape[max_rank]{};
   std::int64_t strides[max_rank]{};
 
-  static void destroy(DLManagedTensor* managed) {
+  static void destroy(Managed* managed) {
     auto* self = static_cast<DLPackExport*>(managed->manager_ctx);
     const Handle last = std::move(self->node);  // keeps the device alive until the block is back
     self->~DLPackExport();
@@ -46,19 +47,19 @@ struct DLPackExport {
   }
 };
 
-WEFT_NOINLINE inline DLManagedTensor* export_dlpack(const Handle& node, DLDataType type) {
-  const char* op = "to_dlpack";
-  if (expose(op, node.get(), type.bits / 8U) == nullptr) return nullptr;
-  void* memory = allocate_host(op, node->device, sizeof(DLPackExport));
+template <class Managed>
+WEFT_NOINLINE Managed* export_dlpack(const Handle& node, DLDataType type) {
+  void* memory = allocate_host("to_dlpack", node->device, sizeof(DLPackExport<Managed>));
   if (memory == nullptr) return nullptr;
-  auto* self = new (memory) DLPackExport{node};
+  auto* self = new (memory) DLPackExport<Managed>{node};
   const Layout& layout = node->layout;
   for (int axis = 0; axis < layout.rank(); ++axis) {
     self->shape[axis] = layout.extents[axis];
     self->strides[axis] = layout.strides[axis];
   }
-  self->managed = {
-      {node->data, {kDLCPU, 0}, layout.rank(), type, self->shape, self->strides, 0}, self, DLPackExport::destroy};
+  self->managed.dl_tensor = {node->data, {kDLCPU, 0}, layout.rank(), type, self->shape, self->strides, 0};
+  self->managed.manager_ctx = self;
+  self->managed.deleter = DLPackExport<Managed>::destroy;
   return &self->managed;
 }
 
@@ -79,10 +80,20 @@ inline bool check_dlpack(const char* op, const DLTensor& given, DLDataType type,
 }
 
 // `wanted` is null if any shape will do. The loan starts only once nothing can fail.
-WEFT_NOINLINE inline Handle import_dlpack(DeviceState* device, DLManagedTensor* managed, DLDataType type,
-                                          const char* type_name, const Extents* wanted, Storage storage) {
+template <class Managed>
+WEFT_NOINLINE Handle import_dlpack(DeviceState* device, Managed* managed, DLDataType type, const char* type_name,
+                                   const Extents* wanted, Storage storage) {
   const char* op = "from_dlpack";
   if (managed == nullptr) return fail(ErrorCode::invalid_argument, op, ": the pointer is null");
+#ifdef DLPACK_MAJOR_VERSION
+  if constexpr (std::is_same_v<Managed, DLManagedTensorVersioned>) {
+    if (managed->version.major != DLPACK_MAJOR_VERSION) {
+      return fail(ErrorCode::unsupported, op, ": the tensor is of DLPack ", managed->version.major,
+                  ", and the header of DLPack ", DLPACK_MAJOR_VERSION);
+    }
+    if ((managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0) storage = Storage::read_only;
+  }
+#endif
   const DLTensor& given = managed->dl_tensor;
   if (!check_dlpack(op, given, type, type_name)) return {};
   Layout layout;
@@ -101,12 +112,21 @@ WEFT_NOINLINE inline Handle import_dlpack(DeviceState* device, DLManagedTensor* 
   node->unseen_size = wrapped->unseen_size;
   node->owned_bytes = std::exchange(wrapped->owned_bytes, 0);  // an empty tensor has an element of its own
   const auto give_back = [](void* lender) {
-    auto* lent = static_cast<DLManagedTensor*>(lender);
+    auto* lent = static_cast<Managed*>(lender);
     if (lent->deleter != nullptr) lent->deleter(lent);
   };
   new (node.get() + 1) Loan{give_back, managed};
   node->borrowed = true;
   return node;
+}
+
+template <class A, class B, class Managed>
+auto tensor_of_dlpack(const Cpu& device, Managed* managed, const FromDLPackOptions& options) {
+  using S = typename Request<A, B, AnyShape, float>::S;
+  using T = typename Request<A, B, AnyShape, float>::T;
+  return from_handle<T, Cpu, S>(import_dlpack(state_of(device), managed, dlpack_type<T>(), dtype_name<T>(),
+                                              std::is_same_v<S, AnyShape> ? nullptr : &extents_of<S>,
+                                              options.read_only ? Storage::read_only : Storage::exposed));
 }
 
 }}  // namespace weft::detail::WEFT_CONFIG
@@ -117,23 +137,49 @@ namespace weft { inline namespace WEFT_CONFIG {
 /// A consumer may write, so this hands the memory out as `mutable_data` does: clone a const or expanded tensor first.
 template <class S, class T>
 [[nodiscard]] DLManagedTensor* to_dlpack(const Tensor<S, T, Cpu>& x) {
-  return detail::export_dlpack(detail::handle_of(x), detail::dlpack_type<T>());
+  if (detail::expose("to_dlpack", detail::node_of(x), sizeof(T)) == nullptr) return nullptr;
+  return detail::export_dlpack<DLManagedTensor>(detail::handle_of(x), detail::dlpack_type<T>());
 }
+
+#ifdef DLPACK_MAJOR_VERSION
+struct ToDLPackOptions {
+  /// Tells the consumer not to write. Any tensor can be exported so, a const or an expanded one too.
+  bool read_only = false;
+};
+
+/// As `to_dlpack`, in the versioned struct of DLPack 1.0 and later, which can say that the elements are read-only.
+template <class S, class T>
+[[nodiscard]] DLManagedTensorVersioned* to_dlpack_versioned(const Tensor<S, T, Cpu>& x,
+                                                            const ToDLPackOptions& options = {}) {
+  const char* op = "to_dlpack_versioned";
+  detail::Node* node = detail::node_of(x);
+  if ((options.read_only ? detail::lend(op, node) : detail::expose(op, node, sizeof(T))) == nullptr) return nullptr;
+  auto* managed = detail::export_dlpack<DLManagedTensorVersioned>(detail::handle_of(x), detail::dlpack_type<T>());
+  if (managed == nullptr) return nullptr;
+  managed->version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
+  managed->flags = options.read_only ? DLPACK_FLAG_BITMASK_READ_ONLY : 0;
+  return managed;
+}
+#endif
 
 /// `from_dlpack<Shape<dyn, 3>, float>(dev, managed)`: a tensor over the same elements. It takes `managed` over, and
 /// calls its `deleter` when the last view dies. After an error, the caller still owns it.
 template <class A = void, class B = void>
 auto from_dlpack(const Cpu& device, DLManagedTensor* managed, const FromDLPackOptions& options = {}) {
-  using S = typename detail::Request<A, B, AnyShape, float>::S;
-  using T = typename detail::Request<A, B, AnyShape, float>::T;
-  return detail::from_handle<T, Cpu, S>(
-      detail::import_dlpack(detail::state_of(device), managed, detail::dlpack_type<T>(), detail::dtype_name<T>(),
-                            std::is_same_v<S, AnyShape> ? nullptr : &detail::extents_of<S>,
-                            options.read_only ? detail::Storage::read_only : detail::Storage::exposed));
+  return detail::tensor_of_dlpack<A, B>(device, managed, options);
 }
 
-template <class A = void, class B = void>
-auto from_dlpack(DLManagedTensor* managed, const FromDLPackOptions& options = {}) {
+#ifdef DLPACK_MAJOR_VERSION
+/// A versioned tensor that is flagged read-only is taken as with `read_only`.
+template <class A = void, class B = void, std::same_as<DLManagedTensorVersioned> Managed>
+auto from_dlpack(const Cpu& device, Managed* managed, const FromDLPackOptions& options = {}) {
+  return detail::tensor_of_dlpack<A, B>(device, managed, options);
+}
+#endif
+
+template <class A = void, class B = void, class Pointer>
+  requires std::is_pointer_v<Pointer> || std::is_null_pointer_v<Pointer>
+auto from_dlpack(Pointer managed, const FromDLPackOptions& options = {}) {
   return from_dlpack<A, B>(default_device(), managed, options);
 }
 

@@ -42,7 +42,13 @@ inline Room room_at(void* first, Index count) {
 }
 
 inline void copy_bytes(void* to, const void* from, std::size_t count) {
-  if (count > 0) __builtin_memcpy(to, from, count);
+  if (count > 0) WEFT_LIBC(memcpy)(to, from, count);
+}
+
+constexpr std::uint64_t reversed_bytes(std::uint64_t word) {
+  word = word << 32 | word >> 32;
+  word = (word & 0x0000FFFF0000FFFFU) << 16 | (word >> 16 & 0x0000FFFF0000FFFFU);
+  return (word & 0x00FF00FF00FF00FFU) << 8 | (word >> 8 & 0x00FF00FF00FF00FFU);
 }
 
 // Refers to a function object, which must outlive it.
@@ -119,7 +125,7 @@ struct Crc32 {
   static constexpr int bits = Rows == 1 ? 4 : 8;
 
   struct Table {
-    std::uint32_t rows[Rows][1 << bits]{};
+    std::uint32_t rows[as_size(Rows)][as_size(1 << bits)]{};
 
     constexpr Table() {
       for (std::uint32_t i = 0; i < 1U << bits; ++i) {
@@ -141,7 +147,7 @@ struct Crc32 {
     if constexpr (Rows == 8) {
       for (; bytes.size() >= 8; bytes = bytes.subspan(8)) {
         std::uint64_t word = 0;
-        __builtin_memcpy(&word, bytes.data(), 8);
+        WEFT_LIBC(memcpy)(&word, bytes.data(), 8);
         word ^= rest;
         const auto& t = table.rows;
         rest = t[7][word & 255] ^ t[6][word >> 8 & 255] ^ t[5][word >> 16 & 255] ^ t[4][word >> 24 & 255] ^
@@ -169,7 +175,7 @@ struct Input {
     if (count == 0) return true;
     if (offset > size - count) return fail(ErrorCode::bad_format, "it is cut short: it has only ", size, " bytes");
     if (memory != nullptr) {
-      __builtin_memmove(into.data(), memory + offset, into.size());
+      WEFT_LIBC(memmove)(into.data(), memory + offset, into.size());
       return true;
     }
     return fetch(static_cast<std::size_t>(offset), into) ||

@@ -51,7 +51,7 @@ class Catalog {
     bool overflows = false;
     for (; header_.next(entry_); ++count_) {
       end_ = larger(end_, entry_.offset + entry_.bytes);
-      overflows = __builtin_add_overflow(covered, entry_.bytes, &covered) || overflows;
+      overflows = WEFT_SUM_OVERFLOWS(covered, entry_.bytes, covered) || overflows;
     }
     header_.rewind();
     if (failing()) return false;

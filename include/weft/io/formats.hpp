@@ -75,7 +75,7 @@ inline Entry other_entry(Entry entry, char kind, const Extents& shape, Index siz
   }
   Index count = 1;
   bool fits = !shape.overflowed();
-  for (const Index extent : shape) fits = fits && !__builtin_mul_overflow(count, larger<Index>(extent, 1), &count);
+  for (const Index extent : shape) fits = fits && !WEFT_PRODUCT_OVERFLOWS(count, larger<Index>(extent, 1), count);
   if (fits && count <= size) entry.shape = shape;
   return entry;
 }

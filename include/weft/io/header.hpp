@@ -72,7 +72,7 @@ WEFT_NOINLINE inline Index stored_size(std::string_view name, const ElementType&
   Index size = type.bits % 8 == 0 ? type.bytes() : type.bits;
   bool empty = false;
   for (const Index extent : shape) {
-    if (extent < 0 || __builtin_mul_overflow(size, larger<Index>(extent, 1), &size)) {
+    if (extent < 0 || WEFT_PRODUCT_OVERFLOWS(size, larger<Index>(extent, 1), size)) {
       return refuse(ErrorCode::bad_format, " has an impossible shape");
     }
     empty = empty || extent == 0;

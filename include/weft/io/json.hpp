@@ -94,7 +94,7 @@ class JsonReader {
       Index count = 0;
       bool fits = true;
       while (fits && peek() >= '0' && peek() <= '9') {
-        fits = !__builtin_mul_overflow(count, 10, &count) && !__builtin_add_overflow(count, next() - '0', &count);
+        fits = !WEFT_PRODUCT_OVERFLOWS(count, 10, count) && !WEFT_SUM_OVERFLOWS(count, next() - '0', count);
       }
       if (!fits || at_ == start || (zero_leads && at_ > start + 1)) {
         at_ = start;

@@ -17,14 +17,15 @@ concept ByteMemory = std::is_same_v<Byte, std::byte> || std::is_same_v<Byte, uns
 
 template <class X>
 concept PathLike =
-    std::is_convertible_v<const X&, std::string_view> || requires(const X& path) { path.parent_path().string(); };
+    std::is_convertible_v<const X&, std::string_view> || requires(const X& path) { path.parent_path().u8string(); };
 
 template <PathLike X>
 std::string path_text(const X& path) {
   if constexpr (std::is_convertible_v<const X&, std::string_view>) {
     return std::string(std::string_view(path));
   } else {
-    return path.string();
+    const auto text = path.u8string();
+    return {text.begin(), text.end()};
   }
 }
 

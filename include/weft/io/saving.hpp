@@ -38,7 +38,7 @@ class SafetensorsWriter {
     Index total = is_checkpoint_ ? 4 : 0;
     slots_([&](std::string_view key, const Slot& slot) {
       if (key == metadata_key || key == checksum_key) fail(ErrorCode::invalid_argument, "no tensor may be named ", key);
-      if (__builtin_add_overflow(total, slot.bytes(), &total) || total > highest<Index> - header_limit) {
+      if (WEFT_SUM_OVERFLOWS(total, slot.bytes(), total) || total > highest<Index> - header_limit) {
         fail(ErrorCode::unsupported, "it is too large for this build");
       }
       for (int later = group_of(slot) + 1; later <= groups && !failing(); ++later) starts_[later] += slot.bytes();

@@ -31,7 +31,7 @@ class ShardWriter {
     if (failing() || !write_all(interim)) return;
     if (interim && !within("the new weights are saved, but their shards keep interim names", [&] { settle(); })) return;
     for (const std::string& name : neighbours()) {
-      if (is_left_over(name)) std::remove((folder_ + name).c_str());
+      if (is_left_over(name)) remove_file(folder_ + name);
     }
   }
 
@@ -51,10 +51,6 @@ class ShardWriter {
   std::string ending(bool interim) const { return "-of-" + padded(count_) + (interim ? ".new" : "") + ".safetensors"; }
   std::string name_of(Index shard, bool interim) const { return stem_ + "-" + padded(shard) + ending(interim); }
   std::string path_of(Index shard, bool interim) const { return folder_ + name_of(shard, interim); }
-
-  static bool exists(const std::string& path) {
-    return OpenFile(std::fopen(path.c_str(), "rb")).get() != nullptr || errno != ENOENT;
-  }
 
   static bool mentions(const std::string& path, std::string_view words) {
     InputFile file;
@@ -96,9 +92,9 @@ class ShardWriter {
 
   // After a save that was killed between its two switches, the index lists the interim names and the usual are free.
   bool needs_interim_names() const {
-    if (exists(index_) && mentions(index_, ending(true))) return false;
+    if (is_there(index_) && mentions(index_, ending(true))) return false;
     for (Index shard = 1; shard <= count_; ++shard) {
-      if (exists(path_of(shard, false))) return true;
+      if (is_there(path_of(shard, false))) return true;
     }
     return false;
   }
@@ -110,7 +106,7 @@ class ShardWriter {
       while (written < count_ && write_shard(written + 1, interim)) ++written;
       if (!failing()) write_index(interim);
     });
-    for (; !status.ok() && written > 0; --written) std::remove(path_of(written, interim).c_str());
+    for (; !status.ok() && written > 0; --written) remove_file(path_of(written, interim));
     status.check();
     return status.ok();
   }

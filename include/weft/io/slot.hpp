@@ -67,18 +67,18 @@ inline std::uint64_t get_element(const std::byte* from, Index size) {
   std::uint64_t word = 0;
   switch (size) {
     case 1: return static_cast<std::uint64_t>(*from);
-    case 2: __builtin_memcpy(&word, from, 2); return word;
-    case 4: __builtin_memcpy(&word, from, 4); return word;
-    default: __builtin_memcpy(&word, from, 8); return word;
+    case 2: WEFT_LIBC(memcpy)(&word, from, 2); return word;
+    case 4: WEFT_LIBC(memcpy)(&word, from, 4); return word;
+    default: WEFT_LIBC(memcpy)(&word, from, 8); return word;
   }
 }
 
 inline void set_element(std::byte* to, Index size, std::uint64_t word) {
   switch (size) {
     case 1: *to = static_cast<std::byte>(word); break;
-    case 2: __builtin_memcpy(to, &word, 2); break;
-    case 4: __builtin_memcpy(to, &word, 4); break;
-    default: __builtin_memcpy(to, &word, 8);
+    case 2: WEFT_LIBC(memcpy)(to, &word, 2); break;
+    case 4: WEFT_LIBC(memcpy)(to, &word, 4); break;
+    default: WEFT_LIBC(memcpy)(to, &word, 8);
   }
 }
 
@@ -224,7 +224,7 @@ WEFT_NOINLINE bool transfer(const Catalog& catalog, const Entry& entry, const Sl
     if (!catalog.read(entry, done, room_at(buffer, bytes))) return false;
     for (Index at = 0; at < bytes && (way != Transfer::check || may_not_fit); at += from_size) {
       std::uint64_t word = get_element(buffer + at, from_size);
-      if (swaps) word = __builtin_bswap64(word) >> (64 - from.bits);
+      if (swaps) word = reversed_bytes(word) >> (64 - from.bits);
       if ((is_bool && word > 1) || (&from != &to && !convert_element(from, to, word))) {
         return fail(ErrorCode::bad_format, in_quotes(entry.name), " has a value that is out of range for ",
                     is_bool ? from.name : to.name);

@@ -33,7 +33,7 @@ WEFT_NOINLINE inline std::uint32_t checksum(const void* data, const Layout& layo
     }
     const unsigned char* end = next + run * element_size;
     for (std::size_t word = 0; end - next >= Index{sizeof word}; next += sizeof word) {
-      __builtin_memcpy(&word, next, sizeof word);
+      WEFT_LIBC(memcpy)(&word, next, sizeof word);
       hash = mixed(hash, word);
     }
     while (next != end) hash = mixed(hash, *next++);

@@ -37,12 +37,14 @@ class Channel {
 
   int rank = 0;
   int size = 1;
+  double timeout_seconds = 0;
   bool has_thread = false;     // and so any thread may call
-  Channel* for_gpu = nullptr;  // a GPU's exchanges come in the order of its stream, and not of the program
+  Channel* for_gpu = nullptr;  // compares a GPU's exchanges, which NCCL carries
 
-  // What src/cuda keeps for the channel, and how to wait for the exchanges that it has queued.
+  // What src/cuda keeps for the channel, how to wait for the exchanges that it has queued, and how to end it.
   void* gpu_state = nullptr;
   void (*wait_for_gpu)(void* state) = nullptr;
+  void (*close_gpu)(void* state) = nullptr;
 
  protected:
   ~Channel() = default;
@@ -54,11 +56,12 @@ struct Collective {
   static constexpr bool checks = true;
   static constexpr bool stays_on_caller = true;  // the application's MPI may allow no other thread
 
-  enum Reason { disagreement, ended, timed_out };
+  enum Reason { disagreement, ended, timed_out, link_failed };
   static constexpr const char* faults[] = {
       "the ranks are not making the same call, with the same shapes and options: rank 0 differs from rank ",
       "the job cannot go on, since another rank has failed or left the group: rank ",
-      "another rank is stuck: this one has waited for the group's timeout, which in seconds is "};
+      "another rank is stuck: this one has waited for the group's timeout, which in seconds is ",
+      "NCCL has failed, and its exchanges would never end: its error is number "};
 
   enum class Phase { start, poll, finish };
 

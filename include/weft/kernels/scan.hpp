@@ -67,7 +67,7 @@ struct Require {
   void buffers(BufferVisitor& visit) const { visit(holds, count); }
 
   friend void run(const Require& kernel, Context& context) {
-    const void* const first = __builtin_memchr(kernel.holds, 0, static_cast<std::size_t>(kernel.count));
+    const void* const first = WEFT_LIBC(memchr)(kernel.holds, 0, static_cast<std::size_t>(kernel.count));
     if (first != nullptr)
       context.fault = {ErrorCode::invalid_argument, static_cast<const bool*>(first) - kernel.holds, 0};
   }

@@ -38,10 +38,10 @@ WEFT_INLINE SortKey<T> sort_key(T value) {
   using Key = SortKey<T>;
   constexpr Key sign = Key{1} << (8 * sizeof(Key) - 1);
   if constexpr (is_real<T>) {
-    const auto bits = __builtin_bit_cast(Key, value);
+    const auto bits = WEFT_BIT_CAST(Key, value);
     const Key magnitude = bits & ~sign;
     const Key negative = Key{0} - bits / sign;
-    return magnitude > __builtin_bit_cast(Key, infinity<T>) ? ~Key{0} : sign + ((magnitude ^ negative) - negative);
+    return magnitude > WEFT_BIT_CAST(Key, infinity<T>) ? ~Key{0} : sign + ((magnitude ^ negative) - negative);
   } else {
     return static_cast<Key>(value) ^ (std::is_signed_v<T> ? sign : 0);
   }

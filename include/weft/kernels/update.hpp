@@ -29,7 +29,7 @@ struct Update {
 
   const T* settings;
   int item_count;
-  UpdateItem<T> items[Batch];
+  UpdateItem<T> items[detail::as_size(Batch)];
   const bool* skip = nullptr;  // if it is there and true, nothing changes
 
   constexpr Index operations() const {

@@ -9,7 +9,7 @@ namespace weft::detail::kernels { inline namespace WEFT_RELEASE {
 template <int Operands>
 struct Walk {
   Extents extents;
-  Extents strides[Operands];
+  Extents strides[detail::as_size(Operands)];
 
   // Makes the walk from extents and strides that are still a tensor's, for an output that lies in `order`.
   constexpr void simplify(const Extents& order) { coalesce(order, extents, strides, Operands); }

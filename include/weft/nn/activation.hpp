@@ -11,12 +11,12 @@
     static auto forward(auto& /*self*/, auto&& x) { return op(std::forward<decltype(x)>(x)); } \
   }
 
-#define WEFT_ACTIVATION_WITH(Name, op, Type, option, preset)                      \
-  struct Name {                                                                   \
-    Type option;                                                                  \
-    WEFT_MODULE(Name, option);                                                    \
-    Name(Type value = preset) : option(value) {}                                  \
-    static auto forward(auto& self, const auto& x) { return op(x, self.option); } \
+#define WEFT_ACTIVATION_WITH(Name, op, Type, option, preset)                                       \
+  struct Name {                                                                                    \
+    Type option;                                                                                   \
+    WEFT_MODULE(Name, option);                                                                     \
+    Name(Type value = preset) : option(value) {}                                                   \
+    static auto forward(auto& self, const detail::IsTensor auto& x) { return op(x, self.option); } \
   }
 
 namespace weft::nn { inline namespace WEFT_CONFIG {
@@ -56,7 +56,7 @@ struct Hardtanh {
 
   Hardtanh(double low = -1, double high = 1) : min_val(low), max_val(high) {}
 
-  static auto forward(auto& self, const auto& x) { return hardtanh(x, self.min_val, self.max_val); }
+  static auto forward(auto& self, const detail::IsTensor auto& x) { return hardtanh(x, self.min_val, self.max_val); }
 };
 
 /// `Softplus` or `Softplus{{.beta = 2}}`.
@@ -68,7 +68,7 @@ struct Softplus {
   Softplus() : Softplus(SoftplusOptions{}) {}
   explicit Softplus(const SoftplusOptions& options) : beta(options.beta), threshold(options.threshold) {}
 
-  static auto forward(auto& self, const auto& x) { return softplus(x, {self.beta, self.threshold}); }
+  static auto forward(auto& self, const detail::IsTensor auto& x) { return softplus(x, {self.beta, self.threshold}); }
 };
 
 /// `Threshold{bound, value}`.
@@ -79,7 +79,9 @@ struct Threshold {
 
   Threshold(double bound, double fill) : threshold(bound), value(fill) {}
 
-  static auto forward(auto& self, const auto& x) { return weft::threshold(x, self.threshold, self.value); }
+  static auto forward(auto& self, const detail::IsTensor auto& x) {
+    return weft::threshold(x, self.threshold, self.value);
+  }
 };
 
 /// A LeakyReLU that learns its slope: `PReLU`, or for [N, C, ...] with a slope for each channel, `PReLU{C}`.
@@ -89,7 +91,7 @@ struct PReLU {
 
   PReLU(Index num_parameters = 1, double slope = 0.25) : weight(num_parameters, init::constant(slope)) {}
 
-  static auto forward(auto& self, const auto& x) { return prelu(x, self.weight); }
+  static auto forward(auto& self, const detail::IsTensor auto& x) { return prelu(x, self.weight); }
 };
 
 }}  // namespace weft::nn::WEFT_CONFIG

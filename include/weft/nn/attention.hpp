@@ -14,7 +14,8 @@ class AttentionMask {
 
   template <class S, class T, class D>
   AttentionMask(const Tensor<S, T, D>& mask) : state_{detail::handle_of(mask), detail::dtype_of<T>} {
-    static_assert(detail::is_floating<T> || std::is_same_v<T, bool>, "an attention mask is bool or floating-point");
+    static_assert(detail::is_floating<T> || std::is_same_v<T, bool>,
+                  "an attention mask is bool or floating-point: for 0 and 1, write mask == 0");
   }
 
  private:
@@ -123,7 +124,8 @@ std::array<Any<T, D>, 3> project_for_attention(const char* op, const Model& self
     }
     const Any<T, D> y = linear(*inputs[first], weight, biased ? rows(self.in_proj_bias) : absent<T, D>());
     for (int i = 0; i < count; ++i)
-      projected[first + i] = count == 1 && !is_whole ? y : narrow(y, -1, ((is_whole ? first : 0) + i) * width, width);
+      projected[as_size(first + i)] =
+          count == 1 && !is_whole ? y : narrow(y, -1, ((is_whole ? first : 0) + i) * width, width);
   }
   return projected;
 }

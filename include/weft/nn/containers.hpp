@@ -6,6 +6,16 @@
 
 namespace weft::detail { inline namespace WEFT_CONFIG {
 
+template <class Layer, class X, class Description = typename Layer::WeftDescription>
+concept Takes = requires(const Layer& layer, X x) { Description::forward(layer, std::move(x)); } ||
+                requires(const Layer& layer, X x, typename Description::CallOptions options) {
+                  Description::forward(layer, std::move(x), options);
+                };
+
+// Whether X is what a recurrent layer gives, and the next layer wants a tensor.
+template <class Layer, class X>
+concept StopsAt = requires(X x) { x.output, x.state; } && IsBuilt<Layer> && !Takes<Layer, X>;
+
 // Runs the layers [First, Last) by halves, which keeps a diagnostic's trace short. A value is passed on as an
 // rvalue and dropped there, so that nothing holds it longer than the tape does.
 template <std::size_t First, std::size_t Last, class Layers, class X>
@@ -13,7 +23,15 @@ auto run_layers(const Layers& layers, X x) {
   if constexpr (First == Last) {
     return x;
   } else if constexpr (First + 1 == Last) {
-    return item_at<First>(layers)(std::move(x));
+    constexpr bool stops = StopsAt<std::remove_cvref_t<decltype(item_at<First>(layers))>, X>;
+    static_assert(!stops,
+                  "Sequential: a GRU, LSTM or RNN gives {output, state}, and the next layer takes a tensor: "
+                  "call it in the forward of a module of your own, and pass .output on");
+    if constexpr (stops) {
+      return item_at<First>(layers)(x.output);  // keeps that the only error
+    } else {
+      return item_at<First>(layers)(std::move(x));
+    }
   } else {
     constexpr std::size_t middle = (First + Last) / 2;
     auto between = run_layers<First, middle>(layers, std::move(x));
@@ -81,13 +99,13 @@ struct Repeated {
       layers;
 #endif
   // Absent, unless the count was bad. Then it builds into an invalid tensor, which makes the model invalid.
-  [[no_unique_address]] std::conditional_t<Count == dyn, Param<>, detail::None> weft_bad_count;
+  WEFT_NO_UNIQUE_ADDRESS std::conditional_t<Count == dyn, Param<>, detail::None> weft_bad_count;
   WEFT_MODULE(Repeated, layers, weft_bad_count);
   static constexpr bool weft_nameless = true;
 
   Repeated(const Block& block = {})
     requires(Count != dyn)
-      : layers(copies(block, std::make_index_sequence<Count>{})) {}
+      : layers(copies(block, std::make_index_sequence<detail::as_size(Count)>{})) {}
 
   Repeated(const Block& block, Index count)
     requires(Count == dyn)

@@ -138,7 +138,7 @@ class ConvLayer {
     if constexpr (!Transposed) padding_mode = options.padding_mode;
   }
 
-  static auto forward(auto& self, const auto& x) {
+  static auto forward(auto& self, const detail::IsTensor auto& x) {
     return typed_conv<Static>(x, self.weight, self.bias, [&](const auto&... operands) {
       if constexpr (!Transposed) {
         if (self.padding_mode != PadMode::constant)
@@ -161,7 +161,7 @@ class ConvLayer {
   static nn::Initializer first_values(const Extents& extents) {
     Index fan_in = 1;
     for (const Index extent : part(extents, 1)) {
-      if (__builtin_mul_overflow(fan_in, extent, &fan_in)) return {};
+      if (WEFT_PRODUCT_OVERFLOWS(fan_in, extent, fan_in)) return {};
     }
     return nn::init::fan_in_uniform(fan_in);
   }

@@ -4,14 +4,14 @@
 #include "weft/nn/module.hpp"
 #include "weft/ops/dropout.hpp"
 
-#define WEFT_DROPOUT_LAYER(Name, op)                                                          \
-  struct Name {                                                                               \
-    double p;                                                                                 \
-    WEFT_MODULE(Name, p);                                                                     \
-                                                                                              \
-    Name(double probability = 0.5) : p(probability) {}                                        \
-                                                                                              \
-    static auto forward(auto& self, const auto& x) { return op(x, self.p, self.training()); } \
+#define WEFT_DROPOUT_LAYER(Name, op)                                                                           \
+  struct Name {                                                                                                \
+    double p;                                                                                                  \
+    WEFT_MODULE(Name, p);                                                                                      \
+                                                                                                               \
+    Name(double probability = 0.5) : p(probability) {}                                                         \
+                                                                                                               \
+    static auto forward(auto& self, const detail::IsTensor auto& x) { return op(x, self.p, self.training()); } \
   }
 
 namespace weft::nn { inline namespace WEFT_CONFIG {

@@ -99,6 +99,10 @@ struct Field<F> : Field<typename F::WeftDescription> {
 template <class F>
 using FieldOf = Field<std::remove_cv_t<F>>;
 
+// Self, once the other type is known.
+template <class Self, class Other>
+using Later = std::conditional_t<std::is_void_v<Other>, void, Self>;
+
 template <class S, class Pinned, Role Kind>
 struct TensorField {
   static constexpr bool is_plain = false;
@@ -141,6 +145,11 @@ struct Field<F> {
     return module;
   }
 
+  // The twin has reported a field that is not there, and this keeps that the only error.
+  template <class T, class D>
+    requires(!F::template weft_has_fields<T>)
+  static Built<T, D> make(const auto& source, auto& maker);
+
   static void visit(auto& visitor, const Path* path, auto&... modules) {
     // A container's items are named by their numbers alone, as in PyTorch.
     constexpr bool nameless = requires { F::weft_nameless; };
@@ -148,7 +157,7 @@ struct Field<F> {
       const Path child{path, name, 0};
       Field<Described>::visit(visitor, nameless ? path : &child, fields...);
     };
-    F::weft_fields(field, modules...);
+    if constexpr (F::template weft_has_fields<F>) F::weft_fields(field, modules...);
     visitor.module(path, modules...);
   }
 };

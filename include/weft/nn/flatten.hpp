@@ -10,7 +10,7 @@ namespace weft::nn { inline namespace WEFT_CONFIG {
 struct Flatten {
   WEFT_MODULE(Flatten);
 
-  static auto forward(auto& /*self*/, const auto& x) { return flatten<1>(x); }
+  static auto forward(auto& /*self*/, const detail::IsTensor auto& x) { return flatten<1>(x); }
 };
 
 /// Splits one axis: `Unflatten(1, {64, 7, 7})` takes [N, 3136] to [N, 64, 7, 7].
@@ -21,7 +21,9 @@ struct Unflatten {
 
   Unflatten(Index axis, const Extents& sizes) : dim(axis), unflattened_size(sizes) {}
 
-  static auto forward(auto& self, const auto& x) { return unflatten(x, self.dim, self.unflattened_size); }
+  static auto forward(auto& self, const detail::IsTensor auto& x) {
+    return unflatten(x, self.dim, self.unflattened_size);
+  }
 };
 
 }}  // namespace weft::nn::WEFT_CONFIG

@@ -21,7 +21,7 @@ constexpr bool hides_description();
 struct AnyField {
   template <class F>
   operator F() const {
-    __builtin_trap();
+    WEFT_TRAP();
   }
 };
 
@@ -30,7 +30,7 @@ struct PlainField {
   template <class F>
     requires(!hides_description<F, Outer...>())
   operator F() const {
-    __builtin_trap();
+    WEFT_TRAP();
   }
 
  private:
@@ -38,7 +38,7 @@ struct PlainField {
   template <class F>
     requires(hides_description<F, Outer...>())
   operator F() const {
-    __builtin_trap();
+    WEFT_TRAP();
   }
 };
 

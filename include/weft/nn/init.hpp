@@ -28,7 +28,7 @@ WEFT_NOINLINE inline bool resolve(const char* op, const Extents& extents, Recipe
     if (extents.size() < 2)
       return fail(ErrorCode::shape_mismatch, op, ": an initializer with fans needs two axes, not ", extents);
     const Index units = (recipe.fan != Fan::out ? extents[1] : 0) + (recipe.fan != Fan::in ? extents[0] : 0);
-    const double divisor = __builtin_sqrt(static_cast<double>(larger<Index>(units * product(extents, 2), 1)));
+    const double divisor = WEFT_LIBC(sqrt)(static_cast<double>(larger<Index>(units * product(extents, 2), 1)));
     recipe.first /= divisor;
     recipe.second /= divisor;
   }
@@ -122,8 +122,8 @@ struct KaimingOptions {
 inline double calculate_gain(Nonlinearity nonlinearity, double negative_slope = 0.01) {
   switch (nonlinearity) {
     case Nonlinearity::tanh: return 5.0 / 3;
-    case Nonlinearity::relu: return __builtin_sqrt(2.0);
-    case Nonlinearity::leaky_relu: return __builtin_sqrt(2 / (1 + negative_slope * negative_slope));
+    case Nonlinearity::relu: return WEFT_LIBC(sqrt)(2.0);
+    case Nonlinearity::leaky_relu: return WEFT_LIBC(sqrt)(2 / (1 + negative_slope * negative_slope));
     case Nonlinearity::selu: return 0.75;
     default: return 1;
   }
@@ -146,24 +146,24 @@ constexpr Initializer normal(double mean = 0, double stddev = 1) {
 
 /// Uniform within 1 / sqrt(fan_in) of 0: the default for the weights and biases of PyTorch's layers.
 WEFT_NOINLINE inline Initializer fan_in_uniform(Index fan_in) {
-  const double bound = fan_in > 0 ? 1 / __builtin_sqrt(static_cast<double>(fan_in)) : 0;
+  const double bound = fan_in > 0 ? 1 / WEFT_LIBC(sqrt)(static_cast<double>(fan_in)) : 0;
   return uniform(-bound, bound);
 }
 
 /// Uniform, with a deviation of gain * sqrt(2 / (fan_in + fan_out)), for a weight [out, in, ...].
 inline Initializer xavier_uniform(double gain = 1) {
-  const double bound = gain * __builtin_sqrt(6.0);
+  const double bound = gain * WEFT_LIBC(sqrt)(6.0);
   return Initializer({detail::Recipe::Source::uniform, detail::Fan::both, -bound, bound});
 }
 
 /// Normal, with the deviation of `xavier_uniform`.
 inline Initializer xavier_normal(double gain = 1) {
-  return Initializer({detail::Recipe::Source::normal, detail::Fan::both, 0, gain * __builtin_sqrt(2.0)});
+  return Initializer({detail::Recipe::Source::normal, detail::Fan::both, 0, gain * WEFT_LIBC(sqrt)(2.0)});
 }
 
 /// Uniform, with a deviation of `calculate_gain` / sqrt(fan), for a weight [out, in, ...].
 inline Initializer kaiming_uniform(const KaimingOptions& options = {}) {
-  const double bound = calculate_gain(options.nonlinearity, options.a) * __builtin_sqrt(3.0);
+  const double bound = calculate_gain(options.nonlinearity, options.a) * WEFT_LIBC(sqrt)(3.0);
   const detail::Fan fan = options.mode == FanMode::fan_in ? detail::Fan::in : detail::Fan::out;
   return Initializer({detail::Recipe::Source::uniform, fan, -bound, bound});
 }

@@ -5,15 +5,15 @@
 
 namespace weft::detail { inline namespace WEFT_CONFIG {
 
-inline double normal_cdf(double x) { return __builtin_erfc(-x * 0.7071067811865476) / 2; }
+inline double normal_cdf(double x) { return WEFT_LIBC(erfc)(-x * 0.7071067811865476) / 2; }
 
 // Abramowitz and Stegun's estimate 26.2.23, then two of Halley's steps. `p` is inside (0, 1).
 inline double normal_quantile(double p) {
   const double tail = smaller(p, 1 - p);
-  const double t = __builtin_sqrt(-2 * __builtin_log(tail));
+  const double t = WEFT_LIBC(sqrt)(-2 * WEFT_LIBC(log)(tail));
   double x = (2.515517 + t * (0.802853 + t * 0.010328)) / (1 + t * (1.432788 + t * (0.189269 + t * 0.001308))) - t;
   for (int step = 0; step < 2; ++step) {
-    const double miss = (normal_cdf(x) - tail) * 2.5066282746310002 * __builtin_exp(x * x / 2);
+    const double miss = (normal_cdf(x) - tail) * 2.5066282746310002 * WEFT_LIBC(exp)(x * x / 2);
     x -= miss / (1 + x * miss / 2);
   }
   return p < 0.5 ? x : -x;
@@ -50,7 +50,7 @@ inline void orthonormalize(double* rows, Index count, Index length) {
         for (Index i = 0; i < length; ++i) row[i] -= overlap * done[i];
       }
     }
-    const double norm = __builtin_sqrt(inner(row, row));
+    const double norm = WEFT_LIBC(sqrt)(inner(row, row));
     for (Index i = 0; i < length && norm > 0; ++i) row[i] /= norm;
   }
 }
@@ -102,10 +102,9 @@ inline const char* finish_sparse(const Recipe& recipe, const Extents& extents, d
   if (!(sparsity >= 0 && sparsity <= 1)) return "the sparsity must be from 0 to 1";
   const Index rows = extents[0];
   std::uint64_t key = 0;  // the drawn values also seed the choice of the zeros
-  for (Index i = 0; i < product(extents); ++i)
-    key = (key << 7 | key >> 57) ^ __builtin_bit_cast(std::uint64_t, values[i]);
+  for (Index i = 0; i < product(extents); ++i) key = (key << 7 | key >> 57) ^ WEFT_BIT_CAST(std::uint64_t, values[i]);
   for (Index column = 0; column < extents[1]; ++column) {
-    auto left = static_cast<std::uint64_t>(__builtin_ceil(sparsity * static_cast<double>(rows)));
+    auto left = static_cast<std::uint64_t>(WEFT_LIBC(ceil)(sparsity * static_cast<double>(rows)));
     for (Index row = 0; row < rows; ++row) {
       std::uint32_t words[4][1] = {{static_cast<std::uint32_t>(row)}, {static_cast<std::uint32_t>(column)}, {}, {}};
       philox(key, words);

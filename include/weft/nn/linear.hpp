@@ -27,7 +27,7 @@ struct Linear {
       : weight({out_features, in_features}, init::fan_in_uniform(in_features)),
         bias(out_features, weight.initializer, options.bias) {}
 
-  static auto forward(auto& self, const auto& x) { return linear(x, self.weight, self.bias); }
+  static auto forward(auto& self, const detail::IsTensor auto& x) { return linear(x, self.weight, self.bias); }
   static void weft_offer(auto& self, auto& plan) { plan.add_matrix(self.weight); }
 };
 

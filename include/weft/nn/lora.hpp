@@ -14,7 +14,7 @@ struct Adapter {
   nn::Param<Shape<dyn, dyn>, nn::AtLeastFloat> weight;
   WEFT_MODULE(Adapter, weight);
 
-  static auto forward(auto& self, const auto& x) { return linear(x, self.weight); }
+  static auto forward(auto& self, const detail::IsTensor auto& x) { return linear(x, self.weight); }
   static void weft_offer(auto& self, auto& plan) { plan.add_adapter(self.weight); }
 };
 
@@ -78,7 +78,7 @@ struct LoRA {
 
   static void weft_offer(auto& self, auto& plan) { plan.add_matrix(self.weight); }
 
-  template <class X>
+  template <detail::IsTensor X>
   static auto forward(auto& self, const X& x) {
     using T = detail::ElementOf<X>;
     const auto y = linear(x, self.weight, self.bias);

@@ -16,6 +16,7 @@
 #include "weft/autodiff/no_grad.hpp"
 #include "weft/nn/fields.hpp"
 #include "weft/nn/mode.hpp"
+#include "weft/nn/module_macro.hpp"
 #include "weft/ops/primitives.hpp"
 
 namespace weft::detail { inline namespace WEFT_CONFIG {
@@ -230,46 +231,6 @@ struct Builder {
 };
 
 }}  // namespace weft::detail::WEFT_CONFIG
-
-#define WEFT_PARENTHESES ()
-#define WEFT_RESCAN(...) WEFT_RESCAN4(WEFT_RESCAN4(WEFT_RESCAN4(WEFT_RESCAN4(__VA_ARGS__))))
-#define WEFT_RESCAN4(...) WEFT_RESCAN1(WEFT_RESCAN1(WEFT_RESCAN1(WEFT_RESCAN1(WEFT_UNWRAP(WEFT_UNWRAP(__VA_ARGS__))))))
-#define WEFT_RESCAN1(...) WEFT_UNWRAP(WEFT_UNWRAP(WEFT_UNWRAP(__VA_ARGS__)))
-#define WEFT_EACH(macro, Self, ...) __VA_OPT__(WEFT_RESCAN(WEFT_EACH_STEP(macro, Self, __VA_ARGS__)))
-#define WEFT_EACH_STEP(macro, Self, field, ...) \
-  macro(Self, field) __VA_OPT__(WEFT_EACH_AGAIN WEFT_PARENTHESES(macro, Self, __VA_ARGS__))
-#define WEFT_EACH_AGAIN() WEFT_EACH_STEP
-
-#define WEFT_FIELD_KIND(Self, field) ::weft::detail::FieldOf<decltype(Self::field)>
-#define WEFT_DECLARE_FIELD(Self, field) typename WEFT_FIELD_KIND(Self, field)::template Built<WeftT, WeftD> field;
-#define WEFT_MAKE_FIELD(Self, field) \
-  WEFT_FIELD_KIND(Self, field)::template make<WeftT, WeftD>(weft_source.field, weft_maker),
-#define WEFT_VISIT_FIELD(Self, field) \
-  weft_action(static_cast<WEFT_FIELD_KIND(Self, field)*>(nullptr), #field, weft_modules.field...);
-
-#define WEFT_MODULE_FIELDS(Self, ...)                                                                          \
-  using WeftModule = void;                                                                                     \
-  [[maybe_unused]] static constexpr const char* weft_name = #Self;                                             \
-  template <class WeftSelf, class WeftT, class WeftD>                                                          \
-  struct WeftBuilt : ::weft::detail::twin::Module<WeftSelf, WeftBuilt<WeftSelf, WeftT, WeftD>, WeftT, WeftD> { \
-    WEFT_EACH(WEFT_DECLARE_FIELD, Self, __VA_ARGS__)                                                           \
-  };                                                                                                           \
-  template <class WeftSelf, class WeftT, class WeftD, class WeftSource, class WeftMaker>                       \
-  static WeftBuilt<WeftSelf, WeftT, WeftD> weft_make([[maybe_unused]] const WeftSource& weft_source,           \
-                                                     [[maybe_unused]] WeftMaker& weft_maker) {                 \
-    return {{}, WEFT_EACH(WEFT_MAKE_FIELD, Self, __VA_ARGS__)};                                                \
-  }                                                                                                            \
-  template <class WeftAction, class... WeftModules>                                                            \
-  static void weft_fields([[maybe_unused]] const WeftAction& weft_action,                                      \
-                          [[maybe_unused]] WeftModules&... weft_modules) {                                     \
-    WEFT_EACH(WEFT_VISIT_FIELD, Self, __VA_ARGS__)                                                             \
-  }                                                                                                            \
-  static_assert(true)
-
-/// `WEFT_MODULE(Name, fields...)` makes the struct that it stands in a module. List every field that `forward`
-/// reads, at most 64, after they are declared. A field is a `nn::Param`, a `nn::Buffer`, a module, an array,
-/// vector, optional, variant or map of those, or a plain value, which is copied.
-#define WEFT_MODULE(...) WEFT_MODULE_FIELDS(__VA_ARGS__, )
 
 namespace weft { inline namespace WEFT_CONFIG {
 

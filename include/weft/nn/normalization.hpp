@@ -109,7 +109,7 @@ using ShapeOrAny = std::conditional_t<sizeof...(Sizes) == 0, AnyShape, Shape<Siz
           num_features(channels),                                                                           \
           options(given) {}                                                                                 \
                                                                                                             \
-    static auto forward(auto& self, const auto& x) {                                                        \
+    static auto forward(auto& self, const detail::IsTensor auto& x) {                                       \
       return detail::running_norm<per_image, spatial, Channels>(#Name, self, x);                            \
     }                                                                                                       \
   }
@@ -152,7 +152,7 @@ struct GroupNorm {
         num_groups(groups),
         eps(options.eps) {}
 
-  static auto forward(auto& self, const auto& x) {
+  static auto forward(auto& self, const detail::IsTensor auto& x) {
     return group_norm(x, self.num_groups, self.weight, self.bias, {self.eps});
   }
 };
@@ -182,7 +182,7 @@ struct LayerNorm {
         normalized_shape(shape),
         eps(options.eps) {}
 
-  static auto forward(auto& self, const auto& x) {
+  static auto forward(auto& self, const detail::IsTensor auto& x) {
     return layer_norm(x, self.normalized_shape, self.weight, self.bias, {self.eps});
   }
 };
@@ -208,7 +208,9 @@ struct RMSNorm {
   RMSNorm(const Extents& shape, const RMSNormLayerOptions& options)
       : weight(shape, init::ones(), options.elementwise_affine), normalized_shape(shape), eps(options.eps) {}
 
-  static auto forward(auto& self, const auto& x) { return rms_norm(x, self.normalized_shape, self.weight, {self.eps}); }
+  static auto forward(auto& self, const detail::IsTensor auto& x) {
+    return rms_norm(x, self.normalized_shape, self.weight, {self.eps});
+  }
 };
 
 // Clang 14 ignores a constructor's constraints when it deduces.

@@ -23,7 +23,7 @@ Any<T, D> pad_axes(const char* op, const Any<T, D>& x, int axes, const Extents& 
                                                                                              \
     explicit Name(const Extents& amounts) : padding(amounts) {}                              \
                                                                                              \
-    static auto forward(auto& self, const auto& x) {                                         \
+    static auto forward(auto& self, const detail::IsTensor auto& x) {                        \
       return detail::pad_axes(#Name, detail::erased(x), axes, self.padding, {PadMode::way}); \
     }                                                                                        \
   }
@@ -36,7 +36,7 @@ Any<T, D> pad_axes(const char* op, const Any<T, D>& x, int axes, const Extents& 
                                                                                                     \
     Name(const Extents& amounts, double fill) : padding(amounts), value(fill) {}                    \
                                                                                                     \
-    static auto forward(auto& self, const auto& x) {                                                \
+    static auto forward(auto& self, const detail::IsTensor auto& x) {                               \
       return detail::pad_axes(#Name, detail::erased(x), axes, self.padding, {.value = self.value}); \
     }                                                                                               \
   }

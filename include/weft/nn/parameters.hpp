@@ -83,7 +83,7 @@ WEFT_NOINLINE inline bool bring_from_file(const char* op, Node& node, std::size_
   const Extents strides = node.layout.strides;
   if (!own_elements(op, node, element_size)) return false;
   node.layout.strides = strides;
-  __builtin_memcpy(node.data, stored, static_cast<std::size_t>(node.layout.count()) * element_size);
+  WEFT_LIBC(memcpy)(node.data, stored, static_cast<std::size_t>(node.layout.count()) * element_size);
   return true;
 }
 

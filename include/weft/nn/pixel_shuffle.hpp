@@ -15,7 +15,7 @@
       requires(Factor == dyn)                                                                            \
         : factor(given) {}                                                                               \
                                                                                                          \
-    static auto forward([[maybe_unused]] auto& self, const auto& x) {                                    \
+    static auto forward([[maybe_unused]] auto& self, const detail::IsTensor auto& x) {                   \
       if constexpr (Factor == dyn) {                                                                     \
         return op(x, self.factor);                                                                       \
       } else {                                                                                           \

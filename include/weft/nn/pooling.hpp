@@ -19,7 +19,7 @@
       requires(Kernel == dyn)                                                                                   \
         : kernel_size(size), options(given) {}                                                                  \
                                                                                                                 \
-    static auto forward(auto& self, const auto& x) {                                                            \
+    static auto forward(auto& self, const detail::IsTensor auto& x) {                                           \
       if constexpr (Kernel == dyn) {                                                                            \
         return op(x, self.kernel_size, self.options);                                                           \
       } else {                                                                                                  \
@@ -40,7 +40,7 @@
       requires(sizeof...(Sizes) == 0)                                                                         \
         : output_size(size) {}                                                                                \
                                                                                                               \
-    static auto forward([[maybe_unused]] auto& self, const auto& x) {                                         \
+    static auto forward([[maybe_unused]] auto& self, const detail::IsTensor auto& x) {                        \
       if constexpr (sizeof...(Sizes) == 0) {                                                                  \
         return op(x, self.output_size);                                                                       \
       } else {                                                                                                \
@@ -73,14 +73,14 @@ WEFT_ADAPTIVE_POOL_LAYER(AdaptiveAvgPool3d, adaptive_avg_pool3d);
 struct GlobalMaxPool {
   WEFT_MODULE(GlobalMaxPool);
 
-  static auto forward(auto& /*self*/, const auto& x) { return global_max_pool(x); }
+  static auto forward(auto& /*self*/, const detail::IsTensor auto& x) { return global_max_pool(x); }
 };
 
 /// [N, C, ...] to [N, C].
 struct GlobalAvgPool {
   WEFT_MODULE(GlobalAvgPool);
 
-  static auto forward(auto& /*self*/, const auto& x) { return global_avg_pool(x); }
+  static auto forward(auto& /*self*/, const detail::IsTensor auto& x) { return global_avg_pool(x); }
 };
 
 }}  // namespace weft::nn::WEFT_CONFIG

@@ -82,6 +82,10 @@ struct RecurrentResult {
 
 namespace weft::detail { inline namespace WEFT_CONFIG {
 
+// A tensor, or nn::Padded.
+template <class X>
+concept IsSequence = IsTensor<X> || requires(const X& x) { x.lengths; };
+
 struct RecurrentPlan {
   CellKind kind;
   bool batch_first;
@@ -318,7 +322,7 @@ auto cell_forward(const char* op, const Model& self, const X& x, const State& st
           all_weights(detail::weights_for(#Name, weft_plan.kind, input_size, hidden_size, options)) {} \
                                                                                                        \
     template <class State = detail::None>                                                              \
-    static auto forward(auto& self, const auto& x, const State& state = {}) {                          \
+    static auto forward(auto& self, const detail::IsSequence auto& x, const State& state = {}) {       \
       return detail::recurrent_forward<has_cell, In>(self, x, state);                                  \
     }                                                                                                  \
                                                                                                        \
@@ -339,7 +343,7 @@ auto cell_forward(const char* op, const Model& self, const X& x, const State& st
         : Name(cell_kind, detail::weights_for(#Name, cell_kind, input_size, hidden_size, options)[0]) {} \
                                                                                                          \
     template <class State = detail::None>                                                                \
-    static auto forward(auto& self, const auto& x, const State& state = {}) {                            \
+    static auto forward(auto& self, const detail::IsSequence auto& x, const State& state = {}) {         \
       return detail::cell_forward<has_cell, In, Hidden>(#Name, self, x, state);                          \
     }                                                                                                    \
                                                                                                          \

@@ -130,7 +130,7 @@ struct TransformerEncoderLayer {
         norm2(norm1),
         options(given) {}
 
-  template <class X>
+  template <detail::IsTensor X>
   static X forward(auto& self, const X& src, const CallOptions& call) {
     static_assert(detail::fits_features<X, Width>, "TransformerEncoderLayer: the input's last extent must be d_model");
     auto x = detail::erased(src);
@@ -163,7 +163,7 @@ struct TransformerDecoderLayer {
         norm3(norm1),
         options(given) {}
 
-  template <class X>
+  template <detail::IsTensor X>
   static X forward(auto& self, const X& tgt, const auto& memory, const CallOptions& call) {
     static_assert(detail::fits_features<X, Width>, "TransformerDecoderLayer: the input's last extent must be d_model");
     auto x = detail::erased(tgt);
@@ -191,7 +191,7 @@ struct TransformerEncoder {
 
   static void initialize(auto& self) { detail::copy_first_layer(self.layers.layers); }
 
-  template <class X>
+  template <detail::IsTensor X>
   static X forward(auto& self, const X& src, const CallOptions& call) {
     const X y =
         self.layers(src, TransformerEncoderLayerCallOptions{call.mask, call.src_key_padding_mask, call.is_causal});
@@ -211,7 +211,7 @@ struct TransformerDecoder {
 
   static void initialize(auto& self) { detail::copy_first_layer(self.layers.layers); }
 
-  template <class X>
+  template <detail::IsTensor X>
   static X forward(auto& self, const X& tgt, const auto& memory, const CallOptions& call) {
     const X y = self.layers(tgt, memory, call);
     return self.norm ? X((*self.norm)(y)) : y;

@@ -16,7 +16,7 @@ struct Upsample {
   Upsample() { static_assert(Factor != dyn, "Upsample: give the factor, as Upsample<2>, or the options"); }
   explicit Upsample(const InterpolateOptions& given) : options(given) {}
 
-  static auto forward(auto& self, const auto& x) { return interpolate<Factor>(x, self.options); }
+  static auto forward(auto& self, const detail::IsTensor auto& x) { return interpolate<Factor>(x, self.options); }
 };
 
 }}  // namespace weft::nn::WEFT_CONFIG

@@ -15,8 +15,9 @@ struct AttentionOptions {
   double dropout_p = 0;              ///< applied whenever it is not 0, in any mode
   bool is_causal = false;            ///< query i sees the keys up to i, of those that the mask allows
   std::optional<double> scale = {};  ///< 1 / sqrt(E) by default
-  bool enable_gqa =
-      false;  ///< the query has a multiple of the key's and the value's heads, on the third axis from the end
+
+  /// The query has a multiple of the key's and the value's heads, on the third axis from the end.
+  bool enable_gqa = false;
 
   /// As `is_causal`, but the last query sees the last key. So queries that follow a cache see all of it.
   bool is_causal_lower_right = false;
@@ -25,6 +26,9 @@ struct AttentionOptions {
 }}  // namespace weft::WEFT_CONFIG
 
 namespace weft::detail { inline namespace WEFT_CONFIG {
+
+template <class X>
+concept HoldsFloats = is_floating<ElementOf<X>>;
 
 // A mask is added to the scores, or says which keys a query may see. At most one of the two is not absent.
 template <class T, class D>
@@ -65,7 +69,7 @@ constexpr Verdict static_attention_rule(const Extents& query, const Extents& key
 }
 
 inline double attention_scale(const AttentionOptions& options, Index depth) {
-  return options.scale ? *options.scale : 1 / __builtin_sqrt(static_cast<double>(larger<Index>(depth, 1)));
+  return options.scale ? *options.scale : 1 / WEFT_LIBC(sqrt)(static_cast<double>(larger<Index>(depth, 1)));
 }
 
 // All the weights, [..., queries, keys], before dropout. They are made of ops, and have every derivative.
@@ -295,6 +299,8 @@ auto scaled_dot_product_attention(const Q& query, const K& key, const V& value, 
       detail::operand<First>(detail::None{}), detail::absent<bool, D>()};
   if constexpr (detail::IsMask<M>) {
     in.allowed = detail::operand<detail::Any<bool, D>>(attn_mask);
+  } else if constexpr (detail::IsTensor<M> && !detail::HoldsFloats<M>) {
+    static_assert(!detail::IsTensor<M>, "an attention mask is bool or floating-point: for 0 and 1, write mask != 0");
   } else {
     in.bias = detail::operand<First>(attn_mask);
   }

@@ -50,8 +50,8 @@ namespace weft::detail { inline namespace WEFT_CONFIG {
 inline constexpr double log_mel_step = 0.06875177742094912;
 
 inline double to_mels(double hertz, MelScale scale) {
-  if (scale == MelScale::htk) return 2595 * __builtin_log10(1 + hertz / 700);
-  return hertz < 1000 ? hertz * 0.015 : 15 + __builtin_log(hertz / 1000) / log_mel_step;
+  if (scale == MelScale::htk) return 2595 * WEFT_LIBC(log10)(1 + hertz / 700);
+  return hertz < 1000 ? hertz * 0.015 : 15 + WEFT_LIBC(log)(hertz / 1000) / log_mel_step;
 }
 
 template <class X>
@@ -91,7 +91,7 @@ WEFT_NOINLINE Any<T, D> resample_any(const Any<T, D>& x, Index from, Index to, c
   from /= common, to /= common;
   const double reach = static_cast<double>(options.lowpass_filter_width * from) /
                        (static_cast<double>(smaller(from, to)) * options.rolloff);
-  const auto margin = static_cast<Index>(__builtin_ceil(reach));
+  const auto margin = static_cast<Index>(WEFT_LIBC(ceil)(reach));
   if (static_cast<double>(to) * (2 * reach + static_cast<double>(from)) > 0x1p27)
     return fail(ErrorCode::invalid_argument, op, ": the rates are as ", from, " to ", to,
                 ", which needs over 2^27 weights: round one");

@@ -203,7 +203,7 @@ WEFT_JOIN_LISTS(cat)
 /// `stack<1>(a, b)` takes [n, m] and [n, m] to [n, 2, m].
 template <Index Axis = 0, detail::IsTensor X, detail::IsTensor... Rest>
 auto stack(const X& first, const Rest&... rest) {
-  using Rule = detail::ShapeRule<detail::stack_rule<Rest...>, detail::Integers<Axis, 1 + sizeof...(Rest)>,
+  using Rule = detail::ShapeRule<detail::stack_rule<Rest...>, detail::Integers<Axis, 1 + Index{sizeof...(Rest)}>,
                                  detail::ShapeOf<X>, detail::ShapeOf<Rest>...>;
   static_assert(detail::same_extent<Rule::got, Rule::want>, "stack: the axis must exist, and the shapes must agree");
   return detail::shaped<typename Rule::Result>(detail::stack_any(detail::listed_tensors(first, rest...), Axis));

@@ -52,7 +52,7 @@ struct FourierOp {
   std::array<Any<T, D>, 2> forward(Call& call, const Any<T, D>& real, const Any<T, D>& imaginary) const {
     static_assert(is_real<T>, "a Fourier transform takes float or double: use cast<float>(x)");
     const T scale =
-        roots == 0 ? 1 : 1 / (roots == 1 ? static_cast<T>(__builtin_sqrt(static_cast<double>(n))) : static_cast<T>(n));
+        roots == 0 ? 1 : 1 / (roots == 1 ? static_cast<T>(WEFT_LIBC(sqrt)(static_cast<double>(n))) : static_cast<T>(n));
     const char* op = call.op;
     const Any<T, D> first = row_major(op, real), second = row_major(op, imaginary);
     if (!usable(op, first) || !usable_or_absent(op, second)) return {};

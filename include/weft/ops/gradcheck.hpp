@@ -108,7 +108,7 @@ class GradientCheck {
       assign(nudge.element, nudge.original - options_.eps);
       const double measured = (above - folded(order - 1).item()) / (2 * options_.eps);
       const double got = raw_view("gradcheck", claimed, {}, layout_of(claimed).offset_of(at)).item();
-      if (__builtin_fabs(got - measured) <= options_.atol + options_.rtol * __builtin_fabs(measured)) continue;
+      if (WEFT_LIBC(fabs)(got - measured) <= options_.atol + options_.rtol * WEFT_LIBC(fabs)(measured)) continue;
       return failure(ErrorCode::autodiff, "gradcheck: derivative ", order, " for element ", at, " of input ", input,
                      " ", x.shape(), " is ", got, ", and finite differences give ", measured);
     }

@@ -23,7 +23,7 @@ struct HostFunction {
   void buffers(kernels::BufferVisitor& visit) const { (visit(inputs[I], counts[I]), ...), visit(result, count); }
 
   bool call() const {
-    const auto own = __builtin_bit_cast(Function, function);
+    const auto own = WEFT_BIT_CAST(Function, function);
     const auto go = [&] {
       return own(std::span<const T>(inputs[I], static_cast<std::size_t>(counts[I]))...,
                  std::span<T>(result, static_cast<std::size_t>(count)));
@@ -66,7 +66,7 @@ struct HostOp {
       if (!usable(call.op, dense[I]...)) return {};
       HostFunction<T, Function, I...> kernel{
           {data_of(dense[I])...}, data_of(y), {layout_of(dense[I]).count()...}, product(extents), {}};
-      if constexpr (!std::is_empty_v<Function>) __builtin_memcpy(kernel.function, &function, sizeof function);
+      if constexpr (!std::is_empty_v<Function>) WEFT_LIBC(memcpy)(kernel.function, &function, sizeof function);
       return call.launch(y, kernel);
     }(std::make_index_sequence<1 + sizeof...(Others)>{});
   }

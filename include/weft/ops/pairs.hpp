@@ -65,10 +65,10 @@ auto cdist(const A& a, const B& b, const CdistOptions& options = {}) {
 template <Indexing Order = Indexing::ij, detail::IsTensor X, detail::IsTensor... Others>
 auto meshgrid(const X& first, const Others&... others) {
   constexpr int rank = 1 + sizeof...(Others);
-  using Grid = Tensor<detail::DynamicShape<rank>, detail::ElementOf<X>, detail::DeviceOf<X>>;
+  using Grid = Tensor<detail::DynamicShape<detail::as_size(rank)>, detail::ElementOf<X>, detail::DeviceOf<X>>;
   const auto lists = detail::listed_tensors(first, others...);
   const auto axis_of = [](int at) { return Order == Indexing::xy && rank > 1 && at < 2 ? 1 - at : at; };
-  std::array<Grid, rank> grids;
+  std::array<Grid, detail::as_size(rank)> grids;
   Extents extents = detail::repeated(rank, 1);
   for (int at = 0; const auto& list : lists) {
     if (!detail::usable("meshgrid", list) ||

@@ -12,7 +12,7 @@ WEFT_NOINLINE Any<T, D> lengthen(const char* op, const Any<T, D>& x, int axis, I
   if (!usable(op, x)) return {};
   if (times < 0) return fail(ErrorCode::invalid_argument, op, ": there are ", times, " repeats, and must be 0 or more");
   Extents extents = shape_of(x);
-  if (__builtin_mul_overflow(extents[axis], times, &extents[axis])) extents[axis] = highest<Index>;
+  if (WEFT_PRODUCT_OVERFLOWS(extents[axis], times, extents[axis])) extents[axis] = highest<Index>;
   if (!check_extents(op, extents, sizeof(T))) return {};
   const int cut = axis + (each_slice ? 1 : 0);
   // An empty axis stays empty however often it is repeated, so the check above does not bound `times`.
@@ -60,7 +60,7 @@ WEFT_NOINLINE Any<T, D> repeat_interleave_any(const Any<T, D>& x, const Places<D
     return {};
   Index total = 0;
   for (Index i = 0; i < extent; ++i) {
-    if (counts[i] < 0 || __builtin_add_overflow(total, counts[i], &total)) {
+    if (counts[i] < 0 || WEFT_SUM_OVERFLOWS(total, counts[i], total)) {
       return fail(ErrorCode::invalid_argument, op, ": the count ", counts[i], " is negative or too large");
     }
   }

@@ -95,9 +95,9 @@ struct BoxGroup {
                  (numbers[3][i] > box.low[1]);
     for (Index half = 0; half < size; half += 8) {
       std::uint64_t word = 0;
-      __builtin_memcpy(&word, meets + half, 8);
+      WEFT_LIBC(memcpy)(&word, meets + half, 8);
       for (; word != 0; word &= word - 1) {
-        const Index i = half + __builtin_ctzll(word) / 8;
+        const Index i = half + std::countr_zero(word) / 8;
         if (box.overlap({{numbers[0][i], numbers[1][i]}, {numbers[2][i], numbers[3][i]}}) > most) return true;
       }
     }

@@ -290,7 +290,7 @@ template <Index Axis, Index Count, class S, class T, class D>
 auto chunk(const Tensor<S, T, D>& x) {
   using Rule = detail::ShapeRule<detail::equal_part_rule, S, detail::Integers<Axis, Count>>;
   static_assert(detail::same_extent<Rule::got, Rule::want>, "chunk: the axis must exist, and the count must divide it");
-  std::array<Tensor<typename Rule::Result, T, D>, Count> parts;
+  std::array<Tensor<typename Rule::Result, T, D>, detail::as_size(Count)> parts;
   const detail::Verdict verdict = detail::equal_part_rule(detail::shape_of(x), {Axis, Count});
   if (!detail::accepted("chunk", verdict, x, " in ", Count, " along axis ", Axis)) return parts;
   const auto pieces = chunk(x, Count, Axis);

@@ -88,7 +88,7 @@ struct Group {
     if constexpr (requires { Rule::check(changed); }) {
       if (!Rule::check(changed)) return false;
     }
-    std::array<double, setting_count> numbers{changed.lr};
+    std::array<double, as_size(setting_count)> numbers{changed.lr};
     if constexpr (IsFused<Rule>) numbers = Rule::settings(changed);
     const auto store = [&](W* stored) {
       for (const double number : numbers) *stored++ = static_cast<W>(number);
@@ -107,9 +107,9 @@ struct Group {
       return Rule::needs(options) != Rule::needs(changed) || options.maximize != changed.maximize;
     } else if constexpr (std::is_trivially_copyable_v<Options>) {
       Options alike = options;
-      __builtin_memcpy(&alike, &options, sizeof alike);  // with its padding
+      WEFT_LIBC(memcpy)(&alike, &options, sizeof alike);  // with its padding
       alike.lr = changed.lr;
-      return __builtin_memcmp(&alike, &changed, sizeof alike) != 0;
+      return WEFT_LIBC(memcmp)(&alike, &changed, sizeof alike) != 0;
     } else {
       return true;
     }

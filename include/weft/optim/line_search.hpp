@@ -10,7 +10,7 @@ inline double cubic_least(const auto& a, const auto& b, double low, double high)
   const double bend = a.slope + b.slope - 3 * (a.loss - b.loss) / (a.step - b.step),
                square = bend * bend - a.slope * b.slope;
   if (!is_finite(square) || square < 0) return (low + high) / 2;
-  const double root = b.step > a.step ? __builtin_sqrt(square) : -__builtin_sqrt(square);
+  const double root = b.step > a.step ? WEFT_LIBC(sqrt)(square) : -WEFT_LIBC(sqrt)(square);
   const double least = b.step - (b.step - a.step) * (b.slope + root - bend) / (b.slope - a.slope + 2 * root);
   return is_finite(least) ? smaller(larger(least, low), high) : (low + high) / 2;
 }

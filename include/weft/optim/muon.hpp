@@ -53,8 +53,8 @@ struct MuonRule {
       x = a * x + matmul(b * gram + c * matmul(gram, gram), x);
     }
     const auto rows = static_cast<double>(extents[0]), columns = static_cast<double>(larger<Index>(extents[1], 1));
-    const double scale = o.adjust_lr_fn == optim::MuonScaling::original ? __builtin_sqrt(larger(rows / columns, 1.0))
-                                                                        : 0.2 * __builtin_sqrt(larger(rows, columns));
+    const double scale = o.adjust_lr_fn == optim::MuonScaling::original ? WEFT_LIBC(sqrt)(larger(rows / columns, 1.0))
+                                                                        : 0.2 * WEFT_LIBC(sqrt)(larger(rows, columns));
     u.parameter = u.parameter * (1 - u.lr * o.weight_decay) - u.lr * scale * (is_tall ? transpose(x, 0, 1) : x);
   }
 };

@@ -71,7 +71,7 @@ struct OneCycleLROptions {
 namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // From 1 at 0 down to 0 at 1.
-inline double half_cosine(double progress) { return (1 + __builtin_cos(3.14159265358979323846 * progress)) / 2; }
+inline double half_cosine(double progress) { return (1 + WEFT_LIBC(cos)(3.14159265358979323846 * progress)) / 2; }
 
 inline bool check_fraction(const char* op, const char* name, double value) {
   return (value >= 0 && value <= 1) ||

@@ -12,7 +12,8 @@ template <class T, class D, int States>
 struct Update {
   Tensor<AnyShape, T, D> parameter;
   Tensor<AnyShape, T, D> gradient;
-  std::array<Tensor<AnyShape, T, D>, States> state;  ///< each starts as zeros, with the parameter's shape
+  std::array<Tensor<AnyShape, T, D>, detail::as_size(States)>
+      state;  ///< each starts as zeros, with the parameter's shape
   Tensor<Shape<>, T, D> lr;
   Tensor<Shape<>, T, D> step;  ///< 1 the first time
 };
@@ -148,7 +149,7 @@ class OptimizerStep {
     Member<Rule, T, D>* member;
     Values parameter;
     Values gradient;
-    std::array<Values, IsFused<Rule> ? 0 : states> state{};
+    std::array<Values, IsFused<Rule> ? 0 : as_size(states)> state{};
     Any<std::int64_t, D> steps{};
     Any<std::int64_t, D> next_steps{};
   };
@@ -159,7 +160,7 @@ class OptimizerStep {
   struct DoubleWork {
     Member<Rule, T, D>* member;
     Any<double, D> settings, parameter, gradient;
-    std::array<Any<double, D>, states> state{};
+    std::array<Any<double, D>, as_size(states)> state{};
   };
 
   bool prepare_double(Member<Rule, T, D>& member, const Handle& gradient)
@@ -175,7 +176,8 @@ class OptimizerStep {
         doubles_.push({&member, copy(groups_[member.group].settings), copy(from_handle<double, D>(member.parameter)),
                        copy(from_handle<double, D>(gradient))});
     for (int i = 0; i < states; ++i) {
-      if (needs_state<Rule>(groups_[member.group].options, i) && !(work.state[i] = copy(member.state[i])).valid())
+      if (needs_state<Rule>(groups_[member.group].options, i) &&
+          !(work.state[as_size(i)] = copy(member.state[as_size(i)])).valid())
         return false;
     }
     return work.settings.valid() && work.parameter.valid() && work.gradient.valid();
@@ -192,11 +194,11 @@ class OptimizerStep {
                          {},
                          data_of(groups_[member.group].steps) + member.place,
                          work.parameter.numel()};
-      for (int i = 0; i < states; ++i) kernel.items[0].states[i] = data_of(work.state[i]);
+      for (int i = 0; i < states; ++i) kernel.items[0].states[i] = data_of(work.state[as_size(i)]);
       launch(work.settings, name, kernel);
       member.parameter->owner->version.increment();
       copy_elements(name, from_handle<double, D>(member.parameter), work.parameter);
-      for (int i = 0; i < states; ++i) copy_elements(name, member.state[i], work.state[i]);
+      for (int i = 0; i < states; ++i) copy_elements(name, member.state[as_size(i)], work.state[as_size(i)]);
     }
   }
 
@@ -263,7 +265,7 @@ class OptimizerStep {
 
   const List<Group<Rule, W, D>>& groups_;
   List<Work> works_;
-  [[no_unique_address]] std::conditional_t<takes_doubles, List<DoubleWork>, None> doubles_;
+  WEFT_NO_UNIQUE_ADDRESS std::conditional_t<takes_doubles, List<DoubleWork>, None> doubles_;
   Any<bool, D> skip_;  // invalid where nothing can stop the step
 };
 

@@ -11,7 +11,7 @@ using capturing::Row;
 // The launches of one kernel, by one op, in one module.
 struct Tally {
   const char* kernel;
-  bool by_host;
+  const char* detour;  // the slower way that they took, or null
   const char* op;
   ModuleTag module;
   Index earlier;  // the last tally before it with the same module or, outside any, the same op; or -1
@@ -20,8 +20,7 @@ struct Tally {
   double operations = 0;
   double bytes = 0;
 
-  // `name`, and where the launches ran if that was not on their own device.
-  Text titled(Text name) const { return by_host ? name + " (on the CPU)" : name; }
+  Text titled(Text name) const { return detour != nullptr ? name + " (" + detour + ")" : name; }
 };
 
 struct Event {
@@ -56,20 +55,24 @@ class Samples final : public ProfileHooks {
   }
 
  private:
+  static constexpr char on_the_cpu[] = "on the CPU";
+
   Index tally_for(const LaunchCall& call) {
     const void* group = call.module.address != nullptr ? call.module.address : call.op;
     if (groups_.find(group) < 0) {
       groups_.add(group, latest_.count());
       latest_.push_back(-1);
     }
+    const char* detour = call.device->queues_work() ? call.device->kind.queue->detour() : nullptr;
+    if (call.type->by_host) detour = on_the_cpu;
     Index& latest = latest_[groups_.find(group)];
     for (Index at = latest; at >= 0; at = tallies[at].earlier) {
       const Tally& tally = tallies[at];
-      if (tally.kernel == call.label() && tally.by_host == call.type->by_host && tally.op == call.op &&
+      if (tally.kernel == call.label() && tally.detour == detour && tally.op == call.op &&
           tally.module.type == call.module.type)
         return at;
     }
-    tallies.push_back({call.label(), call.type->by_host, call.op, call.module, latest});
+    tallies.push_back({call.label(), detour, call.op, call.module, latest});
     return latest = tallies.count() - 1;
   }
 

@@ -7,6 +7,7 @@
 // A braced list gives all the extents, and its length is the rank. A container of extents gives an AnyShape.
 #pragma once
 
+#include "weft/core/each.hpp"
 #include "weft/device/default_device.hpp"
 #include "weft/kernels/checksum.hpp"
 #include "weft/tensor/apply.hpp"
@@ -189,7 +190,6 @@ auto tensor_from(const D& device, const Values& values, const Extents& extents) 
 
 }}  // namespace weft::detail::WEFT_CONFIG
 
-#define WEFT_UNWRAP(...) __VA_ARGS__
 #define WEFT_AFTER_COMMA(nothing, ...) __VA_ARGS__
 #define WEFT_WITHOUT_COMMA(...) __VA_OPT__(WEFT_AFTER_COMMA(__VA_ARGS__))
 

@@ -184,7 +184,7 @@ WEFT_NOINLINE inline bool check_extents(const char* op, const Extents& extents, 
   auto bytes = static_cast<Index>(element_size);
   for (const Index extent : extents) {
     if (extent < 0) return fail(ErrorCode::shape_mismatch, op, ": ", extents, ": an extent is negative");
-    if (__builtin_mul_overflow(bytes, larger<Index>(extent, 1), &bytes) || extent == highest<Index>) {
+    if (WEFT_PRODUCT_OVERFLOWS(bytes, larger<Index>(extent, 1), bytes) || extent == highest<Index>) {
       return fail(ErrorCode::shape_mismatch, op, ": ", extents, ": the number of elements overflows");
     }
   }

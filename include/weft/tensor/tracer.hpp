@@ -26,14 +26,14 @@ struct Scalar {
   template <class T>
   static Scalar of(T value) {
     Scalar scalar;
-    __builtin_memcpy(&scalar.bits, &value, sizeof value);
+    WEFT_LIBC(memcpy)(&scalar.bits, &value, sizeof value);
     return scalar;
   }
 
   template <class T>
   T as() const {
     T value;
-    __builtin_memcpy(static_cast<void*>(&value), &bits, sizeof value);
+    WEFT_LIBC(memcpy)(static_cast<void*>(&value), &bits, sizeof value);
     return value;
   }
 };

@@ -23,8 +23,8 @@ WEFT_NOINLINE inline Handle wrap_node(const char* op, DeviceState* device, const
   Index last = 0;
   for (int axis = 0; fits && axis < layout.rank(); ++axis) {
     Index reach = 0;
-    fits = layout.strides[axis] >= 0 && !__builtin_mul_overflow(layout.strides[axis], layout.extents[axis], &reach) &&
-           !__builtin_add_overflow(last, reach, &last);
+    fits = layout.strides[axis] >= 0 && !WEFT_PRODUCT_OVERFLOWS(layout.strides[axis], layout.extents[axis], reach) &&
+           !WEFT_SUM_OVERFLOWS(last, reach, last);
   }
   if (!fits || (available != dyn && span_of(layout) > available)) {
     return fail(ErrorCode::invalid_argument, op, ": the strides ", layout.strides, " for ", layout.extents,

@@ -19,11 +19,6 @@ std::string find_event_file(const std::string& folder);
 
 namespace weft::detail { inline namespace WEFT_CONFIG {
 
-inline bool is_there(const std::string& path) {
-  struct stat facts{};
-  return ::stat(path.c_str(), &facts) == 0 || errno != ENOENT;
-}
-
 // A run that is killed before its first checkpoint must be able to start again over its own files, and nobody else's.
 // So the folder has the file `.unsaved` until then.
 class RunFolder {
@@ -34,7 +29,7 @@ class RunFolder {
 
   ~RunFolder() {
     if (lock_ == nullptr) return;
-    if (is_there(path_ + "/latest.safetensors") || find_run_file().empty()) note_saved();
+    if (files::is_there(path_ + "/latest.safetensors") || find_run_file().empty()) note_saved();
     unlock_file(lock_);
   }
 
@@ -46,18 +41,18 @@ class RunFolder {
     }
     if (lock_ == nullptr) return files::guarded(path_, [] { files::fail_on_file("write in the folder"); });
 
-    if (is_there(path_ + "/latest.safetensors")) {
+    if (files::is_there(path_ + "/latest.safetensors")) {
       return resume ? Status() : refuse("/latest.safetensors holds a run: set resume, or choose another folder");
     }
     const std::string found = find_run_file();
-    if (!found.empty() && !(resume && (is_there(marker()) || has_only_an_empty_log()))) {
+    if (!found.empty() && !(resume && (files::is_there(marker()) || has_only_an_empty_log()))) {
       return refuse("/", found, " is from another run, which has no latest.safetensors to resume from: ",
                     "choose another folder, or remove that run's files");
     }
     return write_text(marker(), "This run has no checkpoint yet. With resume, it starts again.\n");
   }
 
-  void note_saved() const { std::remove(marker().c_str()); }
+  void note_saved() const { files::remove_file(marker()); }
 
  private:
   std::string marker() const { return path_ + "/.unsaved"; }
@@ -69,15 +64,14 @@ class RunFolder {
 
   std::string find_run_file() const {
     for (const char* name : {"best.safetensors", "log.csv", "curves.svg"}) {
-      if (is_there(path_ + "/" + name)) return name;
+      if (files::is_there(path_ + "/" + name)) return name;
     }
     return find_event_file(path_);
   }
 
   bool has_only_an_empty_log() const {
-    struct stat facts{};
-    return !is_there(path_ + "/best.safetensors") && ::stat((path_ + "/log.csv").c_str(), &facts) == 0 &&
-           facts.st_size == std::ssize(log_header);
+    return !files::is_there(path_ + "/best.safetensors") &&
+           files::file_size(path_ + "/log.csv") == std::ssize(log_header);
   }
 
   std::string path_;

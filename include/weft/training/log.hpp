@@ -29,7 +29,7 @@ inline Status write_text(const std::string& path, std::string_view text) {
 
 inline Status append_text(const std::string& path, std::string_view text) {
   return files::guarded(path, [&] {
-    const files::OpenFile file(std::fopen(path.c_str(), "ab"));
+    const files::OpenFile file(files::open_file(path, "ab"));
     if (file.get() == nullptr || std::fwrite(text.data(), 1, text.size(), file.get()) != text.size() ||
         std::fflush(file.get()) != 0) {
       files::fail_on_file("write");

@@ -175,7 +175,7 @@ class Loop {
     if (!holds_on_all(ranks_.own == 0 ? folder_.emplace(options_.folder).open(options_.resume) : Status()))
       return false;
     // A file that cannot be opened, or that only some ranks see, is for `load` to report.
-    double seen_by[] = {options_.resume && is_there(file("latest")) ? 1.0 : 0.0};
+    double seen_by[] = {options_.resume && files::is_there(file("latest")) ? 1.0 : 0.0};
     sum_over_ranks("folder", seen_by);
     if (seen_by[0] > 0) {
       if (!holds(load(file("latest")))) return false;

@@ -47,7 +47,7 @@ struct ManyRanks {
     if (!exchange_values<double>("fit", "parameters", parallel.group(), first, Operation::broadcast))
       return take_error();
     for (std::size_t i = 0; i < own.size(); ++i) {
-      if (own[i] == first[i] || __builtin_fabs(own[i] - first[i]) <= tolerance * first[i]) continue;
+      if (own[i] == first[i] || WEFT_LIBC(fabs)(own[i] - first[i]) <= tolerance * first[i]) continue;
       return failure(ErrorCode::communication, "fit: the parameter \"", keys[i], "\" has drifted from rank 0's: ",
                      "the DataParallel must hold it, and all ranks need the same options and learning rates");
     }

@@ -2,11 +2,11 @@
 #include "onnx/reading/proto.hpp"
 
 #include <charconv>
-#include <filesystem>
 #include <map>
 
 #include "weft/io/slot.hpp"
 
+#include "paths.hpp"
 #include "weft/capture/memory.hpp"
 
 namespace weft::detail::onnx::reading {
@@ -75,14 +75,14 @@ class ExternalFiles {
   // Hugging Face's cache has a folder of links, to files that all lie in another.
   std::string checked(std::string_view location) const {
     std::error_code error;
-    const fs::path folder = fs::absolute(model_.weft_path, error).parent_path();
-    const fs::path real = fs::canonical(folder / location, error);
+    const fs::path folder = fs::absolute(as_path(model_.weft_path), error).parent_path();
+    const fs::path real = fs::canonical(folder / as_path(location), error);
     if (error) refuse_with(ErrorCode::io, "cannot open it: ", error.message());
     for (const fs::path& allowed :
-         {fs::canonical(folder, error), fs::canonical(model_.weft_path, error).parent_path()}) {
+         {fs::canonical(folder, error), fs::canonical(as_path(model_.weft_path), error).parent_path()}) {
       const fs::path inside = real.lexically_relative(allowed);
       const bool is_inside = !inside.empty() && *inside.begin() != "..";
-      if (is_inside && fs::path(location).is_relative() && fs::is_regular_file(real, error)) return real.string();
+      if (is_inside && as_path(location).is_relative() && fs::is_regular_file(real, error)) return as_text(real);
     }
     refuse_with(ErrorCode::bad_format, "external data must be a file in the model's folder, named relative to it");
   }

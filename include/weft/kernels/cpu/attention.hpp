@@ -155,7 +155,7 @@ struct ScoreBlock {
       for (Index i = 0; i < queries; i += count) {
         const auto line = static_cast<std::uint64_t>(head * kernel.queries + first_query + i);
         const auto group = static_cast<std::uint64_t>((first_key + j) / 4);
-        std::uint32_t words[4][count];
+        std::uint32_t words[4][as_size(count)];
         for (int lane = 0; lane < count; ++lane) {
           words[0][lane] = static_cast<std::uint32_t>(line + static_cast<unsigned>(lane));
           words[1][lane] = static_cast<std::uint32_t>((line + static_cast<unsigned>(lane)) >> 32);
@@ -340,7 +340,7 @@ struct AttentionBackward : ScoreBlock<T> {
 
   void clear_unseen_keys(const Heads<T>& to, Index depth) const {
     for (Index j = this->key_end(); j < kernel.keys && to.data != nullptr; ++j) {
-      __builtin_memset(this->place(to, j), 0, static_cast<std::size_t>(depth) * sizeof(T));
+      WEFT_LIBC(memset)(this->place(to, j), 0, static_cast<std::size_t>(depth) * sizeof(T));
     }
   }
 

@@ -23,8 +23,8 @@ struct Columns {
   WEFT_INLINE Columns(const std::int32_t* blocks, const BlockShape& shape, Index first = 0)
       : steps(shape.has_columns() ? blocks + shape.strip_words() + first : nullptr), depth(shape.depth) {}
 
-  WEFT_INLINE float step(Index at) const { return __builtin_bit_cast(float, steps[at]); }
-  WEFT_INLINE float centre(Index at) const { return __builtin_bit_cast(float, steps[depth + at]); }
+  WEFT_INLINE float step(Index at) const { return WEFT_BIT_CAST(float, steps[at]); }
+  WEFT_INLINE float centre(Index at) const { return WEFT_BIT_CAST(float, steps[depth + at]); }
 
   template <class V>
   WEFT_INLINE V restore(V value, Index at) const {

@@ -12,11 +12,11 @@ WEFT_NOINLINE void multiply_depthwise(const Block<T> block) {
   constexpr int rows = lanes<T> == 1 ? 3 : 9;
   for (Index first = 0; first < block.rows; first += rows) {
     const Index last = smaller<Index>(rows, block.rows - first) - 1;
-    Index a_rows[rows];
+    Index a_rows[as_size(rows)];
     WEFT_UNROLL
     for (int i = 0; i < rows; ++i) a_rows[i] = block.a_rows[first + smaller<Index>(i, last)];
     for_each_vector<T>(block.columns, [&](Index j, auto count) {
-      Pack<T> sums[rows];
+      Pack<T> sums[as_size(rows)];
       WEFT_UNROLL
       for (Pack<T>& sum : sums) sum = T{0};
       const T* const b = block.b.from(0, j).first.data + j % panel_width<T>;

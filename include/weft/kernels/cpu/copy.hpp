@@ -11,16 +11,16 @@ namespace weft::detail::kernels { inline namespace WEFT_ISA {
 // The lanes `First`, `First + Step` and so on of two vectors.
 template <int First, int Step, class T, int... Lane>
 WEFT_INLINE Pack<T> spaced_lanes(Pack<T> low, Pack<T> high, std::integer_sequence<int, Lane...> /*all*/) {
-  return Pack<T>::from(__builtin_shufflevector(low.raw, high.raw, (First + Step * Lane)...));
+  return Pack<T>::from(WEFT_SHUFFLE(low.raw, high.raw, (First + Step * Lane)...));
 }
 
 template <class To, class From>
-WEFT_INLINE void copy_run(To* __restrict to, Index to_step, const From* __restrict from, Index from_step,
+WEFT_INLINE void copy_run(To* WEFT_RESTRICT to, Index to_step, const From* WEFT_RESTRICT from, Index from_step,
                           Index length) {
   Index at = 0;
   if constexpr (std::is_same_v<To, From> && lanes<To> != 1) {
     if (!freestanding && to_step == 1 && from_step == 1 && length >= 4096) {
-      return static_cast<void>(__builtin_memcpy(to, from, static_cast<std::size_t>(length) * sizeof(To)));
+      return static_cast<void>(WEFT_LIBC(memcpy)(to, from, static_cast<std::size_t>(length) * sizeof(To)));
     } else if (to_step == 1 && (from_step == 0 || from_step == 1)) {
       const Pack<To> first(*from);
       for (; at + lanes<To> <= length; at += lanes<To>) {

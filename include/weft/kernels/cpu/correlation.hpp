@@ -26,7 +26,7 @@ struct Correlation {
   const T* bias;
   T* result;
   Four result_steps;
-  [[no_unique_address]] Finisher finisher{};  // only for a dense result
+  WEFT_NO_UNIQUE_ADDRESS Finisher finisher{};  // only for a dense result
 
   // The first weight of one of the result's channels.
   WEFT_INLINE const T* weights_of(Index channel) const {
@@ -67,7 +67,7 @@ WEFT_NOINLINE void gather_panel(const T* from, const Index* rows, Index depth, I
         constexpr int run = piece_lanes<T>;
         if (d + run <= depth && rows[d + 1] == at - 1 && rows[d + run - 2] == at - run + 2 &&
             rows[d + run - 1] == at - run + 1) {
-          Pack<T> values[run];
+          Pack<T> values[as_size(run)];
           load_transposed(lines, at - run + 1, values);
           WEFT_UNROLL
           for (int i = 0; i < run; ++i) values[run - 1 - i].store(to + d++ * pitch);

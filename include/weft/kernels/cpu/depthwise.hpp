@@ -67,7 +67,7 @@ struct DirectDepthwise {
         for (Pack<T>& sum : sums) sum = T{0};
         const T* const own = weights.from(0, j).first.data + j % panel_width<T>;
         for (Index line = 0; line < lines.count; ++line) {
-          Pack<T> taps[Taps];
+          Pack<T> taps[as_size(Taps)];
           WEFT_UNROLL
           for (int t = 0; t < Taps; ++t) taps[t] = Pack<T>::load(own + ((lines.first + line) * Taps + t) * weight_step);
           Index at = corner + line * line_step + j;

@@ -128,7 +128,7 @@ struct Subtraction {
 
   template <int Rows, int Vectors>
   WEFT_INLINE void tile(Index i, Index j, Index depth, auto count) const {
-    Pack<T> sums[Rows][Vectors];
+    Pack<T> sums[as_size(Rows)][as_size(Vectors)];
     WEFT_UNROLL
     for (int at = 0; at < Rows * Vectors; ++at) sums[at / Vectors][at % Vectors] = 0;
     for (Index d = 0; d < depth; ++d) {

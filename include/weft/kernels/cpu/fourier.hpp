@@ -90,7 +90,7 @@ struct FourierPass {
 
   template <Index Most>
   WEFT_INLINE void odd_butterfly(Index size, Index turn, const auto& in, const auto& out) const {
-    Z sums[Most / 2], gaps[Most / 2];
+    Z sums[as_size(Most / 2)], gaps[as_size(Most / 2)];
     const Z first = in(0);
     Z total = first;
     for (Index j = 0; j < size / 2; ++j) {
@@ -219,14 +219,14 @@ class RowTransform : FourierBuffers<T> {
     const Index count = kernel_.inputs();
     if constexpr (Width == 1)
       return static_cast<void>(
-          __builtin_memcpy(to, from + first_ * count, static_cast<std::size_t>(count) * sizeof(T)));
+          WEFT_LIBC(memcpy)(to, from + first_ * count, static_cast<std::size_t>(count) * sizeof(T)));
     for (Index k = 0; rows_ < Width && k < count; ++k) V(0).store(to + k * Width);
     if constexpr (Width != 1) copy_matrix<T>({from + first_ * count, 1, count}, count, rows_, to, Width);
   }
 
   void write(const T* from, T* to) const {
     const Index count = kernel_.outputs();
-    if constexpr (Width == 1) __builtin_memcpy(to + first_ * count, from, static_cast<std::size_t>(count) * sizeof(T));
+    if constexpr (Width == 1) WEFT_LIBC(memcpy)(to + first_ * count, from, static_cast<std::size_t>(count) * sizeof(T));
     if constexpr (Width != 1) copy_matrix<T>({from, 1, Width}, rows_, count, to + first_ * count, count);
   }
 
@@ -318,8 +318,8 @@ void run(const AddWindows<T>& kernel, Context& context) {
   const Index length = extents[3], step = strides[3], each = extents[0] * extents[1] * extents[2] * length;
   const Team team = team_for(context, Gate::elementwise, kernel.planes * each);
   for_each_range(context, team, Cap::scan_rows, kernel.planes, 1, [&](Index begin, Index end, int) {
-    __builtin_memset(kernel.sums + begin * kernel.size, 0,
-                     static_cast<std::size_t>((end - begin) * kernel.size) * sizeof(T));
+    WEFT_LIBC(memset)(kernel.sums + begin * kernel.size, 0,
+                      static_cast<std::size_t>((end - begin) * kernel.size) * sizeof(T));
     const T* from = kernel.windows + begin * each;
     for (Index outer = begin * extents[0]; outer < end * extents[0]; ++outer) {
       for (Index b = 0; b < extents[1]; ++b) {

@@ -12,7 +12,7 @@ WEFT_INLINE double gamma_slope(double shape, double x, double log_x) {
   double shifted = shape + 1, digamma = 0;
   for (; shifted < 8; ++shifted) digamma -= 1 / shifted;
   const double u = 1 / (shifted * shifted);
-  digamma += __builtin_log(shifted) - 0.5 / shifted - u * (1.0 / 12 - u * (1.0 / 120 - u * (1.0 / 252 - u / 240)));
+  digamma += WEFT_LIBC(log)(shifted) - 0.5 / shifted - u * (1.0 / 12 - u * (1.0 / 120 - u * (1.0 / 252 - u / 240)));
   double term = 1, rate = log_x - digamma, sum = rate;
   for (int k = 1; term > 1e-10; ++k) {
     const double inverse = 1 / (shape + k);
@@ -24,7 +24,7 @@ WEFT_INLINE double gamma_slope(double shape, double x, double log_x) {
 template <class T>
 void draw_gamma(const DrawGamma<T>& kernel, Index at) {
   const double given = kernel.shapes[at], shape = given < 1 ? given + 1 : given;
-  const double d = shape - 1.0 / 3, c = 1 / __builtin_sqrt(9 * d);
+  const double d = shape - 1.0 / 3, c = 1 / WEFT_LIBC(sqrt)(9 * d);
   const auto place = static_cast<std::uint64_t>(at);
 
   for (std::uint32_t attempt = 0;; ++attempt) {
@@ -32,12 +32,12 @@ void draw_gamma(const DrawGamma<T>& kernel, Index at) {
         {static_cast<std::uint32_t>(place)}, {static_cast<std::uint32_t>(place >> 32U)}, {attempt}, {0}};
     philox(static_cast<std::uint64_t>(*kernel.seed), words);
     const auto uniform = [&](int i) { return (words[i][0] + 0.5) * 0x1p-32; };
-    const double z = __builtin_sqrt(-2 * __builtin_log(uniform(0))) * __builtin_cos(6.283185307179586 * uniform(1));
+    const double z = WEFT_LIBC(sqrt)(-2 * WEFT_LIBC(log)(uniform(0))) * WEFT_LIBC(cos)(6.283185307179586 * uniform(1));
     const double root = 1 + c * z, v = root * root * root;
     if (root <= 0 || (uniform(2) > 1 - 0.0331 * z * z * z * z &&
-                      __builtin_log(uniform(2)) > z * z / 2 + d * (1 - v + __builtin_log(v))))
+                      WEFT_LIBC(log)(uniform(2)) > z * z / 2 + d * (1 - v + WEFT_LIBC(log)(v))))
       continue;
-    const double log_x = __builtin_log(d * v), shrinking = given < 1 ? __builtin_log(uniform(3)) / given : 0;
+    const double log_x = WEFT_LIBC(log)(d * v), shrinking = given < 1 ? WEFT_LIBC(log)(uniform(3)) / given : 0;
     kernel.logs[at] = static_cast<T>(log_x + shrinking);
     if (kernel.slopes != nullptr)
       kernel.slopes[at] = static_cast<T>(

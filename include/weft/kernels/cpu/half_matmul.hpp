@@ -75,7 +75,7 @@ WEFT_NOINLINE inline void add_by_pairs(Matrix<bfloat16> a, Matrix<float> b, Inde
   constexpr int rows = 6, vectors = 4;
   constexpr Index width = panel_width<float>;
   for (Index j = 0; j < n; j += width) {
-    if (n - j < width) __builtin_memset(room, 0, static_cast<std::size_t>(k * width) * sizeof(float));
+    if (n - j < width) WEFT_LIBC(memset)(room, 0, static_cast<std::size_t>(k * width) * sizeof(float));
     copy_matrix(b.from(0, j), k, smaller(width, n - j), room, width);
     for (Index d = 0; d < k; d += 2) {
       for (Index at = 0; at < width; at += lanes<float>) {
@@ -98,7 +98,7 @@ WEFT_NOINLINE inline void add_by_pairs(Matrix<bfloat16> a, Matrix<float> b, Inde
         WEFT_UNROLL
         for (int i = 0; i < rows; ++i) {
           std::uint32_t pair = 0;
-          __builtin_memcpy(&pair, lines[i] + d, sizeof pair);
+          WEFT_LIBC(memcpy)(&pair, lines[i] + d, sizeof pair);
           WEFT_UNROLL
           for (int v = 0; v < vectors; ++v)
             asm("vdpbf16ps {%2, %1, %0|%0, %1, %2}" : "+v"(sums[i][v].raw) : "v"(Words{} + pair), "v"(right[v].raw));
@@ -145,7 +145,7 @@ void run(const Matmul<T>& kernel, Context& context) {
     const Index index = number / column_tasks / row_tasks;
     const Factors<T> at = factors_at(kernel, index);
     float* const c = sums.data(worker);
-    __builtin_memset(c, 0, static_cast<std::size_t>(rows * pitch) * sizeof(float));
+    WEFT_LIBC(memset)(c, 0, static_cast<std::size_t>(rows * pitch) * sizeof(float));
     if (kernel.bias != nullptr) convert_matrix<float, T>({kernel.bias + j, 0, 1}, rows, columns, c, pitch);
     for (Index d = 0; d < k; d += depth_step) {
       const Index depth = smaller(depth_step, k - d);

@@ -17,7 +17,7 @@ class PaddedBytes {
     if (room_.data() == nullptr) return;
     data = room_.data();
     const Index lines = shape.batch * extents_[0] * extents_[1];
-    __builtin_memset(room_.data() + lines * strides.position[2], zero, slack);
+    WEFT_LIBC(memset)(room_.data() + lines * strides.position[2], zero, slack);
     const Team team = team_for(context, Gate::elementwise, lines * strides.position[2] / (from.channel == 1 ? 4 : 1));
     for_each_range(context, team, Cap::elementwise_elements, lines, 1, [&](Index begin, Index end, int) {
       for (Index line = begin; line < end; ++line) copy_line(input, from, line, zero);
@@ -76,14 +76,14 @@ class PaddedBytes {
     const bool is_inside = h >= 0 && h < shape_.axes[1].input && d >= 0 && d < shape_.axes[0].input;
     const Index before = is_inside ? shape_.axes[2].padding * channels : 0,
                 after = is_inside ? before + width * channels : 0;
-    __builtin_memset(to, zero, static_cast<std::size_t>(before));
-    __builtin_memset(to + after, zero, static_cast<std::size_t>(strides.position[2] - after));
+    WEFT_LIBC(memset)(to, zero, static_cast<std::size_t>(before));
+    WEFT_LIBC(memset)(to + after, zero, static_cast<std::size_t>(strides.position[2] - after));
     if (!is_inside) return;
     to += before;
     input += line / extents_[1] / extents_[0] * from.position[0] + d * from.position[1] + h * from.position[2];
     const Index step = from.position[3];
     if (from.channel == 1 && step == channels)
-      return static_cast<void>(__builtin_memcpy(to, input, static_cast<std::size_t>(width * channels)));
+      return static_cast<void>(WEFT_LIBC(memcpy)(to, input, static_cast<std::size_t>(width * channels)));
     for (Index c = 0; c < channels; ++c, input += from.channel) {
       for (Index w = 0; w < width; ++w) to[w * channels + c] = input[w * step];
     }

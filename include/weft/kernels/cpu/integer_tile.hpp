@@ -109,20 +109,20 @@ struct IntegerTiles {
 template <Dot How, int Rows, int Vectors>
 WEFT_NOINLINE void run_integer_tiles(const IntegerTiles& job, Index first, Index last) {
   for (; first < last; first += Rows) {
-    const std::uint8_t* lines[Rows];
-    Words sums[Rows][Vectors] = {};
+    const std::uint8_t* lines[as_size(Rows)];
+    Words sums[as_size(Rows)][as_size(Vectors)] = {};
     WEFT_UNROLL
     for (int i = 0; i < Rows; ++i) lines[i] = opaque(job.input + job.places[first + i]);
     Index line = 0;
     for (Index run = 0; run < job.run_count; ++run) {
       for (Index at = job.runs[run], end = at + 4 * job.run_words; at < end; at += 4, line += strip_rows) {
-        Words weights[Vectors];
+        Words weights[as_size(Vectors)];
         WEFT_UNROLL
         for (int v = 0; v < Vectors; ++v) weights[v] = load_words(job.weights[v] + line);
         WEFT_UNROLL
         for (int i = 0; i < Rows; ++i) {
           std::uint32_t bytes = 0;
-          __builtin_memcpy(&bytes, lines[i] + at, sizeof bytes);
+          WEFT_LIBC(memcpy)(&bytes, lines[i] + at, sizeof bytes);
           WEFT_UNROLL
           for (int v = 0; v < Vectors; ++v) add_dot<How>(sums[i][v], Words{} + bytes, weights[v]);
         }

@@ -11,9 +11,8 @@ Index zip(const T* first, const T* second, T* out, Index count, std::integer_seq
   Index at = 0;
   for (; at + lanes<T> <= count; at += lanes<T>) {
     const auto a = Pack<T>::load(first + at).raw, b = Pack<T>::load(second + at).raw;
-    Pack<T>::from(__builtin_shufflevector(a, b, (Lane / 2 + Lane % 2 * lanes<T>)...)).store(out + 2 * at);
-    Pack<T>::from(__builtin_shufflevector(a, b, ((Lane + lanes<T>) / 2 + Lane % 2 * lanes<T>)...))
-        .store(out + 2 * at + lanes<T>);
+    Pack<T>::from(WEFT_SHUFFLE(a, b, (Lane / 2 + Lane % 2 * lanes<T>)...)).store(out + 2 * at);
+    Pack<T>::from(WEFT_SHUFFLE(a, b, ((Lane + lanes<T>) / 2 + Lane % 2 * lanes<T>)...)).store(out + 2 * at + lanes<T>);
   }
   return at;
 }

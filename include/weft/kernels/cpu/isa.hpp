@@ -8,13 +8,13 @@
 
 // Set it to 0 for scalar code, or above the processor's width to run a wider set's tile shapes on this one.
 #ifndef WEFT_VECTOR_BYTES
-#if !defined(__GNUC__) || defined(__CUDACC__)
+#if !WEFT_EXTENSIONS || defined(__CUDACC__)
 #define WEFT_VECTOR_BYTES 0
 #elif defined(__AVX512F__) && defined(__AVX512DQ__) && defined(__AVX512VL__) && defined(__AVX512BW__)
 #define WEFT_VECTOR_BYTES 64
 #elif defined(__AVX2__)
 #define WEFT_VECTOR_BYTES 32
-#elif defined(__SSE2__) || defined(__aarch64__)
+#elif defined(__SSE2__) || defined(__aarch64__) || defined(__wasm_simd128__)
 #define WEFT_VECTOR_BYTES 16
 #else
 #define WEFT_VECTOR_BYTES 0

@@ -73,7 +73,7 @@ struct LinesAbreast {
   WEFT_INLINE void fold(Pack<T>* totals, T identity, Join join, Term term) const {
     for (int i = 0; i < used(); ++i) totals[i] = identity;
     for (Index first = 0; first < size; first += vectors_in_block) {
-      Pack<T> block[Vectors];
+      Pack<T> block[as_size(Vectors)];
       for (Pack<T>& each_one : block) each_one = identity;
       each([&](Index at, auto own, Index i) WEFT_INLINE_LAMBDA { block[i] = join(block[i], term(at, own, i)); }, first,
            first + vectors_in_block);

@@ -153,7 +153,7 @@ class MapDriver {
     }
   }
 
-  alignas(sizeof(Pack<C>)) C staged_[output + 1][block];
+  alignas(sizeof(Pack<C>)) C staged_[output + 1][as_size(block)];
   MapRun<C> run_;
   Index steps_[output + 1];
   const MapPlan<T>& plan_;

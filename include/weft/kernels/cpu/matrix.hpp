@@ -24,7 +24,7 @@ inline constexpr int piece_lanes = 16 / static_cast<int>(sizeof(T));
 
 template <class T, int N, int... Lane>
 WEFT_INLINE Pack<T, 2 * N> concatenated(Pack<T, N> low, Pack<T, N> high, std::integer_sequence<int, Lane...>) {
-  return Pack<T, 2 * N>::from(__builtin_shufflevector(low.raw, high.raw, Lane...));
+  return Pack<T, 2 * N>::from(WEFT_SHUFFLE(low.raw, high.raw, Lane...));
 }
 
 // One piece from each of lines[0], lines[piece_lanes], and so on.
@@ -54,7 +54,7 @@ WEFT_INLINE Pack<T, N> load_pieces(const T* const* lines, Index at) {
 template <int Run, int Half, class T, int N, int... Lane>
 WEFT_INLINE Pack<T, N> interleaved(Pack<T, N> a, Pack<T, N> b, std::integer_sequence<int, Lane...>) {
   constexpr int piece = piece_lanes<T>;
-  return Pack<T, N>::from(__builtin_shufflevector(
+  return Pack<T, N>::from(WEFT_SHUFFLE(
       a.raw, b.raw,
       (Lane / Run % 2 * N + Lane / piece * piece + Half * piece / 2 + Lane % piece / (2 * Run) * Run + Lane % Run)...));
 }
@@ -93,7 +93,7 @@ WEFT_NOINLINE void copy_transposing(Matrix<T> from, Index rows, Index columns, T
       const Index at = smaller(next, rows - piece_lanes<T>);
       if (next % (4 * piece_lanes<T>) == 0) {
         WEFT_UNROLL
-        for (const T* line : lines) __builtin_prefetch(line + ahead + at);
+        for (const T* line : lines) WEFT_PREFETCH(line + ahead + at);
       }
       Pack<T> values[piece_lanes<T>];
       load_transposed(lines, at, values);
@@ -111,7 +111,7 @@ WEFT_NOINLINE void copy_matrix(Matrix<T> from, Index rows, Index columns, T* to,
   if constexpr (lanes<T> != 1) {
     if (from.column == 1 || columns == 1) {
       if (from.row == room && pitch == room && columns == room) {
-        __builtin_memcpy(to, from.data, static_cast<std::size_t>(rows * room) * sizeof(T));
+        WEFT_LIBC(memcpy)(to, from.data, static_cast<std::size_t>(rows * room) * sizeof(T));
         return;
       }
       const Index whole = columns / lanes<T> * lanes<T>;

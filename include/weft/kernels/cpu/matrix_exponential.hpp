@@ -37,7 +37,7 @@ void exponentiate(const T* a, T* y, Index n, T* room, T* workspace) {
   for_each_vector<T>(size, [&](Index at, auto count) { store(room + at, load(a + at, count) * scale, count); });
   for (int exponent = 2; exponent <= 4; ++exponent) times(power(exponent - 1), room, power(exponent), false);
 
-  T factors[degree + 1] = {1};
+  T factors[as_size(degree + 1)] = {1};
   for (int i = 1; i <= degree; ++i) factors[i] = factors[i - 1] / static_cast<T>(i);
   T* const turns[] = {power(5), power(6)};
   int turn = 0;
@@ -53,7 +53,7 @@ void exponentiate(const T* a, T* y, Index n, T* room, T* workspace) {
     if (first + 4 < degree) times(turns[turn ^ 1], power(4), to, true);
   }
   for (; squarings > 0; --squarings, turn ^= 1) times(turns[turn ^ 1], turns[turn ^ 1], turns[turn], false);
-  __builtin_memcpy(y, turns[turn ^ 1], static_cast<std::size_t>(size) * sizeof(T));
+  WEFT_LIBC(memcpy)(y, turns[turn ^ 1], static_cast<std::size_t>(size) * sizeof(T));
 }
 
 template <class T>

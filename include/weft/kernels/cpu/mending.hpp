@@ -19,13 +19,13 @@ WEFT_INLINE bool needs_mending(T x) {
 template <class T>
 WEFT_NOINLINE bool any_needs_mending(const T* from, Index count) {
   using Word = Bits<T, 1>;
-  constexpr Word exponent = __builtin_bit_cast(Word, infinity<T>);
+  constexpr Word exponent = WEFT_BIT_CAST(Word, infinity<T>);
   Bits<T, lanes<T>> carries{};  // only a full exponent carries into the sign
   for_each_vector<T>(count, [&](Index at, auto some) {
     carries |= (bits_of(load(from + at, some)) & exponent) + (Word{1} << fraction_bits<T>);
   });
   Word words[lanes<T>];
-  __builtin_memcpy(words, &carries, sizeof words);
+  WEFT_LIBC(memcpy)(words, &carries, sizeof words);
   Word all = 0;
   for (const Word word : words) all |= word;
   return all >> (8 * sizeof(T) - 1) != 0;

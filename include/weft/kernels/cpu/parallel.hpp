@@ -1,6 +1,7 @@
 // Splits a kernel into tasks and runs them on the device's executor.
 #pragma once
 
+#include "weft/core/intrinsics.hpp"
 #include "weft/kernels/context.hpp"
 #include "weft/kernels/cpu/isa.hpp"
 
@@ -30,10 +31,10 @@ WEFT_INLINE Index capped(const Context& context, Cap cap, Index calibrated) {
 
 // The rounding mode and the handling of subnormals.
 struct FloatMode {
-#if defined(__SSE__)
-  static std::uint64_t get() { return __builtin_ia32_stmxcsr() & ~0x3FU; }
-  static void set(std::uint64_t mode) { __builtin_ia32_ldmxcsr(static_cast<unsigned>(mode)); }
-#elif defined(__aarch64__)
+#if WEFT_HAS_SSE2
+  static std::uint64_t get() { return _mm_getcsr() & ~0x3FU; }
+  static void set(std::uint64_t mode) { _mm_setcsr(static_cast<unsigned>(mode)); }
+#elif WEFT_EXTENSIONS && defined(__aarch64__)
   static std::uint64_t get() {
     std::uint64_t mode = 0;
     asm volatile("mrs %0, fpcr" : "=r"(mode));
@@ -68,7 +69,7 @@ struct TaskQueue {
     if (own_mode != queue.float_mode) FloatMode::set(queue.float_mode);
     for (int i = 0; i < queue.share_count; ++i) {
       Share& share = queue.shares[(worker + i) % queue.share_count];
-      for (Index task = 0; (task = __atomic_fetch_add(&share.next, 1, __ATOMIC_RELAXED)) < share.end;) {
+      for (Index task = 0; (task = WEFT_FETCH_ADD(share.next, 1)) < share.end;) {
         queue.call(queue.body, task, worker);
       }
     }
@@ -78,7 +79,7 @@ struct TaskQueue {
 
 WEFT_NOINLINE inline void run_tasks(Context& context, Team team, Index tasks, void (*call)(const void*, Index, int),
                                     const void* body) {
-  if (team.forced) __atomic_fetch_add(&context.tuning->forced_tasks, tasks, __ATOMIC_RELAXED);
+  if (team.forced) WEFT_FETCH_ADD(context.tuning->forced_tasks, tasks);
   const int workers = static_cast<int>(smaller<Index>(team.workers, tasks));
   if (workers <= 1) {
     for (Index task = 0; task < tasks; ++task) call(body, task, 0);

@@ -170,7 +170,7 @@ class Patches {
     const Index end = larger(begin, smaller(window[3], sweep_.source[3] - first[3]));
     const auto inside = [&](int axis, Index at) { return at >= 0 && at < sweep_.source[axis]; };
     const auto clear = [&](T* to, Index pixels) {
-      if (pixels > 0) __builtin_memset(to, 0, static_cast<std::size_t>(pixels * pitch) * sizeof(T));
+      if (pixels > 0) WEFT_LIBC(memset)(to, 0, static_cast<std::size_t>(pixels * pitch) * sizeof(T));
     };
     for (Index i = 0; i < window[0]; ++i) {
       for (Index j = 0; j < window[1]; ++j) {

@@ -188,7 +188,8 @@ void spread_windows(const Pooling& pooling, const Rule& rule, const T* outputs, 
     const auto clear_from = [&](Index column) {
       const Index together = part.channels == channels ? pooling.width.input - column : 1;
       for (; column < pooling.width.input; column += together) {
-        __builtin_memset(target + column * channels, 0, static_cast<std::size_t>(together * part.channels) * sizeof(T));
+        WEFT_LIBC(memset)(target + column * channels, 0,
+                          static_cast<std::size_t>(together * part.channels) * sizeof(T));
       }
     };
     Index written = 0;

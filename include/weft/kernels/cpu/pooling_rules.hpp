@@ -31,7 +31,7 @@ WEFT_INLINE void store_taps(std::uint8_t* saved, Index bytes, Index at, Taps<T> 
     if (bytes == 1) {
       saved[at + lane] = static_cast<std::uint8_t>(tap);
     } else {
-      __builtin_memcpy(saved + 4 * (at + lane), &tap, 4);
+      WEFT_LIBC(memcpy)(saved + 4 * (at + lane), &tap, 4);
     }
   }
 }
@@ -53,7 +53,7 @@ WEFT_INLINE Taps<T> load_taps(const std::uint8_t* saved, Index bytes, Index at, 
   SameSize<T> values[lanes<T>] = {};
   for (Index lane = 0; lane < count; ++lane) {
     std::int32_t tap = saved[at + lane];
-    if (bytes != 1) __builtin_memcpy(&tap, saved + 4 * (at + lane), 4);
+    if (bytes != 1) WEFT_LIBC(memcpy)(&tap, saved + 4 * (at + lane), 4);
     values[lane] = tap;
   }
   return Taps<T>::load(values);
@@ -119,7 +119,7 @@ struct Linear<T, PoolBy::tap> {
   WEFT_INLINE void add_to_line(T* line, Index count, Index step, Index first_tap, T value, T /*divisor*/,
                                Index at) const {
     std::int32_t tap = saved[at];
-    if (bytes != 1) __builtin_memcpy(&tap, saved + 4 * at, 4);
+    if (bytes != 1) WEFT_LIBC(memcpy)(&tap, saved + 4 * at, 4);
     const bool is_here = static_cast<std::size_t>(tap - first_tap) < static_cast<std::size_t>(count);
     const T shares[] = {0, value};  // with no branch, which nothing could predict
     line[((tap - first_tap) & -Index{is_here}) * step] += shares[is_here];

@@ -64,7 +64,7 @@ WEFT_NOINLINE Panels<T> pack_band(Matrix<T> b, Index depth, T* to) {
     WEFT_UNROLL
     for (Index j = 0; j < band_width<T>; j += lanes<T>) {
       if constexpr (lanes<T> != 1) {
-        if (j * sizeof(T) % 64 == 0) __builtin_prefetch(later + j);
+        if (as_size(j) * sizeof(T) % 64 == 0) WEFT_PREFETCH(later + j);
       }
       Pack<T>::load(line + j).store(to + (j / panel_width<T> * depth + d) * panel_width<T> + j % panel_width<T>);
     }
@@ -170,7 +170,7 @@ template <class T, int Columns>
 WEFT_NOINLINE void multiply_narrow(const Product<T>& product) {
   constexpr int piece = piece_lanes<T>;
   const Index m = product.m, n = product.n, k = product.k, b_row = product.b.first.row, c_row = product.c_row;
-  const T* b[Columns];
+  const T* b[as_size(Columns)];
   WEFT_UNROLL
   for (int j = 0; j < Columns; ++j) b[j] = product.b.first.from(0, smaller<Index>(j, n - 1)).data;
   for (Index next = 0; next < m; next += lanes<T>) {
@@ -178,11 +178,11 @@ WEFT_NOINLINE void multiply_narrow(const Product<T>& product) {
     const T* lines[lanes<T>];
     WEFT_UNROLL
     for (int i = 0; i < lanes<T>; ++i) lines[i] = product.a.from(first + i, 0).data;
-    Pack<T> sums[Columns];
+    Pack<T> sums[as_size(Columns)];
     WEFT_UNROLL
     for (Pack<T>& sum : sums) sum = T{0};
     const auto add = [&](Index d, Index skipped) WEFT_INLINE_LAMBDA {
-      Pack<T> left[piece];
+      Pack<T> left[as_size(piece)];
       load_transposed(lines, d, left);
       WEFT_UNROLL
       for (int i = 0; i < piece; ++i) {
@@ -222,7 +222,7 @@ WEFT_NOINLINE void multiply_shallow(const Product<T>& shared) {
   const bool has_bias = shared.bias != nullptr;
   for_each_vector<T>(shared.n, [&](Index j, auto count) WEFT_INLINE_LAMBDA {
     const T* const b = shared.b.from(0, j).first.data + j % panel_width<T>;
-    Pack<T> right[Depth];
+    Pack<T> right[as_size(Depth)];
     WEFT_UNROLL
     for (int d = 0; d < Depth; ++d) right[d] = load(b + d * shared.b.first.row, count);
     const Pack<T> start = has_bias ? load(shared.bias + j, count) : T{0};

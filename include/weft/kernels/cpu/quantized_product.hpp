@@ -68,8 +68,8 @@ WEFT_NOINLINE void dot_blocks(const QuantizedProduct& kernel, const float* sprea
       for (Index strip = 0; strip < strips; ++strip) prefetch_ahead(start, ahead + strip * gap);
       ahead += pace * line_bytes;
     };
-    const std::int32_t* lines[vectors];
-    Floats totals[vectors];
+    const std::int32_t* lines[as_size(vectors)];
+    Floats totals[as_size(vectors)];
     WEFT_UNROLL
     for (int v = 0; v < vectors; ++v) {
       lines[v] = kernel.blocks + kernel.shape.offset(j + v * lanes<float> < end ? j + v * lanes<float> : j);
@@ -77,12 +77,12 @@ WEFT_NOINLINE void dot_blocks(const QuantizedProduct& kernel, const float* sprea
     }
     const float* x = spread + 1;
     for (Index at = 0, head = 0; at < depth; at += block_length, x += spread_block, head += (1 + Bits) * strip_rows) {
-      Floats sums[vectors][2];
+      Floats sums[as_size(vectors)][2];
       WEFT_UNROLL
       for (int v = 0; v < vectors; ++v) sums[v][0] = sums[v][1] = 0;
       const Index count = smaller<Index>(Bits, divide_up(depth - at, fields));
       for (Index line = 0; line < count; ++line) {
-        Words words[vectors];
+        Words words[as_size(vectors)];
         fetch();
         WEFT_UNROLL
         for (int v = 0; v < vectors; ++v) words[v] = load_words(lines[v] + head + (1 + line) * strip_rows);

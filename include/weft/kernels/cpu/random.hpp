@@ -13,10 +13,10 @@ struct DrawBlock {
   static constexpr int per_counter = 16 / sizeof(T);
   static constexpr int size = counters * per_counter;
 
-  T values[per_counter][counters];
+  T values[as_size(per_counter)][as_size(counters)];
 
   WEFT_HOST_DEVICE void draw(const Draw<T>& kernel, RandomStream stream, Index block) {
-    std::uint32_t words[4][counters];
+    std::uint32_t words[4][as_size(counters)];
     for (int j = 0; j < counters; ++j) {
       const auto counter = static_cast<std::uint64_t>(block) * counters + static_cast<std::uint64_t>(j);
       words[0][j] = static_cast<std::uint32_t>(counter);
@@ -84,7 +84,7 @@ void run(const Draw<T>& kernel, Context& context) {
 #ifdef WEFT_FREESTANDING
   const RandomStream stream{kernel.stream->seed, kernel.stream->draws++};
 #else
-  const RandomStream stream{kernel.stream->seed, __atomic_fetch_add(&kernel.stream->draws, 1, __ATOMIC_RELAXED)};
+  const RandomStream stream{kernel.stream->seed, WEFT_FETCH_ADD(kernel.stream->draws, 1)};
 #endif
   const Team team = team_for(context, Gate::random, kernel.count);
   for_each_range(context, team, Cap::random_elements, kernel.count, Block::size, [&](Index begin, Index end, int) {

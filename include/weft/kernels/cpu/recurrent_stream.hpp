@@ -37,11 +37,11 @@ class SubnormalsOff {
   }
 
  private:
-#if defined(__SSE2__)
+#if WEFT_HAS_SSE2
   static constexpr unsigned flags = 0x8040;
-  static unsigned get() { return __builtin_ia32_stmxcsr(); }  // FloatMode would drop the caller's exception flags
-  static void set(unsigned mode) { __builtin_ia32_ldmxcsr(mode); }
-#elif defined(__aarch64__) && !defined(WEFT_FREESTANDING)
+  static unsigned get() { return _mm_getcsr(); }  // FloatMode would drop the caller's exception flags
+  static void set(unsigned mode) { _mm_setcsr(mode); }
+#elif WEFT_EXTENSIONS && defined(__aarch64__) && !defined(WEFT_FREESTANDING)
   static constexpr unsigned flags = 1U << 24;
   static unsigned get() { return static_cast<unsigned>(FloatMode::get()); }
   static void set(unsigned mode) { FloatMode::set(mode); }
@@ -100,7 +100,7 @@ WEFT_INLINE Pack<T, N> prompt_tanh(Pack<T, N> x) {
 template <class T, int Columns, int Pitch = Columns>
 WEFT_INLINE void add_product(const T* state, const T* weights, Index depth, Pack<T>* sums) {
   constexpr int parts = Columns > 7 ? 1 : Columns > 3 ? 2 : 4;
-  Pack<T> own[parts][Columns];
+  Pack<T> own[as_size(parts)][as_size(Columns)];
   WEFT_UNROLL
   for (int i = 0; i < parts * Columns; ++i) own[i / Columns][i % Columns] = i < Columns ? sums[i] : T{0};
   const auto step = [&](int part) WEFT_INLINE_LAMBDA {
@@ -151,8 +151,7 @@ inline constexpr int most_held_vectors = sizeof(T) != 4           ? 0
 // A half of `a`, and then the same half of `b`.
 template <int Half, class T, int N, int... Lane>
 WEFT_INLINE Pack<T, N> halves(Pack<T, N> a, Pack<T, N> b, std::integer_sequence<int, Lane...>) {
-  return Pack<T, N>::from(
-      __builtin_shufflevector(a.raw, b.raw, (Lane / (N / 2) * N + Half * N / 2 + Lane % (N / 2))...));
+  return Pack<T, N>::from(WEFT_SHUFFLE(a.raw, b.raw, (Lane / (N / 2) * N + Half * N / 2 + Lane % (N / 2))...));
 }
 
 // The packed weight: each gate is padded to whole vectors, and those columns lie in tiles of [hidden, tile] vectors.
@@ -223,7 +222,7 @@ WEFT_NOINLINE void run_row(const Recurrence<T>& kernel, const Tiling<T>& tiling,
   const auto slot = [&](Index number) { return (number * sequence.batch + row) * hidden; };
 
   alignas(V) T state[room * lanes<T>];
-  [[maybe_unused]] V cell[room], bias[3][room];
+  [[maybe_unused]] V cell[as_size(room)], bias[3][as_size(room)];
   each([&](Index v) WEFT_INLINE_LAMBDA {
     read(kernel.states + slot(sequence.first_slot()), v).store(state + v * lanes<T>);
     if constexpr (Gates == 4) cell[v] = read(kernel.memory + slot(keeps ? sequence.first_slot() : 0), v);
@@ -239,7 +238,7 @@ WEFT_NOINLINE void run_row(const Recurrence<T>& kernel, const Tiling<T>& tiling,
     const Index after = at + lag;
     T* const gates = projections + Gates * at;
     T* const output = states + after;
-    V sums[Gates * room];
+    V sums[as_size(Gates * room)];
     const auto gate = [&](int number, Index v)
                           WEFT_INLINE_LAMBDA -> V& { return sums[Tiling<T>::place_of(number, Shares) * vectors + v]; };
     const auto open = [&](int number) WEFT_INLINE_LAMBDA {

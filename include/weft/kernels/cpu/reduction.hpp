@@ -48,7 +48,7 @@ class Reducer {
     for_each_range(context, team, Cap::reduction_outputs, outputs, across_ ? 4 * width : 1,
                    [&](Index begin, Index end, int) {
                      for_each_strip(begin, end, [&](const Strip& strip, Index) {
-                       Out totals[strip_size];
+                       Out totals[as_size(strip_size)];
                        tree(strip, 0, count_, totals);
                        finish(strip, totals);
                      });
@@ -120,7 +120,7 @@ class Reducer {
     }
     Index half = leaf_;
     while (half < end - begin - half) half *= 2;
-    Out right[strip_size];
+    Out right[as_size(strip_size)];
     tree(strip, begin, begin + half, totals);
     tree(strip, begin + half, end, right);
     join(totals, right, strip.size);
@@ -137,7 +137,7 @@ class Reducer {
   // Short lines are transposed first, so that each has a lane.
   WEFT_NOINLINE void leaf_turned(const Strip& strip, Out* totals) const {
     constexpr Index pitch = 4 * width;
-    In block[longest_turned * pitch], centers[pitch]{};
+    In block[as_size(longest_turned * pitch)], centers[as_size(pitch)]{};
     const Matrix<In> lines{strip.x, over_.reduced.strides[0], over_.kept.strides.back()};
     for (Index first = 0; first < strip.size; first += pitch) {
       const Index size = smaller(pitch, strip.size - first);
@@ -154,7 +154,7 @@ class Reducer {
     In centers[Rule::centered ? strip_size + width : 1]{};
     for (Index at = 0; Rule::centered && at < wide; ++at)
       centers[at] = at < row ? center_of(strip, at - strip.column) : centers[at - row];
-    Out sums[strip_size], rest[2 * width];
+    Out sums[as_size(strip_size)], rest[as_size(2 * width)];
     leaf_across({x, 0, wide}, wide, 0, groups, centers, sums);
     leaf_across({x, 0, row}, row, groups * width, end - begin, centers, rest);
     for (Index half = wide / 2; half >= row; half /= 2) join(sums, sums + half, half);
@@ -164,7 +164,7 @@ class Reducer {
 
   template <int Rows>
   WEFT_INLINE void join_rows(Strip strip, Index stride, Index position, const In* centers, Out* totals) const {
-    const In* rows[Rows];
+    const In* rows[as_size(Rows)];
     WEFT_UNROLL
     for (int row = 0; row < Rows; ++row) {
       rows[row] = strip.x + (stride == irregular ? offset_of(position + row) : (position + row) * stride);

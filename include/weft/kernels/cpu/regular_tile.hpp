@@ -43,12 +43,12 @@ WEFT_NOINLINE void run_regular_tiles(const RegularBlock<T>& block, const T* pane
   const T* a = block.a + first * Step;
   for (c += first * c_row; first < last; first += Rows, a += Rows * Step) {
     block.lookahead->fetch(block.lines_ahead);
-    Pack<T> sums[Rows][Vectors];
+    Pack<T> sums[as_size(Rows)][as_size(Vectors)];
     WEFT_UNROLL
     for (int i = 0; i < Rows * Vectors; ++i) sums[i / Vectors][i % Vectors] = T{0};
     const T* b = panel;
 #if WEFT_VECTOR_BYTES == 64
-#pragma GCC unroll 4
+    WEFT_UNROLL_BY(4)
 #endif
     for (const Index* depth = depths; depth != end; ++depth, b += b_row) {
       // Intel's cores split a multiply-add in two where its address has an index.

@@ -10,19 +10,20 @@ namespace norm {
 inline constexpr int strip_rows = 4;
 
 // Sums along a row. `add(at, count, parts)` adds one vector's terms to each of the N parts.
-template <int N, class T, class Add>
-WEFT_INLINE void sum_along(Index width, T (&sums)[N], Add add) {
+template <std::size_t Count, class T, class Add>
+WEFT_INLINE void sum_along(Index width, T (&sums)[Count], Add add) {
+  constexpr int parts_count = Count;
   constexpr Index run = 256 * lanes<T>;
   WEFT_UNROLL
-  for (int i = 0; i < N; ++i) sums[i] = 0;
+  for (int i = 0; i < parts_count; ++i) sums[i] = 0;
   for (Index first = 0; first < width; first += run) {
-    Pack<T> parts[N];
+    Pack<T> parts[Count];
     WEFT_UNROLL
-    for (int i = 0; i < N; ++i) parts[i] = 0;
+    for (int i = 0; i < parts_count; ++i) parts[i] = 0;
     for_each_vector<T>(smaller(run, width - first),
                        [&](Index at, auto count) WEFT_INLINE_LAMBDA { add(first + at, count, parts); });
     WEFT_UNROLL
-    for (int i = 0; i < N; ++i) sums[i] += sum_lanes(parts[i]);
+    for (int i = 0; i < parts_count; ++i) sums[i] += sum_lanes(parts[i]);
   }
 }
 
@@ -39,7 +40,7 @@ void normalize_rows(const RowNorm<T> kernel, Index first, Strip<Rows> /*strip*/)
   const Index width = kernel.shape.width;
   const T* const input = kernel.input + first * width;
   const T size = static_cast<T>(width);
-  T means[Rows] = {};
+  T means[as_size(Rows)] = {};
   if (kernel.shape.centered) {
     sum_along(width, means, [&](Index at, auto count, Pack<T>* parts) WEFT_INLINE_LAMBDA {
       WEFT_UNROLL
@@ -50,7 +51,7 @@ void normalize_rows(const RowNorm<T> kernel, Index first, Strip<Rows> /*strip*/)
   }
 
   // The deviations' own sum corrects the rounding of the first pass.
-  T sums[2 * Rows];
+  T sums[as_size(2 * Rows)];
   sum_along(width, sums, [&](Index at, auto count, Pack<T>* parts) WEFT_INLINE_LAMBDA {
     WEFT_UNROLL
     for (int r = 0; r < Rows; ++r) {
@@ -59,7 +60,7 @@ void normalize_rows(const RowNorm<T> kernel, Index first, Strip<Rows> /*strip*/)
       parts[Rows + r] = fma(deviation, deviation, parts[Rows + r]);
     }
   });
-  T scales[Rows];
+  T scales[as_size(Rows)];
   WEFT_UNROLL
   for (int r = 0; r < Rows; ++r) {
     const T residue = kernel.shape.centered ? sums[r] / size : 0;
@@ -89,15 +90,15 @@ void differentiate_rows(const RowNormBackward<T> kernel, T* partials, Index firs
   const Index width = kernel.shape.width;
   const T* const input = kernel.input + first * width;
   const T* const gradient = kernel.gradient + first * width;
-  T means[Rows];
-  T scales[Rows];
+  T means[as_size(Rows)];
+  T scales[as_size(Rows)];
   WEFT_UNROLL
   for (int r = 0; r < Rows; ++r) {
     means[r] = kernel.statistics[first + r];
     scales[r] = kernel.statistics[kernel.shape.rows + first + r];
   }
 
-  T sums[2 * Rows];
+  T sums[as_size(2 * Rows)];
   sum_along(width, sums, [&](Index at, auto count, Pack<T>* parts) WEFT_INLINE_LAMBDA {
     const Pack<T> weight = load_or<T>(kernel.weight, at, count, 1);
     Pack<T> for_weight(0);
@@ -118,8 +119,8 @@ void differentiate_rows(const RowNormBackward<T> kernel, T* partials, Index firs
   });
   if (kernel.input_gradient == nullptr) return;
 
-  T shifts[Rows];
-  T slopes[Rows];
+  T shifts[as_size(Rows)];
+  T slopes[as_size(Rows)];
   WEFT_UNROLL
   for (int r = 0; r < Rows; ++r) {
     shifts[r] = kernel.shape.centered ? -sums[r] / static_cast<T>(width) : 0;

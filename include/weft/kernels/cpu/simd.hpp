@@ -16,12 +16,17 @@ template <class T>
 using SameSize = std::conditional_t<sizeof(T) == 8, std::int64_t, std::int32_t>;
 
 template <class T, int N>
+struct Register;
+
+#if WEFT_EXTENSIONS
+template <class T, int N>
 struct Register {
   // NOLINTBEGIN(modernize-use-using): GCC drops these attributes from an alias
-  typedef T Type __attribute__((vector_size(N * sizeof(T))));
-  typedef T Unaligned __attribute__((vector_size(N * sizeof(T)), aligned(sizeof(T)), may_alias));
+  typedef T Type WEFT_VECTOR(N * sizeof(T));
+  typedef T Unaligned WEFT_UNALIGNED_VECTOR(N * sizeof(T), sizeof(T));
   // NOLINTEND(modernize-use-using)
 };
+#endif
 
 template <class T>
 struct Register<T, 1> {
@@ -53,6 +58,11 @@ struct Pack {
 
   Pack() = default;
   WEFT_INLINE Pack(T value) : raw(static_cast<Raw>(value - Raw{})) {}
+
+  // A formula's constants are written once, as doubles.
+  template <class Double>
+    requires std::is_same_v<Double, double> && std::is_same_v<T, float>
+  WEFT_INLINE Pack(Double value) : Pack(static_cast<float>(value)) {}
 
   WEFT_INLINE static Pack from(Raw raw) {
     Pack pack;
@@ -119,13 +129,13 @@ struct Pack {
     }
 #endif
     if (count == N) return store(to);
-    T values[N];  // AVX2's masked store is slower than this on AMD's cores.
+    T values[as_size(N)];  // AVX2's masked store is slower than this on AMD's cores.
     store(values);
     Index done = 0;
     WEFT_UNROLL
     for (int piece = N / 2; piece > 0; piece /= 2) {
       if ((count & piece) == 0) continue;
-      __builtin_memcpy(to + done, values + done, piece * sizeof(T));
+      WEFT_LIBC(memcpy)(to + done, values + done, as_size(piece) * sizeof(T));
       done += piece;
     }
   }
@@ -158,7 +168,7 @@ struct Pack {
 
   WEFT_INLINE friend Pack operator-(Pack a) {
     if constexpr (guards_clang && is_real<T>) {
-      return from(__builtin_bit_cast(Raw, a.integers() ^ lowest<SameSize<T>>));
+      return from(WEFT_BIT_CAST(Raw, a.integers() ^ lowest<SameSize<T>>));
     } else {
       return from(Raw(-operand(a)));
     }
@@ -185,7 +195,7 @@ struct Pack {
   template <class U>
   WEFT_INLINE friend Pack where(Mask<U, N> mask, Pack yes, Pack no) {
     if constexpr (guards_clang && is_real<T>) {
-      return from(__builtin_bit_cast(Raw, mask.raw ? yes.integers() : no.integers()));
+      return from(WEFT_BIT_CAST(Raw, mask.raw ? yes.integers() : no.integers()));
     } else {
       return from(mask.raw ? yes.raw : no.raw);
     }
@@ -201,7 +211,10 @@ struct Pack {
   }
 
  private:
-  WEFT_INLINE auto integers() const { return __builtin_bit_cast(typename Register<SameSize<T>, N>::Type, raw); }
+  WEFT_INLINE auto integers() const {
+    using Integers = typename Register<SameSize<T>, N>::Type;
+    return WEFT_BIT_CAST(Integers, raw);
+  }
 
   // Integers are unsigned here, so that they wrap.
   WEFT_INLINE static auto operand(Pack pack) {
@@ -225,7 +238,7 @@ struct Pack {
   template <class Result>
   WEFT_INLINE static Flags ordered([[maybe_unused]] Pack a, [[maybe_unused]] Pack b, Result result) {
     if constexpr (ignores_pragma && is_real<T>) {
-      constexpr auto most = __builtin_bit_cast(SameSize<T>, infinity<T>);
+      constexpr auto most = WEFT_BIT_CAST(SameSize<T>, infinity<T>);
       constexpr auto magnitude = highest<SameSize<T>>;
       const auto a_is_number = (from(compared(a)).integers() & magnitude) <= most;
       const auto b_is_number = (from(compared(b)).integers() & magnitude) <= most;
@@ -237,7 +250,7 @@ struct Pack {
 
   WEFT_INLINE static Raw fused(Raw a, Raw b, Raw c) {
 #if WEFT_GUARDS_CLANG && (defined(__FMA__) || defined(__aarch64__))
-#pragma clang fp contract(on) reassociate(off)
+    WEFT_CONTRACTED
     return a * b + c;
 #else
 #if WEFT_VECTOR_BYTES > 0 && defined(__AVX512F__)
@@ -254,9 +267,9 @@ struct Pack {
     Pack result = from(c);
     for (int lane = 0; lane < N; ++lane) {
       if constexpr (sizeof(T) == 4) {
-        result.set(lane, __builtin_fmaf(from(a)[lane], from(b)[lane], result[lane]));
+        result.set(lane, WEFT_LIBC(fmaf)(from(a)[lane], from(b)[lane], result[lane]));
       } else {
-        result.set(lane, __builtin_fma(from(a)[lane], from(b)[lane], result[lane]));
+        result.set(lane, WEFT_LIBC(fma)(from(a)[lane], from(b)[lane], result[lane]));
       }
     }
     return result.raw;
@@ -270,7 +283,7 @@ WEFT_INLINE T fold_lanes(Pack<T, N> pack, Join join) {
   if constexpr (N == 1) {
     return pack.raw;
   } else {
-    T values[N];
+    T values[as_size(N)];
     pack.store(values);
     return fold_lanes(join(Pack<T, N / 2>::load(values), Pack<T, N / 2>::load(values + N / 2)), join);
   }
@@ -284,7 +297,7 @@ WEFT_INLINE T sum_lanes(Pack<T, N> pack) {
 // For a loop that streams through memory. The processor's own prefetcher stops at the end of every page.
 WEFT_INLINE void prefetch_ahead([[maybe_unused]] const void* at, [[maybe_unused]] Index bytes = 2048) {
 #if WEFT_VECTOR_BYTES > 0
-  __builtin_prefetch(
+  WEFT_PREFETCH(
       reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(at) + static_cast<std::uintptr_t>(bytes)));
 #endif
 }

@@ -11,15 +11,6 @@
 #error "With -ffast-math or a part of it, include <weft/weft.hpp> before any header of its parts"
 #endif
 
-// The compiled kernels have flags of their own.
-#if defined(__clang__) && !defined(__CUDACC__) && !defined(WEFT_COMPILING_ISA)
-#define WEFT_GUARDS_CLANG 1
-#define WEFT_IN_ORDER _Pragma("clang fp reassociate(off)")
-#else
-#define WEFT_GUARDS_CLANG 0
-#define WEFT_IN_ORDER
-#endif
-
 namespace weft::detail::kernels { inline namespace WEFT_ISA {
 
 inline constexpr bool guards_clang = WEFT_GUARDS_CLANG;
@@ -34,7 +25,7 @@ inline constexpr bool ignores_pragma = false;
 inline constexpr bool ignores_pragma = hides_compared;
 #endif
 
-#if WEFT_HAS_FMA && !defined(__clang__) && !defined(__CUDACC__) && !defined(WEFT_COMPILING_ISA)
+#if WEFT_HAS_FMA && !WEFT_GUARDS_CLANG && !defined(__CUDACC__) && !defined(WEFT_COMPILING_ISA)
 inline constexpr bool hides_products = true;
 #else
 inline constexpr bool hides_products = WEFT_HAS_FMA && hides_compared;
@@ -53,9 +44,10 @@ template <class T, class Raw>
 WEFT_INLINE void hide([[maybe_unused]] Raw& raw) {
 #if WEFT_GUARDS_CLANG  // To it an asm is one more call, so this one takes integers.
   // NOLINTNEXTLINE(modernize-use-using): the attribute needs a typedef
-  typedef std::int32_t Words __attribute__((vector_size(sizeof(Raw))));
+  typedef std::int32_t Words WEFT_VECTOR(sizeof(Raw));
   using Word = std::conditional_t<sizeof(Raw) == 4, std::int32_t, std::int64_t>;
-  auto bits = __builtin_bit_cast(std::conditional_t<sizeof(Raw) <= 8, Word, Words>, raw);
+  using Integers = std::conditional_t<sizeof(Raw) <= 8, Word, Words>;
+  auto bits = WEFT_BIT_CAST(Integers, raw);
   if constexpr (sizeof(Raw) <= sizeof(void*)) {
     asm("" : "+r"(bits));
 #if defined(__x86_64__)
@@ -68,8 +60,11 @@ WEFT_INLINE void hide([[maybe_unused]] Raw& raw) {
   } else {
     asm("" : "+m"(bits));
   }
-  raw = __builtin_bit_cast(Raw, bits);
+  raw = WEFT_BIT_CAST(Raw, bits);
 #elif defined(__CUDACC__)
+#elif !WEFT_EXTENSIONS
+  const volatile Raw stored = raw;
+  raw = stored;
 #elif defined(__x86_64__)
   if constexpr (sizeof(Raw) <= widest_register) asm("" : "+v"(raw));
 #elif defined(__aarch64__)

@@ -102,15 +102,14 @@ struct Lookahead {
 
   WEFT_INLINE Index bytes() const { return spans[0].bytes + spans[1].bytes + spans[2].bytes; }
 
-  WEFT_INLINE void fetch([[maybe_unused]] Index lines) {
-#ifdef __GNUC__
+  WEFT_INLINE void fetch(Index lines) {
     Lookahead* own = this;
     while (own->then != nullptr && own->bytes() == 0) own = own->then;
     Span& span = own->spans[own->spans[0].bytes > 0 ? 0 : own->spans[1].bytes > 0 ? 1 : 2];
     lines *= haste;
     if (span.more_rows > 0) {
       for (; lines > 0 && span.more_rows > 0; --span.more_rows, span.data += span.pitch) {
-        for (Index at = 0; at < span.bytes; at += 64, --lines) __builtin_prefetch(span.data + at, 0, 2);
+        for (Index at = 0; at < span.bytes; at += 64, --lines) WEFT_PREFETCH(span.data + at, 0, 2);
       }
       return;
     }
@@ -118,8 +117,7 @@ struct Lookahead {
     const Index bytes = smaller(span.bytes, 64 * lines);
     span.bytes -= bytes;
     span.data += bytes;
-    for (; at < span.data; at += 64) __builtin_prefetch(at, 0, 2);
-#endif
+    for (; at < span.data; at += 64) WEFT_PREFETCH(at, 0, 2);
   }
 };
 
@@ -199,17 +197,18 @@ WEFT_INLINE constexpr bool ends_in_half(Index columns, int vectors) {
 }
 
 // One step along the depth: sums(i, j) += *left(i) * b[j].
-template <class T, bool Half, int Rows, int Vectors, class Left>
-WEFT_INLINE void multiply_step(Pack<T> (&sums)[Rows][Vectors], const T* b, Left left) {
-  Pack<T> right[Vectors];
+template <class T, bool Half, std::size_t Height, std::size_t Width, class Left>
+WEFT_INLINE void multiply_step(Pack<T> (&sums)[Height][Width], const T* b, Left left) {
+  constexpr int rows = Height, vectors = Width;
+  Pack<T> right[Width];
   WEFT_UNROLL
-  for (int v = 0; v < Vectors; ++v) right[v] = Pack<T>::load(b + v * lanes<T>);
+  for (int v = 0; v < vectors; ++v) right[v] = Pack<T>::load(b + v * lanes<T>);
   WEFT_UNROLL
-  for (int i = 0; i < Rows; ++i) {
+  for (int i = 0; i < rows; ++i) {
     const Pack<T> value = *left(i);
     WEFT_UNROLL
-    for (int v = 0; v < Vectors - Half; ++v) sums[i][v] = fma(value, right[v], sums[i][v]);
-    if constexpr (Half) add_lower_half<Vectors>(sums[i][Vectors - 1], *left(i), right[Vectors - 1]);
+    for (int v = 0; v < vectors - Half; ++v) sums[i][v] = fma(value, right[v], sums[i][v]);
+    if constexpr (Half) add_lower_half<vectors>(sums[i][vectors - 1], *left(i), right[vectors - 1]);
   }
 }
 
@@ -221,8 +220,8 @@ WEFT_NOINLINE void run_tiles(const Block<T>& block, Index first, Index last) {
   constexpr bool has_masks = vector_bytes == 64 && lanes<T> != 1;  // a part of a vector costs no more than the whole
   for (; first < last; first += Rows) {
     if (!freestanding && block.lookahead != nullptr) block.lookahead->fetch(block.depth * vector_bytes / 512);
-    const T* a[Rows];
-    Pack<T> sums[Rows][Vectors];
+    const T* a[as_size(Rows)];
+    Pack<T> sums[as_size(Rows)][as_size(Vectors)];
     WEFT_UNROLL
     for (int i = 0; i < Rows; ++i) {
       const Index row = Known == Spacing::any ? smaller(first + i, last - 1) : first + i;
@@ -232,7 +231,7 @@ WEFT_NOINLINE void run_tiles(const Block<T>& block, Index first, Index last) {
       for (int v = 0; v < Vectors; ++v) {
         sums[i][v] = T{0};
         if constexpr (lanes<T> != 1 && !freestanding) {
-          if (v * vector_bytes % 64 == 0) __builtin_prefetch(block.c + block.c_rows[row] + v * lanes<T>, 1);
+          if (v * vector_bytes % 64 == 0) WEFT_PREFETCH(block.c + block.c_rows[row] + v * lanes<T>, 1);
         }
       }
     }
@@ -243,8 +242,8 @@ WEFT_NOINLINE void run_tiles(const Block<T>& block, Index first, Index last) {
     const Index depth = block.depth;
     const T* column = block.a + first;
     const Index column_step = Known == Spacing::columns && depth > 1 ? depths[1] : 0;
-#if defined(__GNUC__) && !defined(WEFT_FREESTANDING)
-#pragma GCC unroll 4
+#ifndef WEFT_FREESTANDING
+    WEFT_UNROLL_BY(4)
 #endif
     for (Index d = 0; d < depth; ++d, b += b_row, column += column_step) {
       const Index at = Known == Spacing::any ? depths[d] : d;
@@ -255,7 +254,7 @@ WEFT_NOINLINE void run_tiles(const Block<T>& block, Index first, Index last) {
 
     const Index last_lanes = block.columns - (width - lanes<T>);
     if ((last_lanes != lanes<T> && !has_masks) || (Known == Spacing::any && last - first < Rows)) {
-      T edge[Rows * width];
+      T edge[as_size(Rows * width)];
       WEFT_UNROLL
       for (int i = 0; i < Rows * Vectors; ++i) sums[i / Vectors][i % Vectors].store(edge + i * lanes<T>);
       store_edge(block, first, smaller<Index>(Rows, last - first), edge, width);

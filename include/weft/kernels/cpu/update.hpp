@@ -11,7 +11,7 @@ namespace weft::detail::kernels { inline namespace WEFT_ISA {
 template <bool Usual, class Step, class T>
 void update_range(const Step step, const UpdateItem<T> item, unsigned present, Index first, Index count) {
   const unsigned has = Usual ? 3 : present;
-  for_each_vector<T>(count, [&](Index offset, auto size) __attribute__((always_inline)) {
+  for_each_vector<T>(count, [&](Index offset, auto size) WEFT_INLINE_LAMBDA {
     const Index at = first + offset;
     Pack<T> states[most_update_states];
     if (!Usual) prefetch_ahead(item.parameter + at);

@@ -71,8 +71,8 @@ struct Runs {
 
 template <int Count, class T>
 WEFT_INLINE void blend_some(T* target, const Runs<T>& runs, const Sample<T>* samples, T factor, bool adds) {
-  const T* sources[Count];
-  Pack<T> weights[Count];
+  const T* sources[as_size(Count)];
+  Pack<T> weights[as_size(Count)];
   WEFT_UNROLL
   for (int i = 0; i < Count; ++i) {
     sources[i] = runs.first + samples[i].index * runs.step;
@@ -100,7 +100,7 @@ WEFT_NOINLINE void blend(T* target, const Runs<T> runs, const Sample<T>* samples
 
 template <class T>
 void clear(T* target, Index count) {
-  __builtin_memset(target, 0, static_cast<std::size_t>(count) * sizeof(T));
+  WEFT_LIBC(memset)(target, 0, static_cast<std::size_t>(count) * sizeof(T));
 }
 
 // Writes the columns from `column` on that have `Count` samples, and returns the first that has not.

@@ -12,7 +12,7 @@ template <bool Joins = !freestanding, int Operands, class Body>
 WEFT_INLINE void for_each_panel(const Walk<Operands>& walk, Index begin, Index end, Body body) {
   const int last = walk.extents.size() - 1;
   Index place[max_rank] = {};
-  Index offsets[Operands] = {};
+  Index offsets[as_size(Operands)] = {};
   for (Index axis = last, rest = begin; rest > 0; --axis) {
     place[axis] = rest % walk.extents[axis];
     rest /= walk.extents[axis];

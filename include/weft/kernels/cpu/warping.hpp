@@ -11,7 +11,7 @@ namespace weft::detail::kernels { inline namespace WEFT_ISA {
 template <class T, int Taps>
 struct AxisTaps {
   using V = Pack<T>;
-  V pixels[Taps], weights[Taps], slopes[Taps];
+  V pixels[as_size(Taps)], weights[as_size(Taps)], slopes[as_size(Taps)];
 
   WEFT_INLINE void find(const GridSample<T>& kernel, V given, Index size) {
     const auto extent = static_cast<T>(size);
@@ -59,9 +59,9 @@ struct GridPoints {
   using V = Pack<T>;
   using Wholes = Pack<SameSize<T>, lanes<T>>;
 
-  SameSize<T> pixels[corners][lanes<T>];  // -1 outside the image
-  T weights[corners][lanes<T>];
-  AxisTaps<T, Taps> axes[Axes];
+  SameSize<T> pixels[as_size(corners)][lanes<T>];  // -1 outside the image
+  T weights[as_size(corners)][lanes<T>];
+  AxisTaps<T, Taps> axes[as_size(Axes)];
 
   WEFT_INLINE static constexpr int tap_of(int corner, int axis) {
     return corner / (axis == 0 ? 1 : axis == 1 ? Taps : Taps * Taps) % Taps;
@@ -102,7 +102,7 @@ struct GridPoints {
   // With few channels, scalars are faster than parts of vectors.
   template <int Width>
   WEFT_INLINE void spread(const T* image, const T* gradient, T* for_image, Index channels, Index lane,
-                          T (&dots)[corners][lanes<T>]) const {
+                          T (&dots)[as_size(corners)][lanes<T>]) const {
     using Part = Pack<T, Width>;
     for (int corner = 0; corner < corners; ++corner) {
       const Index start = pixels[corner][lane] * channels;
@@ -119,7 +119,7 @@ struct GridPoints {
     }
   }
 
-  WEFT_INLINE void write_slopes(const T (&dots)[corners][lanes<T>], T* to, Index count) const {
+  WEFT_INLINE void write_slopes(const T (&dots)[as_size(corners)][lanes<T>], T* to, Index count) const {
     for (int axis = 0; axis < Axes; ++axis) {
       V sum = 0;
       for (int corner = 0; corner < corners; ++corner) {

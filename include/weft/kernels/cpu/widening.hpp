@@ -45,10 +45,10 @@ WEFT_INLINE Words load_narrow(const T* from, Index count = lanes<float>) {
     return (Words)_mm_unpacklo_epi16(
         sizeof(T) == 1 ? _mm_unpacklo_epi8(_mm_loadu_si32(from), zeros) : _mm_loadu_si64(from), zeros);
 #else
-    __builtin_memcpy(&narrow.raw, from, sizeof narrow.raw);
+    WEFT_LIBC(memcpy)(&narrow.raw, from, sizeof narrow.raw);
 #endif
   } else {
-    for (int lane = 0; lane < count; ++lane) narrow.set(lane, __builtin_bit_cast(Narrow, from[lane]));
+    for (int lane = 0; lane < count; ++lane) narrow.set(lane, WEFT_BIT_CAST(Narrow, from[lane]));
   }
   return converted<std::uint32_t>(narrow).raw;
 #endif
@@ -74,8 +74,8 @@ WEFT_INLINE void store_narrow(T* to, Words words, Index count = lanes<float>) {
   using Narrow = std::conditional_t<sizeof(T) == 1, std::uint8_t, std::uint16_t>;
   const auto narrow = converted<Narrow>(Pack<std::uint32_t, lanes<float>>::from(words));
   if (count == lanes<float>)
-    return static_cast<void>(__builtin_memcpy(static_cast<void*>(to), &narrow.raw, sizeof narrow.raw));
-  for (int lane = 0; lane < count; ++lane) to[lane] = __builtin_bit_cast(T, narrow[lane]);
+    return static_cast<void>(WEFT_LIBC(memcpy)(static_cast<void*>(to), &narrow.raw, sizeof narrow.raw));
+  for (int lane = 0; lane < count; ++lane) to[lane] = WEFT_BIT_CAST(T, narrow[lane]);
 #endif
 }
 
@@ -147,7 +147,7 @@ WEFT_NOINLINE void convert_matrix(Matrix<From> from, Index rows, Index columns, 
     if (from.column == 1) {
       if constexpr (lanes<float> != 1) {
         const From* const later = from.data + smaller(i + 4, rows - 1) * from.row;
-        for (Index j = 0; j < smaller<Index>(columns, 512); j += 64 / sizeof(From)) __builtin_prefetch(later + j);
+        for (Index j = 0; j < smaller<Index>(columns, 512); j += 64 / Index{sizeof(From)}) WEFT_PREFETCH(later + j);
       }
       convert_run(to, line, columns);
     } else {

@@ -15,7 +15,7 @@ WEFT_NOINLINE Index count_zeros(const T* from, Index rows, Index columns, Index 
   Index count = 0;
   for (Index j = 0; j < columns; j += lanes<T>) {
     typename Pack<T>::Flags::Raw zeros{};
-#pragma GCC unroll 4
+    WEFT_UNROLL_BY(4)
     for (Index i = 0; i < rows; ++i) zeros -= (Pack<T>::load(from + i * pitch + j) == T{0}).raw;
     for (int lane = 0; lane < smaller<Index>(lanes<T>, columns - j); ++lane) count += zeros[lane];
   }
@@ -64,7 +64,7 @@ struct Weights {
       pack_filter(job, filter_rows.data(), 0, {first * taps, inputs.count * taps}, column, gathered.data(worker));
       const Index own_zeros = count_zeros(gathered.data(worker), inputs.count * taps,
                                           smaller(panel_width<T>, plan.columns - column), panel_pitch<T>(plan.columns));
-      if (own_zeros > 0) __atomic_fetch_add(&zeros, own_zeros, __ATOMIC_RELAXED);
+      if (own_zeros > 0) WEFT_FETCH_ADD(zeros, own_zeros);
       for (Index pair = 0; pair < plan.pairs(); ++pair) {
         lift_panel(job.sweep.taps, gathered.data(worker), inputs, column, pair / plan.across.count(),
                    pair % plan.across.count());
@@ -320,7 +320,7 @@ WEFT_NOINLINE bool run(const Correlation<T>& job, const Weights<T>& weights, Tea
     const Index first = number % slices * columns;
     // A tile's spare rows would otherwise work on whatever the scratch held, which may be slow subnormal numbers.
     if (boxes[number / slices].size.volume() < batch)
-      __builtin_memset(terms.data(worker), 0, static_cast<std::size_t>(term_count) * sizeof(T));
+      WEFT_LIBC(memset)(terms.data(worker), 0, static_cast<std::size_t>(term_count) * sizeof(T));
     correlator.run_task(number / slices, {first, smaller(columns, plan.columns - first)},
                         {staging.data(worker), terms.data(worker), sums.data(worker), targets.data(worker)});
   });

@@ -160,7 +160,7 @@ WEFT_NOINLINE void transform(const Source<T> from, Blend blend, const Terms<T> t
       const T* const upper = opaque(first + *offset);
       const T* const lower = opaque(second + *offset);
       constexpr int pixels = Taps == 0 ? 2 : Taps + 1;
-      Pack<T> x[pixels];
+      Pack<T> x[as_size(pixels)];
       WEFT_UNROLL
       for (int i = 0; i < pixels; ++i)
         x[i] = fma(load(lower + i * from.pixel_step, count), sign, load(upper + i * from.pixel_step, count));

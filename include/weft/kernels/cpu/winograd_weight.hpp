@@ -233,7 +233,8 @@ WEFT_NOINLINE void run(const ConvolutionWeightGradient<T>& kernel, const Plan& p
     const Index lines = points / line_parts;
     // A tile's spare rows would otherwise work on whatever the scratch held, which may be slow subnormal numbers.
     if (plan.inputs % 8 != 0)
-      __builtin_memset(input_terms.data(worker), 0, static_cast<std::size_t>(points * summer.input_size()) * sizeof(T));
+      WEFT_LIBC(memset)(input_terms.data(worker), 0,
+                        static_cast<std::size_t>(points * summer.input_size()) * sizeof(T));
     summer.add_up(
         boxes_of_part(boxes, parts, part), {number % line_parts * lines, lines},
         {first, smaller(inputs, plan.inputs - first)}, sums.data() + part * layout.size,

@@ -28,18 +28,20 @@ using Bits = typename Register<std::make_unsigned_t<SameSize<T>>, N>::Type;
 
 template <class T, int N>
 WEFT_INLINE Bits<T, N> bits_of(Pack<T, N> x) {
-  return __builtin_bit_cast(Bits<T, N>, x.raw);
+  using Words = Bits<T, N>;
+  return WEFT_BIT_CAST(Words, x.raw);
 }
 
 template <class T, int N>
 WEFT_INLINE Pack<T, N> from_bits(Bits<T, N> bits) {
-  return Pack<T, N>::from(__builtin_bit_cast(typename Pack<T, N>::Raw, bits));
+  using Raw = typename Pack<T, N>::Raw;
+  return Pack<T, N>::from(WEFT_BIT_CAST(Raw, bits));
 }
 
 // Replaces each lane by `function(lane's number)`.
 template <class T, int N, class Function>
 WEFT_INLINE Pack<T, N> each_lane(Function function) {
-  T values[N];
+  T values[as_size(N)];
   for (int lane = 0; lane < N; ++lane) values[lane] = function(lane);
   return Pack<T, N>::load(values);
 }
@@ -49,7 +51,7 @@ WEFT_INLINE Pack<To, N> converted(Pack<T, N> x) {
   if constexpr (N == 1) {
     return static_cast<To>(x.raw);
   } else {
-    return Pack<To, N>::from(__builtin_convertvector(x.raw, typename Pack<To, N>::Raw));
+    return Pack<To, N>::from(WEFT_CONVERT_LANES(x.raw, typename Pack<To, N>::Raw));
   }
 }
 
@@ -81,7 +83,7 @@ WEFT_INLINE Pack<T, N> zeros_like(Pack<T, N> /*x*/) {
 template <class T, int N>
 WEFT_INLINE Pack<T, N> abs(Pack<T, N> x) {
   if constexpr (std::is_same_v<T, float> && N == 1 && !guards_clang) {
-    return Pack<T, N>::from(__builtin_fabsf(x.raw));  // one instruction, where a mask would move between registers
+    return Pack<T, N>::from(WEFT_LIBC(fabsf)(x.raw));  // one instruction, where a mask would move between registers
   } else if constexpr (is_real<T>) {
     return from_bits<T, N>(bits_of(x) & static_cast<Bits<T, 1>>(highest<SameSize<T>>));
   } else {
@@ -198,16 +200,19 @@ WEFT_INLINE Pack<T, N> sqrt(Pack<T, N> x) {
 #elif WEFT_VECTOR_BYTES > 0 && defined(__aarch64__)
   if constexpr (bytes == 16 && single) return Pack<T, N>::from(vsqrtq_f32(x.raw));
   if constexpr (bytes == 16 && !single) return Pack<T, N>::from(vsqrtq_f64(x.raw));
-#elif defined(__arm__) && defined(__ARM_FP)
+#elif WEFT_VECTOR_BYTES > 0 && defined(__wasm_simd128__)
+  if constexpr (bytes == 16 && single) return Pack<T, N>::from((decltype(x.raw))wasm_f32x4_sqrt((v128_t)x.raw));
+  if constexpr (bytes == 16 && !single) return Pack<T, N>::from((decltype(x.raw))wasm_f64x2_sqrt((v128_t)x.raw));
+#elif WEFT_EXTENSIONS && defined(__arm__) && defined(__ARM_FP)
   if constexpr (bytes == 4) {  // the builtin would also test for a NaN, to set errno
     asm("vsqrt.f32 %0, %1" : "=t"(x.raw) : "t"(x.raw));
     return x;
   }
 #endif
   if constexpr (single) {
-    return each_lane<T, N>([&](int lane) { return __builtin_sqrtf(x[lane]); });
+    return each_lane<T, N>([&](int lane) { return WEFT_LIBC(sqrtf)(x[lane]); });
   } else {
-    return each_lane<T, N>([&](int lane) { return __builtin_sqrt(x[lane]); });
+    return each_lane<T, N>([&](int lane) { return WEFT_LIBC(sqrt)(x[lane]); });
   }
 }
 
@@ -216,9 +221,9 @@ template <class T, int N>
 WEFT_HOST_DEVICE Pack<T, N> fmod(Pack<T, N> a, PackOrNumber<T, N> b) {
   return each_lane<T, N>([&](int lane) -> T {
     if constexpr (std::is_same_v<T, float>) {
-      return __builtin_fmodf(a[lane], b[lane]);
+      return WEFT_LIBC(fmodf)(a[lane], b[lane]);
     } else if constexpr (std::is_same_v<T, double>) {
-      return __builtin_fmod(a[lane], b[lane]);
+      return WEFT_LIBC(fmod)(a[lane], b[lane]);
     } else {
       const bool traps = b[lane] == 0 || (std::is_signed_v<T> && b[lane] == static_cast<T>(-1));
       return traps ? T{0} : static_cast<T>(a[lane] % b[lane]);

@@ -222,8 +222,8 @@ WEFT_INLINE Pack<T, N> ndtr(Pack<T, N> x) {
 template <int N>
 WEFT_INLINE Pack<float, N> power_of_size(Pack<float, N> x, Pack<float, N> y) {
   constexpr int part = N < lanes<double> ? N : lanes<double>;
-  float values[N];
-  float exponents[N];
+  float values[as_size(N)];
+  float exponents[as_size(N)];
   abs(x).store(values);
   y.store(exponents);
   WEFT_UNROLL
@@ -247,9 +247,9 @@ WEFT_HOST_DEVICE Pack<T, N> pow(Pack<T, N> x, PackOrNumber<T, N> y) {
     for (; any_lane(y != 0); y = y / 2, x *= x) result *= where(y != y / 2 * 2, x, 1);
     return result;
   } else if constexpr (sizeof(T) == 8) {
-    return each_lane<T, N>([&](int lane) { return __builtin_pow(x[lane], y[lane]); });
+    return each_lane<T, N>([&](int lane) { return WEFT_LIBC(pow)(x[lane], y[lane]); });
   } else if constexpr (vector_bytes == 0) {
-    return each_lane<T, N>([&](int lane) { return __builtin_powf(x[lane], y[lane]); });
+    return each_lane<T, N>([&](int lane) { return WEFT_LIBC(powf)(x[lane], y[lane]); });
   } else {
     const V size = where((y == 0) | (abs(x) == 1), 1, power_of_size(x, y));
     const auto whole = round(y) == y;

@@ -54,8 +54,8 @@ WEFT_HOST_DEVICE Pack<T, N> turned_sine(Pack<T, N> x, unsigned quarters) {
   const Pack<T, N> result = near_turned_sine(x, quarters);
   if (!any_lane(huge)) return result;
   const auto reduced_exactly = [&](int lane) -> T {
-    if constexpr (sizeof(T) == 4) return quarters == 0 ? __builtin_sinf(x[lane]) : __builtin_cosf(x[lane]);
-    if constexpr (sizeof(T) == 8) return quarters == 0 ? __builtin_sin(x[lane]) : __builtin_cos(x[lane]);
+    if constexpr (sizeof(T) == 4) return quarters == 0 ? WEFT_LIBC(sinf)(x[lane]) : WEFT_LIBC(cosf)(x[lane]);
+    if constexpr (sizeof(T) == 8) return quarters == 0 ? WEFT_LIBC(sin)(x[lane]) : WEFT_LIBC(cos)(x[lane]);
   };
   return where(huge, each_lane<T, N>(reduced_exactly), result);
 }
@@ -86,7 +86,7 @@ WEFT_HOST_DEVICE Pack<T, N> atan2(Pack<T, N> y, PackOrNumber<T, N> x) {
     const V quadrant = where(steep, pi / 2 - octant, octant);
     return times_sign(where(times_sign(V(1), x) < 0, pi - quadrant, quadrant), y);
   } else {
-    return each_lane<T, N>([&](int lane) { return __builtin_atan2(y[lane], x[lane]); });
+    return each_lane<T, N>([&](int lane) { return WEFT_LIBC(atan2)(y[lane], x[lane]); });
   }
 }
 

@@ -30,7 +30,7 @@ WEFT_NOINLINE void run_loop(const Walk<Operands>& walk, const Stream* operands, 
   if (count == 0) return;
   const int last = walk.extents.size() - 1;
   for_each_run(walk, 0, count, [&](const Index* offsets, Index length) {
-    Stream streams[Operands];
+    Stream streams[as_size(Operands)];
     for (int i = 0; i < Operands; ++i) {
       const Index size = operands[i].step;
       streams[i] = {static_cast<const char*>(operands[i].place) + offsets[i] * size, walk.strides[i][last] * size};

@@ -106,7 +106,7 @@ WEFT_INLINE std::uint8_t saturated_byte(Words a, Words b) {
 
 WEFT_INLINE Words read_word(const std::uint8_t* bytes) {
   Words word;
-  __builtin_memcpy(&word, bytes, sizeof word);
+  WEFT_LIBC(memcpy)(&word, bytes, sizeof word);
   return word;
 }
 
@@ -228,7 +228,7 @@ class ByteConvolver {
     const Index tap_step = kernel_.shape.axes[2].dilation * kernel_.strides.position[3];
     const Index tap_bytes = filters_.taps_in_run > 1 ? channels : 4 * filters_.run_words;
     const bool is_contiguous = (step == 1 || channels == 1) && tap_bytes == channels && tap_step == channels;
-    __builtin_memset(bytes, zero_, static_cast<std::size_t>(size));
+    WEFT_LIBC(memset)(bytes, zero_, static_cast<std::size_t>(size));
     const std::uint8_t* window = bytes;
     for_each_tap_line(
         kernel_.shape, kernel_.strides, place, [&](Index tap, Index offset, Index count) WEFT_INLINE_LAMBDA {
@@ -237,7 +237,7 @@ class ByteConvolver {
           std::uint8_t* own =
               bytes + tap / filters_.taps_in_run * 4 * filters_.run_words + tap % filters_.taps_in_run * channels;
           if (is_contiguous)
-            return static_cast<void>(__builtin_memcpy(own, from, static_cast<std::size_t>(count * channels)));
+            return static_cast<void>(WEFT_LIBC(memcpy)(own, from, static_cast<std::size_t>(count * channels)));
           for (; count > 0; --count, own += tap_bytes, from += tap_step) {
             for (Index c = 0; c < channels; ++c) own[c] = from[c * step];
           }
@@ -292,7 +292,7 @@ class ByteConvolver {
     Words sums[strip_rows];
     for (Index c = 0; c < filters_.filters; c += strip_rows, head += filters_.lines() * strip_rows) {
       const Index count = smaller(strip_rows, filters_.filters - c);
-      first == end ? static_cast<void>(__builtin_memset(sums, 0, sizeof sums))
+      first == end ? static_cast<void>(WEFT_LIBC(memset)(sums, 0, sizeof sums))
                    : meet_channels(first, end, c, count, less_zero_, sums);
       finish_(kernel_, head, sums, count, at + c);
     }

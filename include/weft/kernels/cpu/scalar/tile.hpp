@@ -101,12 +101,12 @@ struct Strip {
   bool rows_are_contiguous;  // in each whole tile
   Offsets columns[side];
   Offsets rows[most_rows];  // the last is repeated to fill its tile
-  Offsets depths[most_depth];
-  T panel[most_depth * side];
+  Offsets depths[as_size(most_depth)];
+  T panel[as_size(most_depth * side)];
 };
 
 // Reads `Count` neighbours, and moves past them. `Bank` is for two such reads whose values are needed at once.
-template <int Bank, class T, int Count>
+template <int Bank, class T, std::size_t Count>
 WEFT_INLINE void read_neighbours(const T*& from, Pack<T, 1> (&to)[Count]) {
   WEFT_UNROLL
   for (Pack<T, 1>& value : to) value.raw = *from++;
@@ -135,7 +135,7 @@ WEFT_NOINLINE void run_strip(const Strip<T>& strip) {
   using One = Pack<T, 1>;
   for (Index first = 0; first < strip.row_count; first += side) {
     const Offsets* const rows = strip.rows + first;
-    One sums[side][Width];
+    One sums[as_size(side)][as_size(Width)];
     WEFT_UNROLL
     for (int i = 0; i < side; ++i) {
       const T* const start = strip.start.values + (rows[i].second & strip.start.row_mask);
@@ -148,8 +148,8 @@ WEFT_NOINLINE void run_strip(const Strip<T>& strip) {
     const Offsets* depth = strip.depths;
     const auto sum_along_depth = [&](auto read_left) WEFT_INLINE_LAMBDA {
       do {
-        One left[side];
-        One right[Width];
+        One left[as_size(side)];
+        One right[as_size(Width)];
         read_left(left);
         read_neighbours<0>(panel, right);
         WEFT_UNROLL
@@ -160,23 +160,23 @@ WEFT_NOINLINE void run_strip(const Strip<T>& strip) {
       } while (panel != end);
     };
     if (panel != end) {
-      const T* a[side];
+      const T* a[as_size(side)];
       WEFT_UNROLL
       for (int i = 0; i < side; ++i) a[i] = strip.a + rows[i].first;
       if (strip.depth_is_contiguous) {
         WEFT_UNROLL
         for (const T*& row : a) row += depth->first;
-        sum_along_depth([&](One(&left)[side]) WEFT_INLINE_LAMBDA {
+        sum_along_depth([&](One(&left)[as_size(side)]) WEFT_INLINE_LAMBDA {
           WEFT_UNROLL
           for (int i = 0; i < side; ++i) left[i].raw = *a[i]++;
         });
       } else if (strip.rows_are_contiguous && first + side <= strip.row_count) {
-        sum_along_depth([&](One(&left)[side]) WEFT_INLINE_LAMBDA {
+        sum_along_depth([&](One(&left)[as_size(side)]) WEFT_INLINE_LAMBDA {
           const T* from = a[0] + depth++->first;
           read_neighbours<1>(from, left);
         });
       } else {
-        sum_along_depth([&](One(&left)[side]) WEFT_INLINE_LAMBDA {
+        sum_along_depth([&](One(&left)[as_size(side)]) WEFT_INLINE_LAMBDA {
           const Index at = depth++->first;
           WEFT_UNROLL
           for (int i = 0; i < side; ++i) left[i].raw = a[i][at];

@@ -1,7 +1,4 @@
-#include "weft/device/runtime.hpp"
-
-#ifdef WEFT_HAS_TBB
-
+// Weft's own threads, on oneTBB.
 #include <oneapi/tbb/global_control.h>
 #include <oneapi/tbb/info.h>
 #include <oneapi/tbb/parallel_for.h>
@@ -12,6 +9,7 @@
 #include <utility>
 
 #include "weft/core/fork.hpp"
+#include "weft/device/runtime.hpp"
 
 #ifdef WEFT_TELLS_THREAD_SANITIZER
 #include <sanitizer/tsan_interface.h>
@@ -132,17 +130,3 @@ Executor* make_executor(int threads) noexcept { return new (std::nothrow) TbbExe
 void destroy_executor(Executor* executor) noexcept { delete static_cast<TbbExecutor*>(executor); }
 
 }}  // namespace weft::detail::WEFT_RELEASE
-
-#else
-
-namespace weft::detail { inline namespace WEFT_RELEASE {
-
-int available_cores() noexcept { return 1; }
-
-Executor* make_executor(int /*threads*/) noexcept { return nullptr; }
-
-void destroy_executor(Executor* /*executor*/) noexcept {}
-
-}}  // namespace weft::detail::WEFT_RELEASE
-
-#endif
