@@ -7,7 +7,8 @@
 #include <nccl.h>
 
 #include <memory>
-#include <set>
+
+#include "cuda/watchdog.hpp"
 #endif
 
 namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
@@ -43,12 +44,25 @@ ncclRedOp_t reduction_of(const Exchange& exchange) {
   }
 }
 
-// A group's use of one GPU. Like the GPU's runtime, it lasts as long as the process.
-class Link {
+// A group's use of one GPU. The group holds it, and so does each graph with an exchange, since NCCL would wait for
+// those graphs before it destroyed the communicator.
+class Link : public std::enable_shared_from_this<Link> {
  public:
-  Outcome connect(kernels::Channel& channel, int index) {
-    channel_ = channel.for_gpu;
-    index_ = index;
+  Link(kernels::Channel& channel, int index)
+      : channel_(channel.for_gpu), index_(index), watchdog_(*channel_, [this] { return asynchronous_error(); }) {}
+  Link(const Link&) = delete;
+  Link& operator=(const Link&) = delete;
+
+  ~Link() {
+    const bool has_cuda = wait();
+    watchdog_.stop();
+    if (!has_cuda) return;
+    if (communicator_ != nullptr) ncclCommDestroy(communicator_);
+    if (event_ != nullptr) cudaEventDestroy(event_);
+    if (stream_ != nullptr) cudaStreamDestroy(stream_);
+  }
+
+  Outcome connect(kernels::Channel& channel) {
     if (!channel_->has_thread) {
       return {ErrorCode::unsupported, nullptr, "a GPU's tensors need MPI_Init_thread with MPI_THREAD_MULTIPLE"};
     }
@@ -58,20 +72,74 @@ class Link {
     if (channel.finish().code != ErrorCode::ok) {
       return {ErrorCode::communication, nullptr, "another rank has failed, or is making another call"};
     }
-    WEFT_TRY(checked_nccl(ncclCommInitRank(&communicator_, channel.size, id, channel.rank), "ncclCommInitRank"));
+    ncclComm_t made = nullptr;
+    watchdog_.expect();
+    const ncclResult_t result = ncclCommInitRank(&made, channel.size, id, channel.rank);
+    watchdog_.arrive();
+    WEFT_TRY(checked_nccl(result, "ncclCommInitRank"));
+    communicator_ = made;
     WEFT_TRY(checked(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "cudaStreamCreateWithFlags"));
     return checked(cudaEventCreateWithFlags(&event_, cudaEventDisableTiming), "cudaEventCreateWithFlags");
   }
 
+  // NCCL would wait for ever for a rank that is elsewhere, so the hosts compare each exchange first. A replay is queued
+  // before its answers come, since a rank that runs the same step op by op may wait for its GPU in between.
   Outcome start(const Exchange& exchange, const Context& context) {
     if (context.index != index_) return {ErrorCode::invalid_argument, nullptr, "a rank's tensors must be on one GPU"};
+    if (context.host_parts != nullptr) {
+      context.host_parts->push_back(
+          {[self = shared_from_this(), exchange] { return self->propose(exchange); }, [this] { agree(); }});
+    } else {
+      WEFT_TRY(propose(exchange));
+      agree();
+    }
+    if (exchange.data == nullptr) return {};
     WEFT_TRY(follow(stream_, context.stream));
     is_busy_ = true;
-    // A graph keeps the pointer, so there is one for each signature, for good.
-    const Check& check = *checks_.emplace(exchange.signature, channel_).first;
-    WEFT_TRY(checked(cudaLaunchHostFunc(stream_, compare, const_cast<Check*>(&check)), "cudaLaunchHostFunc"));
-    if (exchange.data == nullptr) return {};
+    WEFT_TRY(move_data(exchange));
+    // A host function may make no CUDA call, and so no call of MPI's either.
+    const auto arrive = [](void* watchdog) { static_cast<Watchdog*>(watchdog)->arrive(); };
+    return checked(cudaLaunchHostFunc(stream_, arrive, &watchdog_), "cudaLaunchHostFunc");
+  }
 
+  Outcome finish(const Context& context) {
+    return std::exchange(is_busy_, false) ? follow(context.stream, stream_) : Outcome{};
+  }
+
+  // A graph's exchanges are not on `stream_`. At the program's end CUDA may have gone, and then this is false.
+  bool wait() const {
+    int before = 0;
+    if (cudaGetDevice(&before) != cudaSuccess) return false;
+    const bool waited = cudaSetDevice(index_) == cudaSuccess && cudaDeviceSynchronize() == cudaSuccess;
+    cudaSetDevice(before);
+    return waited;
+  }
+
+  void leave() {
+    watchdog_.stop();
+    channel_ = nullptr;
+  }
+
+ private:
+  int asynchronous_error() const {
+    ncclResult_t state = ncclSuccess;
+    if (communicator_ == nullptr) return 0;
+    const ncclResult_t asked = ncclCommGetAsyncError(communicator_, &state);
+    return asked != ncclSuccess ? asked : state == ncclInProgress ? ncclSuccess : state;
+  }
+
+  Outcome propose(const Exchange& exchange) {
+    if (channel_ == nullptr) return {ErrorCode::communication, nullptr, "this rank has left the group"};
+    channel_->start({exchange.signature});
+    if (exchange.data != nullptr) watchdog_.expect();
+    return {};
+  }
+
+  void agree() const {
+    if (const kernels::Fault fault = channel_->finish(); fault.code != ErrorCode::ok) channel_->abort(fault);
+  }
+
+  Outcome move_data(const Exchange& exchange) const {
     const auto count = static_cast<std::size_t>(exchange.count);
     const std::size_t bytes = count * static_cast<std::size_t>(exchange.element_size());
     std::byte* data = exchange.data;
@@ -88,41 +156,23 @@ class Link {
         "ncclAllReduce");
   }
 
-  Outcome finish(const Context& context) {
-    return std::exchange(is_busy_, false) ? follow(context.stream, stream_) : Outcome{};
-  }
-
-  // A graph's exchanges are not on `stream_`. At the program's end CUDA may have gone, and then nothing is queued.
-  static void wait(void* link) {
-    int before = 0;
-    if (cudaGetDevice(&before) != cudaSuccess) return;
-    if (cudaSetDevice(static_cast<Link*>(link)->index_) == cudaSuccess) cudaDeviceSynchronize();
-    cudaSetDevice(before);
-  }
-
- private:
-  using Check = std::pair<std::uint64_t, kernels::Channel*>;
-
-  // NCCL would wait for ever for a rank that is elsewhere. This runs on the stream, so in each replay of a graph too.
-  static void compare(void* state) {
-    const auto& [signature, channel] = *static_cast<const Check*>(state);
-    channel->start({signature});
-    if (const kernels::Fault fault = channel->finish(); fault.code != ErrorCode::ok) channel->abort(fault);
-  }
-
   Outcome follow(cudaStream_t later, cudaStream_t earlier) {
     WEFT_TRY(checked(cudaEventRecord(event_, earlier), "cudaEventRecord"));
     return checked(cudaStreamWaitEvent(later, event_, 0), "cudaStreamWaitEvent");
   }
 
-  kernels::Channel* channel_ = nullptr;
-  int index_ = 0;
-  ncclComm_t communicator_ = nullptr;
+  kernels::Channel* channel_;
+  int index_;
+  std::atomic<ncclComm_t> communicator_ = nullptr;
   cudaStream_t stream_ = nullptr;
   cudaEvent_t event_ = nullptr;
   bool is_busy_ = false;
-  std::set<Check> checks_;
+  Watchdog watchdog_;
 };
+
+using SharedLink = std::shared_ptr<Link>;
+
+Link& link_in(void* state) { return **static_cast<SharedLink*>(state); }
 
 }  // namespace
 
@@ -130,12 +180,16 @@ template <>
 Outcome run_compiled(const Collective& kernel, Context& context) {
   kernels::Channel& channel = *kernel.channel;
   if (channel.gpu_state == nullptr) {
-    auto link = std::make_unique<Link>();
-    WEFT_TRY(link->connect(channel, context.index));
-    channel.gpu_state = link.release();
-    channel.wait_for_gpu = Link::wait;
+    auto link = std::make_shared<Link>(channel, context.index);
+    WEFT_TRY(link->connect(channel));
+    channel.gpu_state = new SharedLink(std::move(link));
+    channel.wait_for_gpu = [](void* state) { link_in(state).wait(); };
+    channel.close_gpu = [](void* state) {
+      link_in(state).leave();
+      delete static_cast<SharedLink*>(state);
+    };
   }
-  Link& link = *static_cast<Link*>(channel.gpu_state);
+  Link& link = link_in(channel.gpu_state);
   return kernel.phase == Collective::Phase::start ? link.start(kernel.exchange, context) : link.finish(context);
 }
 

@@ -4,6 +4,9 @@
 
 #include <cuda_runtime_api.h>
 
+#include <functional>
+#include <vector>
+
 #include "weft/device/cuda_entry.hpp"
 
 // Leaves the function with an Outcome that is not ok.
@@ -31,6 +34,12 @@ struct FaultSink {
   }
 };
 
+// The host's part of a launch in a graph, which is done at each replay: before the graph is queued, and after.
+struct HostPart {
+  std::function<Outcome()> before;
+  std::function<void()> after;
+};
+
 struct Context {
   cudaStream_t stream = nullptr;
   int index = 0;
@@ -40,6 +49,8 @@ struct Context {
   bool deterministic = false;           // the same bits from run to run
   bool tf32 = false;                    // products of floats may round their operands to TF32
   FaultSink faults{};
+  const char* detour = nullptr;                 // a launch that does without a library says so here, for the profiler
+  std::vector<HostPart>* host_parts = nullptr;  // of the graph that is being made, if one is
 
   // This GPU's one T, for library handles and plans. It is made at the first call, and lasts as long as the process.
   // Devices with different options share it.

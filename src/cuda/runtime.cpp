@@ -65,6 +65,7 @@ struct Runtime : Context {
     faults.op = launch.op;
     faults.messages = launch.messages;
     scratch_used = scratch_peak = 0;
+    detour = nullptr;
     WEFT_TRY(launch.run(launch.kernel, *this));
     return checked(cudaGetLastError(), "a kernel's launch");
   }
@@ -101,7 +102,14 @@ struct Runtime : Context {
   int users = 0;
 };
 
+struct Graph {
+  cudaGraphExec_t runnable = nullptr;
+  std::vector<HostPart> host_parts;
+};
+
 namespace {
+
+thread_local const char* detour_taken = nullptr;
 
 constexpr Outcome no_host_memory{ErrorCode::out_of_memory, nullptr, "the host is out of memory"};
 
@@ -241,16 +249,21 @@ Outcome dispatch(Runtime& runtime, const Launch& launch, std::size_t& scratch_by
   return on_gpu(runtime, [&] {
     const Outcome queued = runtime.queue(launch);
     scratch_bytes = runtime.scratch_peak;
+    detour_taken = runtime.detour;
     return queued;
   });
 }
+
+const char* last_detour() noexcept { return detour_taken; }
 
 // The lock keeps other threads' work off the stream while it is captured.
 Outcome make_graph(Runtime& runtime, const Launch* launches, std::size_t count, Graph*& graph,
                    const char*& failed) noexcept {
   return on_gpu(runtime, [&] {
+    auto made = std::make_unique<Graph>();
     WEFT_TRY(
         checked(cudaStreamBeginCapture(runtime.stream, cudaStreamCaptureModeThreadLocal), "cudaStreamBeginCapture"));
+    runtime.host_parts = &made->host_parts;
     Outcome queued;
     for (std::size_t i = 0; i < count && queued.ok(); ++i) {
       runtime.in_graph = &launches[i];
@@ -262,30 +275,33 @@ Outcome make_graph(Runtime& runtime, const Launch* launches, std::size_t count, 
       if (!queued.ok()) failed = launches[i].op;
     }
     runtime.in_graph = nullptr;
+    runtime.host_parts = nullptr;
 
     cudaGraph_t captured = nullptr;
     const Outcome ended = checked(cudaStreamEndCapture(runtime.stream, &captured), "cudaStreamEndCapture");
     const std::unique_ptr<CUgraph_st, decltype(&cudaGraphDestroy)> owner(captured, cudaGraphDestroy);
     WEFT_TRY(queued);
     WEFT_TRY(ended);
-    cudaGraphExec_t runnable = nullptr;
-    WEFT_TRY(checked(cudaGraphInstantiate(&runnable, captured, 0), "cudaGraphInstantiate"));
-    graph = reinterpret_cast<Graph*>(runnable);
+    WEFT_TRY(checked(cudaGraphInstantiate(&made->runnable, captured, 0), "cudaGraphInstantiate"));
+    graph = made.release();
     return Outcome{};
   });
 }
 
 Outcome launch_graph(Runtime& runtime, Graph* graph) noexcept {
   return on_gpu(runtime, [&] {
-    return checked(cudaGraphLaunch(reinterpret_cast<cudaGraphExec_t>(graph), runtime.stream), "cudaGraphLaunch");
+    for (const HostPart& part : graph->host_parts) WEFT_TRY(part.before());
+    const Outcome queued = checked(cudaGraphLaunch(graph->runnable, runtime.stream), "cudaGraphLaunch");
+    for (const HostPart& part : graph->host_parts) part.after();
+    return queued;
   });
 }
 
 // CUDA frees a graph that is still queued once it has run. A failure here leaves nothing to do.
 void destroy_graph(Runtime& runtime, Graph* graph) noexcept {
-  static_cast<void>(on_gpu(runtime, [&] {
-    return checked(cudaGraphExecDestroy(reinterpret_cast<cudaGraphExec_t>(graph)), "cudaGraphExecDestroy");
-  }));
+  const std::unique_ptr<Graph> owner(graph);
+  static_cast<void>(
+      on_gpu(runtime, [&] { return checked(cudaGraphExecDestroy(graph->runnable), "cudaGraphExecDestroy"); }));
 }
 
 void wait(Runtime& runtime) noexcept {

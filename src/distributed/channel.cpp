@@ -42,7 +42,8 @@ void MpiChannel::wait_or_abort(const Done& done) {
   });
 }
 
-MpiChannel::MpiChannel(MPI_Comm communicator, double timeout) : timeout_seconds(timeout), communicator_(communicator) {
+MpiChannel::MpiChannel(MPI_Comm communicator, double timeout) : communicator_(communicator) {
+  timeout_seconds = timeout;
   MPI_Comm_rank(communicator, &rank);
   MPI_Comm_size(communicator, &size);
   // MPI_Comm_dup would wait for good for a rank that never comes.

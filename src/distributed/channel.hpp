@@ -48,8 +48,6 @@ class MpiChannel final : public kernels::Channel {
   // Moves the farewell on. Once it is over, this frees what MPI holds and returns true.
   bool has_left();
 
-  double timeout_seconds;
-
  private:
   enum class Stage { waiting, comparing, moving };
 

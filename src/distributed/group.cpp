@@ -38,7 +38,10 @@ struct Group {
 
   void leave() {
     channel.leave();
-    if (channel.wait_for_gpu != nullptr) channel.wait_for_gpu(channel.gpu_state);
+    if (channel.gpu_state != nullptr) {
+      std::exchange(channel.wait_for_gpu, nullptr)(channel.gpu_state);
+      channel.close_gpu(std::exchange(channel.gpu_state, nullptr));
+    }
     for_gpu.leave();
   }
 

@@ -3,6 +3,7 @@
 
 add_subdirectory(planning)
 add_subdirectory(simulator)
+add_test(NAME cuda_configure COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_configure ${PROJECT_SOURCE_DIR} -DCUDNN_ROOT=${CUDNN_ROOT})
 
 add_library(cuda_test_main OBJECT main.cpp)
 target_link_libraries(cuda_test_main PUBLIC weft::weft GTest::gmock)

@@ -202,18 +202,22 @@ class Libraries : public testing::Test {
     return {{gpu_, values}, layout.strides};
   }
 
-  // A `fusable` one has 128 keys or 256, which every version of cuDNN differentiates, or else any number.
+  // A `fusable` one has `keys` keys, or else any number.
   template <class T>
   void check_attention(bool fusable, Index keys = 0) {
     const Extents batch = keys == 0 ? any_batch() : Extents{2, 2};
     const bool causal = one_in(2);
     if (keys == 0) keys = between(fusable ? 2 : 1, one_in(6) && !fusable ? 150 : 40);
-    const Index queries = fusable && causal ? keys : between(fusable ? 2 : 1, 70);
+    const Index queries = fusable && causal ? keys : one_in(4) ? 1 : between(1, 70);
     const auto any_depth = [&] { return fusable ? 8 * between(1, 3) : between(1, 12); };
     const Index depth = any_depth(), value_depth = fusable ? depth : any_depth();
     const auto array = [&](Index rows, Index columns, bool is_read) {
       const bool is_tidy = fusable && !one_in(5);
-      const Layout layout = any_layout(joined(batch, {rows, columns}), is_read, is_tidy || !is_read, is_tidy ? 8 : 1);
+      // With all its keys alike, the query's gradient is 0, and a fused pass shows only the rounding of the result.
+      Layout layout;
+      do {
+        layout = any_layout(joined(batch, {rows, columns}), is_read, is_tidy || !is_read, is_tidy ? 8 : 1);
+      } while (fusable && layout.strides[batch.size()] == 0);
       return HeadArray<T>{numbers<T>(span_of(layout), !is_tidy), layout.strides};
     };
     const auto gradient = [&](Index rows, Index columns) {
@@ -226,13 +230,13 @@ class Libraries : public testing::Test {
                        for_v = gradient(keys, value_depth);
 
     const Extents square = joined(batch, {queries, keys});
-    const Index mask = fusable ? 0 : between(0, 2);
+    const Index mask = between(0, 2);
     const HeadArray<T> bias = mask == 1 ? any_mask<T>(square, -infinity<double>) : HeadArray<T>{};
     const HeadArray<bool> allowed = mask == 2 ? any_mask<bool>(square, 0) : HeadArray<bool>{};
     HeadArray<T> for_bias;
-    if (mask == 1)
+    if (mask == 1 && !fusable)
       for_bias = {{gpu_, std::vector<double>(product(square))}, dense_strides(square, row_major_order(square.size()))};
-    const float dropout = fusable || one_in(2) ? 0 : one_in(8) ? 1 : 0.25F;
+    const float dropout = one_in(2) ? 0 : !fusable && one_in(8) ? 1 : 0.25F;
     const Mirror<std::int64_t> seed =
         dropout > 0 ? Mirror<std::int64_t>(gpu_, {0x1p40 + between(0, 99)}) : Mirror<std::int64_t>();
     const Mirror<Wide<T>> statistics = numbers<Wide<T>>(2 * product(batch) * queries, false);
@@ -348,8 +352,18 @@ TEST_F(Libraries, FuseAttentionAndItsGradient) {
     check_attention<float16>(true);
     check_attention<bfloat16>(true);
   });
-  EXPECT_GE(run(LibraryJob::attention), 8 + 8);
+  EXPECT_EQ(run(LibraryJob::attention), 8 + 16);
   EXPECT_EQ(declined(LibraryJob::attention), 0);
+}
+
+TEST_F(Libraries, PadTheLengthsOfAttentionsGradientOnceThereAreMany) {
+  random_.seed(11);
+  repeat(5, [&] {
+    attachment<LibraryLimits>().most_exact_shapes = 0;
+    check_attention<float16>(true, between(41, 140));
+    check_attention<bfloat16>(true, between(41, 140));
+  });
+  EXPECT_EQ(run(LibraryJob::attention), 20);
 }
 
 TEST_F(Libraries, LeaveAttentionsGradientUnfusedWhenDeterministic) {

@@ -7,7 +7,7 @@ namespace weft::test { namespace {
 using namespace distributed;
 
 TEST(OnGpus, Collectives) {
-  const ProcessGroup group;
+  const ProcessGroup group({.timeout_seconds = std::getenv("FAILURE") != nullptr ? 2.0 : 600.0});
   const Cuda dev({.index = group.local_rank()});
   const double n = group.size();
   const auto x = full(dev, {3}, group.rank() + 1);

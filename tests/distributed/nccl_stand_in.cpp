@@ -2,7 +2,13 @@
 #include <mpi.h>
 #include <nccl.h>
 
+#include <atomic>
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
 #include <cstring>
+#include <string_view>
+#include <thread>
 #include <vector>
 
 #include "simulator.hpp"
@@ -16,6 +22,16 @@ namespace {
 
 constexpr char secret[] = "made by rank 0";
 
+// With FAILURE set, no exchange ends. NCCL knows why if it is `broken`, and does not if it is `silent`.
+std::atomic<ncclResult_t> state = ncclSuccess;
+
+void hang_if_asked() {
+  const char* failure = std::getenv("FAILURE");
+  if (failure == nullptr) return;
+  if (std::string_view(failure) == "broken") state = ncclRemoteError;
+  std::this_thread::sleep_for(std::chrono::seconds(60));
+}
+
 // MPI gets a copy, since only queued work may touch the device's memory.
 template <class Move>
 ncclResult_t queue(const void* from, std::size_t from_bytes, void* to, std::size_t to_bytes, cudaStream_t stream,
@@ -23,6 +39,7 @@ ncclResult_t queue(const void* from, std::size_t from_bytes, void* to, std::size
   weft::simulator::require_device_memory(from, "NCCL's input");
   weft::simulator::require_device_memory(to, "NCCL's output");
   weft::simulator::enqueue(stream, [=] {
+    hang_if_asked();
     std::vector<char> in(static_cast<const char*>(from), static_cast<const char*>(from) + from_bytes);
     std::vector<char> out(to_bytes);
     move(in, out);
@@ -32,6 +49,23 @@ ncclResult_t queue(const void* from, std::size_t from_bytes, void* to, std::size
 }
 
 }  // namespace
+
+// An MPI that knows CUDA calls it, even for the host's buffers.
+int MPI_Test(MPI_Request* request, int* flag, MPI_Status* status) {
+  if (weft::simulator::is_in_host_function()) weft::simulator::stop("a host function calls MPI", "MPI_Test");
+  return PMPI_Test(request, flag, status);
+}
+
+ncclResult_t ncclCommGetAsyncError(ncclComm_t /*communicator*/, ncclResult_t* error) {
+  *error = state;
+  return ncclSuccess;
+}
+
+ncclResult_t ncclCommDestroy(ncclComm_t communicator) {
+  std::puts("a communicator is destroyed");
+  delete communicator;
+  return ncclSuccess;
+}
 
 const char* ncclGetErrorString(ncclResult_t /*result*/) { return "invalid argument"; }
 

@@ -1,9 +1,8 @@
 // Attention that cuDNN does not take, as matrix products around a softmax. It works on a band of queries at a time,
 // in all heads, so that memory grows only as the inputs do.
-#include "cuda/kernels/grid.cuh"
+#include "cuda/libraries/attention_rows.cuh"
 #include "cuda/libraries/fused_attention.hpp"
 #include "cuda/libraries/product.hpp"
-#include "weft/core/philox.hpp"
 
 namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
@@ -27,7 +26,7 @@ struct Band {
   Heads<T> for_bias;
 };
 
-// One query's scores, shared by a warp. A lane takes four keys at a time, which is what one counter of Philox serves.
+// One query's scores, shared by a warp.
 template <class T>
 struct ScoreLine {
   using Real = Wide<T>;
@@ -42,12 +41,7 @@ struct ScoreLine {
 
   template <class U>
   __device__ U* row_of(const Heads<U>& heads) const {
-    if (heads.data == nullptr) return nullptr;
-    const Extents& batch = band.kernel.batch;
-    U* row = heads.data + query * heads.strides[batch.size()];
-    Index rest = head;
-    for (int axis = batch.size() - 1; rest > 0; rest /= batch[axis--]) row += rest % batch[axis] * heads.strides[axis];
-    return row;
+    return row_in(heads, band.kernel.batch, head, query);
   }
 
   // Calls `body(key, dropout's factor)`. The factor is 1 unless `Drops`.
@@ -56,19 +50,9 @@ struct ScoreLine {
     const Attention<T>& kernel = band.kernel;
     const bool drops = Drops && kernel.seed != nullptr;
     const Real kept = kernel.dropout < 1 ? 1 / (1 - kernel.dropout) : 0;
-    for (Index group = warp.rank(); 4 * group < band.keys; group += warp.size()) {
-      const Index line = head * kernel.queries + query;
-      std::uint32_t words[4][1] = {{static_cast<std::uint32_t>(line)},
-                                   {static_cast<std::uint32_t>(line >> 32)},
-                                   {static_cast<std::uint32_t>(group)},
-                                   {static_cast<std::uint32_t>(group >> 32)}};
-      if (drops) philox(static_cast<std::uint64_t>(*kernel.seed), words);
-      WEFT_UNROLL
-      for (int i = 0; i < 4; ++i) {
-        const bool dropped = static_cast<Real>(words[i][0] >> 8) < kernel.dropout * 0x1p24F;
-        if (4 * group + i < band.keys) body(4 * group + i, !drops ? Real{1} : dropped ? Real{0} : kept);
-      }
-    }
+    for_keys(kernel, warp, head, query, band.keys, drops, [&](Index key, bool dropped) {
+      body(key, !drops ? Real{1} : dropped ? Real{0} : kept);
+    });
   }
 
   // Leaves exp(score - top) in place of each score.
@@ -239,14 +223,42 @@ class KeyGradient {
   Strided<Wide<T>> total_;
 };
 
+// Single queries whose heads share their keys and values are the rows of one head, which then reads those once.
+template <class T>
+Attention<T> with_shared_heads_as_rows(Attention<T> kernel) {
+  const int last = kernel.batch.size() - 1;
+  if (kernel.queries != 1 || kernel.causal || last < 0 || kernel.key.strides[last] != 0 ||
+      kernel.value.strides[last] != 0) {
+    return kernel;
+  }
+  kernel.queries = kernel.batch[last];
+  kernel.batch = part(kernel.batch, 0, last);
+  const auto drop = [](auto& heads, int axis) {
+    if (heads.data != nullptr) heads.strides = without(heads.strides, axis);
+  };
+  drop(kernel.key, last), drop(kernel.value, last);
+  drop(kernel.query, last + 1), drop(kernel.out, last + 1), drop(kernel.bias, last + 1), drop(kernel.allowed, last + 1);
+  return kernel;
+}
+
+// Whether cuDNN took the call, for better or worse. If not, the profiler is told.
+template <class T, class Kernel>
+bool try_fused(Context& context, const Kernel& kernel, Outcome& outcome) {
+  if constexpr (is_half<T>) {
+    outcome = attend_fused(context, kernel);
+    if (!is_declined(outcome)) return true;
+  }
+  if (context.detour == nullptr) context.detour = "not fused";
+  return false;
+}
+
 }  // namespace
 
 // In both passes there is at least one head, one query and one key.
 template <class T>
-Outcome run(const Attention<T>& kernel, Context& context) {
-  if constexpr (is_half<T>) {
-    if (const Outcome outcome = attend_fused(context, kernel); !is_declined(outcome)) return outcome;
-  }
+Outcome run(const Attention<T>& given, Context& context) {
+  const Attention<T> kernel = with_shared_heads_as_rows(given);
+  if (Outcome outcome; try_fused<T>(context, kernel, outcome)) return outcome;
   const Strided<T> out = head_matrices(kernel.out, kernel.batch, kernel.queries, kernel.value_depth);
   const Bands<T> bands(context, kernel, false);
   return bands.for_each([&](const Band<T>& band, const auto& /*queries*/, const auto& /*keys*/, const auto& values) {
@@ -259,9 +271,7 @@ Outcome run(const Attention<T>& kernel, Context& context) {
 // It finds the weights again from whole rows of scores, and so reads neither the result nor the statistics.
 template <class T>
 Outcome run(const AttentionGradient<T>& kernel, Context& context) {
-  if constexpr (is_half<T>) {
-    if (const Outcome outcome = attend_fused(context, kernel); !is_declined(outcome)) return outcome;
-  }
+  if (Outcome outcome; try_fused<T>(context, kernel, outcome)) return outcome;
   const Attention<T>& forward = kernel.forward;
   const Extents& batch = forward.batch;
   const Strided<const T> for_out = head_matrices(kernel.out, batch, forward.queries, forward.value_depth);

@@ -8,8 +8,14 @@ namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 static_assert(AttentionGraph::slots <= CudnnGraph::most_slots);
 
+PlanKey AttentionGraph::family() const {
+  return PlanKey(type, causal, backward, has_statistics, has(bias), has(kept), layouts[query].extents[3],
+                 layouts[value].extents[3]);
+}
+
 PlanKey AttentionGraph::plan_key() const {
-  PlanKey numbers(type, causal, backward, has_statistics, layouts[query].extents, layouts[value].extents);
+  PlanKey numbers = family();
+  numbers.add(layouts[query].extents, layouts[value].extents, layouts[bias].extents);
   for (const Layout& layout : layouts) numbers.add(layout.strides);
   return numbers;
 }
@@ -30,8 +36,11 @@ struct Builder {
 
   Value heads(AttentionGraph::Slot slot) const { return graph.tensor(slot, spec.layouts[slot], spec.type); }
 
+  Value times(const Value& a, const Value& b) const { return graph.pointwise(CUDNN_POINTWISE_MUL, {a, b}); }
+
   Value scores() const {
-    return graph.pointwise(CUDNN_POINTWISE_MUL, {graph.matmul(queries, keys_transposed, graph.inner(square)), factor});
+    const Value x = times(graph.matmul(queries, keys_transposed, graph.inner(square)), factor);
+    return spec.has(bias) ? graph.pointwise(CUDNN_POINTWISE_ADD, {x, heads(bias)}) : x;
   }
 
   Value masked(const Value& x) const {
@@ -55,7 +64,12 @@ struct Builder {
     const Value logarithm = graph.pointwise(CUDNN_POINTWISE_LOG, {total});
     graph.pointwise(CUDNN_POINTWISE_ADD, {top, logarithm},
                     spec.has_statistics ? graph.tensor(statistics, column, CUDNN_DATA_FLOAT) : graph.inner(column));
-    const Value weights = graph.pointwise(CUDNN_POINTWISE_DIV, {powers, total}, graph.inner(square, spec.type));
+    Value weights = graph.pointwise(CUDNN_POINTWISE_DIV, {powers, total},
+                                    graph.inner(square, spec.has(kept) ? CUDNN_DATA_FLOAT : spec.type));
+    if (spec.has(kept)) {
+      const Value scaled = times(weights, graph.scalar(kept_factor));
+      weights = graph.pointwise(CUDNN_POINTWISE_MUL, {scaled, heads(kept)}, graph.inner(square, spec.type));
+    }
     const Value values = heads(value);
     graph.matmul(weights, values, heads(out));
   }
@@ -65,21 +79,24 @@ struct Builder {
     const Value terms =
         graph.pointwise(CUDNN_POINTWISE_MUL, {given, heads(out)}, graph.inner(row_major_layout(given.layout.extents)));
     const Value sums = graph.reduce(CUDNN_REDUCE_TENSOR_ADD, terms, graph.inner(column));
-    const Value kept_share = graph.scalar(one);  // dropout's, which the pattern has even without it
+    const Value share = graph.scalar(kept_share);  // which the pattern has even without dropout
     const Value mean =
-        graph.pointwise(CUDNN_POINTWISE_MUL, {sums, kept_share}, graph.tensor(means, column, CUDNN_DATA_FLOAT));
+        graph.pointwise(CUDNN_POINTWISE_MUL, {sums, share}, graph.tensor(means, column, CUDNN_DATA_FLOAT));
 
     const Value shifted =
         graph.pointwise(CUDNN_POINTWISE_SUB, {scores(), graph.tensor(statistics, column, CUDNN_DATA_FLOAT)});
     const Value weights = graph.pointwise(CUDNN_POINTWISE_EXP, {masked(shifted)});
-    const Value weights_transposed = graph.transposed(weights, spec.type);
+    // Without dropout, these two stand for nothing and are not read.
+    const Value mask = spec.has(kept) ? heads(kept) : weights;
+    const Value boost = spec.has(kept) ? graph.scalar(kept_factor) : weights;
+    const auto if_dropping = [&](const Value& x, const Value& by) { return spec.has(kept) ? times(x, by) : x; };
+    const Value weights_transposed = graph.transposed(if_dropping(if_dropping(weights, mask), boost), spec.type);
     graph.matmul(weights_transposed, given, heads(value_gradient));
 
     const Value values_transposed = graph.tensor(value, transposed_layout(spec.layouts[value]), spec.type);
     const Value for_weights = graph.matmul(given, values_transposed, graph.inner(square));
-    const Value centered = graph.pointwise(CUDNN_POINTWISE_SUB, {for_weights, mean});
-    const Value slopes =
-        graph.pointwise(CUDNN_POINTWISE_MUL, {graph.pointwise(CUDNN_POINTWISE_MUL, {centered, weights}), factor});
+    const Value centered = graph.pointwise(CUDNN_POINTWISE_SUB, {if_dropping(for_weights, mask), mean});
+    const Value slopes = times(if_dropping(times(centered, weights), boost), factor);
     const Value slopes_transposed = graph.transposed(slopes, spec.type);
     graph.matmul(slopes_transposed, queries, heads(key_gradient));
 
@@ -96,6 +113,7 @@ GraphRequest AttentionGraph::describe() const {
   GraphRequest request;
   const Builder builder{*this, request.graph};
   backward ? builder.backward() : builder.forward();
+  if (!backward) request.family = family();  // no engine for the backward pass takes dynamic shapes
   return request;
 }
 

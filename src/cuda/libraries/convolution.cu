@@ -160,6 +160,7 @@ Outcome convolve(Context& context, const ConvolutionPass<T>& pass) {
   const Index count = pass.result.layout.count();
   if (count == 0) return {};
   if (const Outcome outcome = convolve_on_cudnn(context, pass); !is_declined(outcome)) return outcome;
+  context.detour = "declined by cuDNN";
   if (pass.role != Role::weight) return launch(context, convolve_image<T>, thread_each(count), pass);
   const Team warp{bits_for(warp_threads)};
   return launch(context, convolve_weight<T>, warp.grid(count), pass, warp);

@@ -120,7 +120,7 @@ GraphRequest ConvolutionGraph::describe(bool deterministic, bool tf32, double le
   }
   request.graph.add(operation, ports.settings, settings);
 
-  request.rules.forbidden_notes = forbidden_notes(type, deterministic, tf32);
+  request.rules.forbidden_notes |= forbidden_notes(type, deterministic, tf32);
   const auto outputs = static_cast<double>(product(convolution_extents(shape, ConvolutionRole::output)));
   const auto taps = static_cast<double>(product(convolution_extents(shape, ConvolutionRole::weight), 1));
   request.worth_timing = !accumulates && outputs * taps >= least_timed_work;

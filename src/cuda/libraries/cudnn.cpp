@@ -1,7 +1,5 @@
 #include "cuda/libraries/cudnn.hpp"
 
-#include <optional>
-
 namespace weft::detail::gpu { inline namespace WEFT_RELEASE {
 
 namespace {
@@ -13,11 +11,6 @@ constexpr int most_timed_graphs = 512;
 
 Outcome checked_cudnn(cudnnStatus_t status, const char* call) {
   return status == CUDNN_STATUS_SUCCESS ? Outcome{} : Outcome{ErrorCode::device, call, cudnnGetErrorString(status)};
-}
-
-bool is_refusal(cudnnStatus_t status) {
-  const int category = CUDNN_STATUS_CATEGORY(status);
-  return category == CUDNN_STATUS_BAD_PARAM || category == CUDNN_STATUS_NOT_SUPPORTED;
 }
 
 class Event {
@@ -67,7 +60,12 @@ class Cudnn {
         request.worth_timing && !capturing && !context.deterministic && timed_graphs_ < most_timed_graphs;
     timed_graphs_ += times ? 1 : 0;
     Planned fresh{std::move(request.graph), {}, capturing};
-    WEFT_TRY(choose(context, request.rules, times, pointers, fresh));
+    PlanTarget target{handle_};
+    if (request.family) {
+      const std::string family(request.family->bytes());
+      target.kernels = &kernels_.try_emplace(family, CUDNN_BACKEND_KERNEL_CACHE_DESCRIPTOR).first->second;
+    }
+    WEFT_TRY(choose(context, target, request.rules, times, pointers, fresh));
     const Planned& planned = plans_.emplace(key.bytes(), std::move(fresh)).first->second;
     return times || !planned.plan ? execute(context, planned, pointers) : Outcome{};
   }
@@ -82,15 +80,15 @@ class Cudnn {
   }
 
   // Keeps the first plan that runs, or the fastest. Having none is a failure only if it was not for want of support.
-  Outcome choose(Context& context, const EngineRules& rules, bool times, const void* const* pointers,
-                 Planned& planned) const {
-    if (const cudnnStatus_t status = planned.graph.finish({handle_}); status != CUDNN_STATUS_SUCCESS) {
+  Outcome choose(Context& context, const PlanTarget& target, const EngineRules& rules, bool times,
+                 const void* const* pointers, Planned& planned) const {
+    if (const cudnnStatus_t status = planned.graph.finish(target); status != CUDNN_STATUS_SUCCESS) {
       return is_refusal(status) ? Outcome{} : checked_cudnn(status, "cudnnBackendFinalize");
     }
     Outcome failure;
     float best = infinity<float>;
     int timed = 0;
-    planned.graph.offer_plans({handle_}, rules, [&](GraphPlan& plan) {
+    const cudnnStatus_t error = planned.graph.offer_plans(target, rules, [&](GraphPlan& plan) {
       const Scratch workspace(context, static_cast<std::size_t>(plan.workspace));
       if (!workspace) {
         failure = workspace.failure();
@@ -111,7 +109,8 @@ class Cudnn {
       }
       return times && ++timed < most_timed_plans;
     });
-    return planned.plan ? Outcome{} : failure;
+    if (planned.plan) return {};
+    return failure.ok() ? checked_cudnn(error, "cudnnBackendFinalize") : failure;
   }
 
   template <class Run>
@@ -127,6 +126,7 @@ class Cudnn {
 
   cudnnHandle_t handle_ = nullptr;
   cudaStream_t stream_ = nullptr;
+  PlanCache<Descriptor> kernels_;
   PlanCache<Planned> plans_;
   int timed_graphs_ = 0;
 };

@@ -1,6 +1,8 @@
 // Runs graphs on cuDNN, and keeps the plan for each.
 #pragma once
 
+#include <optional>
+
 #include "cuda/libraries/graph.hpp"
 #include "cuda/libraries/library.hpp"
 #include "cuda/libraries/plan_cache.hpp"
@@ -11,6 +13,9 @@ struct GraphRequest {
   CudnnGraph graph;
   EngineRules rules;
   bool worth_timing = false;  // whether to run several plans, over the same result, and keep the fastest
+
+  // For a graph that cuDNN compiles: all that it depends on but its extents and strides. Such graphs share kernels.
+  std::optional<PlanKey> family = {};
 };
 
 // `describe` is called for a key that is new. The key holds all that it depends on, apart from the context's options.

@@ -27,13 +27,14 @@ Descriptor& Descriptor::set(cudnnBackendAttributeName_t name, cudnnDataType_t ty
 
 Descriptor& Descriptor::finalize() {
   if (ok()) status_ = cudnnBackendFinalize(raw_);
+  is_final_ = true;
   return *this;
 }
 
-Index Descriptor::get(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, Index room,
-                      void* values) const {
+Index Descriptor::get(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, Index room, void* values) {
   std::int64_t count = 0;
-  return ok() && cudnnBackendGetAttribute(raw_, name, type, room, &count, values) == CUDNN_STATUS_SUCCESS ? count : 0;
+  if (ok()) status_ = cudnnBackendGetAttribute(raw_, name, type, room, &count, values);
+  return ok() ? count : 0;
 }
 
 CudnnGraph::Value CudnnGraph::declare(Index id, const Layout& layout, cudnnDataType_t type, int alignment,
@@ -130,11 +131,8 @@ CudnnGraph::Value CudnnGraph::transposed(const Value& x, cudnnDataType_t type) {
   return result;
 }
 
-namespace {
-
-// A bit for each numerical note of the configuration's engine, and all of them if the engine cannot be had.
-unsigned notes_of(const Descriptor& configuration) {
-  const Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
+unsigned notes_of(Descriptor& configuration) {
+  Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
   cudnnBackendDescriptor_t raw = engine.raw();
   if (configuration.get(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &raw) == 0) return ~0U;
   std::uint32_t notes[CUDNN_NUMERICAL_NOTE_TYPE_COUNT];
@@ -144,7 +142,14 @@ unsigned notes_of(const Descriptor& configuration) {
       smaller(room, engine.get(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, room, notes));
   unsigned bits = 0;
   for (Index i = 0; i < count; ++i) bits |= notes[i] < 32 ? 1U << notes[i] : 0;
-  return bits;
+  configuration.inherit_failure(engine);
+  return engine.ok() ? bits : ~0U;
+}
+
+namespace {
+
+void keep_error(const Descriptor& descriptor, cudnnStatus_t& error) {
+  if (!descriptor.ok() && !is_refusal(descriptor.status())) error = descriptor.status();
 }
 
 }  // namespace
@@ -154,10 +159,15 @@ cudnnStatus_t CudnnGraph::finish(const PlanTarget& target) {
   for (const Descriptor& part : descriptors_) whole.inherit_failure(part);
   whole.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, CUDNN_TYPE_BACKEND_DESCRIPTOR, std::ssize(operations_), operations_.data());
   if (target.handle != nullptr) whole.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, 1, &target.handle);
-  return whole.finalize().status();
+  if (target.kernels == nullptr) return whole.finalize().status();
+  const bool yes = true;
+  whole.set(CUDNN_ATTR_OPERATIONGRAPH_IS_DYNAMIC_SHAPE_ENABLED, CUDNN_TYPE_BOOLEAN, 1, &yes).finalize();
+  if (!whole.ok()) return whole.status();
+  if (!target.kernels->is_final()) target.kernels->set(CUDNN_ATTR_KERNEL_CACHE_OPERATION_GRAPH, whole).finalize();
+  return target.kernels->status();
 }
 
-std::vector<Descriptor> CudnnGraph::engines(const PlanTarget& target, const EngineRules& rules,
+std::vector<Descriptor> CudnnGraph::engines(const PlanTarget& target, const EngineRules& rules, cudnnStatus_t& error,
                                             cudnnBackendHeurMode_t mode) const {
   Descriptor heuristic(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
   heuristic.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, descriptors_.back())
@@ -166,34 +176,41 @@ std::vector<Descriptor> CudnnGraph::engines(const PlanTarget& target, const Engi
   if (target.properties != nullptr) heuristic.set(CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, *target.properties);
 #endif
   const Index room = heuristic.finalize().get(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, nullptr);
+  keep_error(heuristic, error);
   if (room == 0) return {};
   std::vector<Descriptor> all;
   std::vector<cudnnBackendDescriptor_t> raw;
   for (Index i = 0; i < room; ++i) raw.push_back(all.emplace_back(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR).raw());
   const Index count = heuristic.get(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, room, raw.data());
+  keep_error(heuristic, error);
   std::vector<Descriptor> allowed;
   for (Index i = 0; i < smaller(count, room); ++i) {
-    if ((notes_of(all[i]) & rules.forbidden_notes) == 0) allowed.push_back(std::move(all[i]));
+    const unsigned notes = notes_of(all[i]);
+    keep_error(all[i], error);
+    if ((notes & rules.forbidden_notes) == 0) allowed.push_back(std::move(all[i]));
   }
   return allowed;
 }
 
-void CudnnGraph::offer_plans(const PlanTarget& target, const EngineRules& rules,
-                             const std::function<bool(GraphPlan&)>& take) const {
+cudnnStatus_t CudnnGraph::offer_plans(const PlanTarget& target, const EngineRules& rules,
+                                      const std::function<bool(GraphPlan&)>& take) const {
+  cudnnStatus_t error = CUDNN_STATUS_SUCCESS;
   for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
-    for (Descriptor& configuration : engines(target, rules, mode)) {
+    for (Descriptor& configuration : engines(target, rules, error, mode)) {
       GraphPlan offer{std::move(configuration), Descriptor(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)};
       Descriptor& plan = offer.plan.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, offer.configuration);
       if (target.handle != nullptr) plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, 1, &target.handle);
 #if CUDNN_VERSION >= 90800
       if (target.properties != nullptr) plan.set(CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, *target.properties);
 #endif
+      if (target.kernels != nullptr) plan.set(CUDNN_ATTR_EXECUTION_PLAN_KERNEL_CACHE, *target.kernels);
       // An engine may still refuse here, where it compiles.
-      plan.finalize();
-      if (plan.get(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &offer.workspace) == 0) continue;
-      if (offer.workspace <= rules.most_workspace && !take(offer)) return;
+      plan.finalize().get(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &offer.workspace);
+      keep_error(plan, error);
+      if (plan.ok() && offer.workspace <= rules.most_workspace && !take(offer)) return error;
     }
   }
+  return error;
 }
 
 cudnnStatus_t CudnnGraph::execute(cudnnHandle_t handle, const GraphPlan& plan, const void* const* pointers,

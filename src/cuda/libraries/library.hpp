@@ -28,6 +28,10 @@ struct LibraryLimits {
   double least_timed_work = 1 << 24;
   // The attention scores that are in memory at once.
   Index most_scores = 1 << 26;
+  // The elements of a mask, or of dropout's, that is written out for cuDNN.
+  Index most_mask_elements = 1 << 29;
+  // The shapes for which attention's backward pass is compiled as they are.
+  std::size_t most_exact_shapes = 8;
   // What one multiprocessor reads of a recurrent weight in the time that a step's two launches would take.
   Index most_streamed_bytes = 768 << 10;
   // For each library. A program whose shapes never repeat must not grow without end.
@@ -44,7 +48,10 @@ struct LibraryCounts {
 inline Outcome counted(Context& context, LibraryJob job, const Outcome& outcome) {
   LibraryCounts& counts = context.attachment<LibraryCounts>();
   if (outcome.ok()) ++counts.run[static_cast<int>(job)];
-  if (is_declined(outcome)) ++counts.declined[static_cast<int>(job)];
+  if (is_declined(outcome)) {
+    ++counts.declined[static_cast<int>(job)];
+    context.detour = job == LibraryJob::product ? "declined by cuBLASLt" : "declined by cuDNN";
+  }
   return outcome;
 }
 

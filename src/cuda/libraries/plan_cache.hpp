@@ -34,7 +34,7 @@ class PlanKey {
     for (const Index number : list) append(number);
   }
 
-  Index words_[64];
+  Index words_[96];
   std::size_t size_ = 0;
 };
 

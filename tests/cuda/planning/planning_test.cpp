@@ -2,8 +2,11 @@
 #include <dlfcn.h>
 #include <gtest/gtest.h>
 
+#include <random>
+
 #include "cuda/libraries/attention_graph.hpp"
 #include "cuda/libraries/convolution_graph.hpp"
+#include "cuda/libraries/strided.hpp"
 
 namespace {
 
@@ -32,15 +35,38 @@ class CudnnOnH100 : public testing::Test {
   }
 
   std::size_t engines(GraphRequest request) const {
-    return request.graph.finish(target_) == CUDNN_STATUS_SUCCESS ? request.graph.engines(target_, request.rules).size()
-                                                                 : 0;
+    cudnnStatus_t error = request.graph.finish(target_);
+    const std::size_t count =
+        error == CUDNN_STATUS_SUCCESS ? request.graph.engines(target_, request.rules, error).size() : 0;
+    EXPECT_TRUE(error == CUDNN_STATUS_SUCCESS || is_refusal(error)) << cudnnGetErrorString(error);
+    return count;
   }
 
-  // This goes further than the engines, but would compile a fused attention's kernels and load them.
-  bool has_plan(GraphRequest request) const {
+  // The numerical notes of the engine that Weft would try first.
+  unsigned first_notes(GraphRequest request) const {
+    cudnnStatus_t error = request.graph.finish(target_);
+    return notes_of(request.graph.engines(target_, request.rules, error).at(0));
+  }
+
+  // Whether the kernels of the first engine are in the cache, so that its plan would compile nothing.
+  bool is_compiled(GraphRequest request, Descriptor& kernels) const {
+    const PlanTarget target{nullptr, target_.properties, &kernels};
+    cudnnStatus_t error = request.graph.finish(target);
+    const std::vector<Descriptor> all = request.graph.engines(target, request.rules, error);
+    cudnnBackendDescriptor_t first = all.at(0).raw();
+    return kernels.get(CUDNN_ATTR_KERNEL_CACHE_IS_ENGINECFG_KERNEL_CACHED, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &first) >
+           0;
+  }
+
+  // This goes further than the engines, and compiles a fused attention's kernels.
+  bool has_plan(GraphRequest request, Descriptor* kernels = nullptr) const {
     bool found = false;
-    if (request.graph.finish(target_) != CUDNN_STATUS_SUCCESS) return false;
-    request.graph.offer_plans(target_, request.rules, [&](const GraphPlan& /*plan*/) { return !(found = true); });
+    const PlanTarget target{nullptr, target_.properties, kernels};
+    cudnnStatus_t error = request.graph.finish(target);
+    if (error == CUDNN_STATUS_SUCCESS) {
+      error = request.graph.offer_plans(target, request.rules, [&](const GraphPlan&) { return !(found = true); });
+    }
+    EXPECT_TRUE(found || error == CUDNN_STATUS_SUCCESS || is_refusal(error)) << cudnnGetErrorString(error);
     return found;
   }
 
@@ -111,13 +137,73 @@ AttentionGraph attention(cudnnDataType_t type, bool causal, int pass, const Exte
   return graph;
 }
 
-TEST_F(CudnnOnH100, FusesAttentionAndItsGradient) {
+AttentionGraph masked(AttentionGraph graph, const Extents& added, bool drops) {
+  using enum AttentionGraph::Slot;
+  const Extents scores = replaced(graph.layouts[query].extents, 3, graph.layouts[key].extents[2]);
+  graph.layouts[bias] = row_major_layout(added);
+  if (drops) graph.layouts[kept] = row_major_layout(scores);
+  return graph;
+}
+
+TEST_F(CudnnOnH100, CompilesEachFormOfAttention) {
+  const auto compiles = [&](const AttentionGraph& graph) {
+    Descriptor kernels(CUDNN_BACKEND_KERNEL_CACHE_DESCRIPTOR);
+    return has_plan(graph.describe(), graph.describe().family ? &kernels : nullptr);
+  };
   for (int pass = 0; pass < 3; ++pass) {
     SCOPED_TRACE(pass);
-    EXPECT_GT(engines(attention(CUDNN_DATA_BFLOAT16, true, pass, {16, 12, 1024, 64}, 1024).describe()), 0U);
-    EXPECT_GT(engines(attention(CUDNN_DATA_HALF, true, pass, {1, 1, 37, 8}, 37).describe()), 0U);
-    EXPECT_GT(engines(attention(CUDNN_DATA_HALF, false, pass, {8, 12, 197, 128}, 77).describe()), 0U);
+    const auto half = CUDNN_DATA_HALF, brain = CUDNN_DATA_BFLOAT16;
+    EXPECT_TRUE(compiles(attention(brain, true, pass, {16, 12, 1024, 64}, 1024)));
+    EXPECT_TRUE(compiles(attention(half, true, pass, {1, 1, 37, 8}, 37)));
+    EXPECT_TRUE(compiles(attention(half, false, pass, {8, 12, 197, pass < 2 ? 256 : 128}, 77)));
+    EXPECT_TRUE(compiles(masked(attention(half, false, pass, {2, 4, 1, 64}, 77), {2, 1, 1, 77}, false)));
+    EXPECT_TRUE(compiles(masked(attention(brain, false, pass, {2, 4, 50, 32}, 77), {}, true)));
+    EXPECT_TRUE(compiles(masked(attention(brain, true, pass, {2, 4, 77, 64}, 77), {2, 1, 77, 77}, true)));
+    EXPECT_TRUE(compiles(masked(attention(half, false, pass, {2, 4, 128, 64}, 256), {1, 1, 1, 256}, false)));
+    EXPECT_TRUE(compiles(masked(attention(half, false, pass, {2, 4, 9, 16}, 11), {1, 4, 9, 11}, true)));
   }
+}
+
+TEST_F(CudnnOnH100, CompilesNothingForANewLength) {
+  Descriptor kernels(CUDNN_BACKEND_KERNEL_CACHE_DESCRIPTOR);
+  const auto graph = [](Index length) { return attention(CUDNN_DATA_BFLOAT16, true, 1, {2, 4, length, 64}, length); };
+  EXPECT_FALSE(is_compiled(graph(77).describe(), kernels));
+  ASSERT_TRUE(has_plan(graph(77).describe(), &kernels));
+  for (const Index length : {78, 200, 300}) {
+    EXPECT_EQ(graph(length).family().bytes(), graph(77).family().bytes());
+    EXPECT_TRUE(is_compiled(graph(length).describe(), kernels)) << length;
+  }
+}
+
+TEST_F(CudnnOnH100, SumsInFloat) {
+  constexpr unsigned reduced = 1U << CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION;
+  int excluded = 0;
+  for (const ConvolutionRole role : roles) {
+    const ConvolutionGraph stem{square(256, 1, 3, 64, axis(224, 7, 2, 3)), role, CUDNN_DATA_HALF};
+    EXPECT_EQ(first_notes(stem.describe(false, false, 0)) & reduced, 0U);
+    GraphRequest lax = stem.describe(false, false, 0);
+    lax.rules.forbidden_notes &= ~reduced;
+    excluded += engines(std::move(lax)) > engines(stem.describe(false, false, 0)) ? 1 : 0;
+  }
+  EXPECT_GT(excluded, 0) << "cuDNN has no such engine for this shape, so the test needs another";
+}
+
+// `has_plan` fails the test if cuDNN answers with an error.
+TEST_F(CudnnOnH100, PlansOrRefusesAnyConvolution) {
+  std::mt19937 random(1);
+  const auto between = [&](Index least, Index most) { return std::uniform_int_distribution(least, most)(random); };
+  const auto any_axis = [&] {
+    return axis(between(13, 40), between(1, 5), between(1, 4), between(0, 5), between(1, 3));
+  };
+  constexpr cudnnDataType_t types[] = {CUDNN_DATA_FLOAT, CUDNN_DATA_DOUBLE, CUDNN_DATA_HALF, CUDNN_DATA_BFLOAT16};
+  int planned = 0;
+  for (int turn = 0; turn < 120; ++turn) {
+    ConvolutionShape shape{between(1, 9), between(1, 3), between(1, 17), between(1, 17), {}};
+    for (Index at = between(0, 2); at < 3; ++at) shape.axes[at] = any_axis();
+    const ConvolutionGraph graph{shape, roles[turn % 3], types[turn % 4]};
+    planned += has_plan(graph.describe(between(0, 1) == 0, between(0, 1) == 0, 0)) ? 1 : 0;
+  }
+  EXPECT_GE(planned, 100);
 }
 
 TEST_F(CudnnOnH100, HasNoEngineForAttentionOfAnOddDepth) {

@@ -83,13 +83,18 @@ const std::vector<Attribute>& attributes_of(cudnnBackendDescriptorType_t type) {
       {CUDNN_BACKEND_OPERATION_RESHAPE_DESCRIPTOR,
        {{CUDNN_ATTR_OPERATION_RESHAPE_XDESC}, {CUDNN_ATTR_OPERATION_RESHAPE_YDESC}}},
       {CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR,
-       {{CUDNN_ATTR_OPERATIONGRAPH_OPS}, {CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE}}},
+       {{CUDNN_ATTR_OPERATIONGRAPH_OPS},
+        {CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE},
+        {CUDNN_ATTR_OPERATIONGRAPH_IS_DYNAMIC_SHAPE_ENABLED, CUDNN_TYPE_BOOLEAN, true}}},
+      {CUDNN_BACKEND_KERNEL_CACHE_DESCRIPTOR, {{CUDNN_ATTR_KERNEL_CACHE_OPERATION_GRAPH}}},
       {CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR,
        {{CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH}, {CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE}}},
       {CUDNN_BACKEND_ENGINE_DESCRIPTOR, {}},
       {CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, {}},
       {CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR,
-       {{CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG}, {CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE}}},
+       {{CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG},
+        {CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE},
+        {CUDNN_ATTR_EXECUTION_PLAN_KERNEL_CACHE, part, true}}},
       {CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR,
        {{CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, integers},
         {CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR},
@@ -115,25 +120,19 @@ void for_each_tensor(const BackendDescriptor& graph, Visit visit) {
   }
 }
 
-// Convolutions take packed channels-last tensors with 32-bit offsets. Attention takes 16-bit ones whose contiguous
-// lines start at multiples of 16 bytes.
+// Convolutions take packed channels-last tensors with 32-bit offsets. What attention takes, only the real library
+// knows.
 bool is_supported(const BackendDescriptor& graph) {
-  const bool convolves = is_convolution(graph.part(CUDNN_ATTR_OPERATIONGRAPH_OPS));
   bool supported = !libraries_decline;
+  if (!is_convolution(graph.part(CUDNN_ATTR_OPERATIONGRAPH_OPS))) return supported;
   for_each_tensor(graph, [&](const BackendDescriptor& tensor) {
     const Numbers& extents = tensor.extents();
     const Numbers& strides = tensor.strides();
-    if (convolves) {
-      std::int64_t stride = extents[1];
-      supported &= strides[1] == 1;
-      for (std::size_t axis = extents.size() - 1; axis > 1; stride *= extents[axis--])
-        supported &= strides[axis] == stride;
-      supported &= strides[0] == stride && stride * extents[0] <= INT32_MAX;
-    } else if (bytes_of(tensor.element()) == 2 && !tensor.has(CUDNN_ATTR_TENSOR_IS_VIRTUAL)) {
-      const int depth = strides[3] == 1 ? 3 : 2;
-      supported &= strides[depth] == 1 && extents[depth] % 8 == 0 && extents[depth] <= 256;
-      supported &= strides[0] % 8 == 0 && strides[1] % 8 == 0 && strides[5 - depth] % 8 == 0;
-    }
+    std::int64_t stride = extents[1];
+    supported &= strides[1] == 1;
+    for (std::size_t axis = extents.size() - 1; axis > 1; stride *= extents[axis--])
+      supported &= strides[axis] == stride;
+    supported &= strides[0] == stride && stride * extents[0] <= INT32_MAX;
   });
   return supported;
 }
@@ -190,7 +189,6 @@ cudnnStatus_t cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t descriptor)
   return CUDNN_STATUS_SUCCESS;
 }
 
-// A caller would take BAD_PARAM for a refusal and go another way, so a wrong call stops the process.
 cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor, cudnnBackendAttributeName_t name,
                                        cudnnBackendAttributeType_t type, int64_t count, const void* values) {
   BackendDescriptor& to = own(descriptor);
@@ -226,6 +224,7 @@ cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
       self.part(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG).number(CUDNN_ATTR_ENGINE_GLOBAL_INDEX) == fails_to_finalize) {
     return CUDNN_STATUS_NOT_SUPPORTED;
   }
+  if (self.type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR && cudnn_failure != 0) return cudnnStatus_t(cudnn_failure);
   self.finalized = true;
   return CUDNN_STATUS_SUCCESS;
 }

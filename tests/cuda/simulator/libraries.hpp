@@ -13,6 +13,9 @@ namespace weft::simulator {
 // While this is set, neither library finds a plan for anything.
 inline bool libraries_decline = false;
 
+// Unless this is 0, it is the status with which cuDNN fails to make a plan.
+inline int cudnn_failure = 0;
+
 enum class Element { float32, float64, float16, bfloat16 };
 
 inline std::int64_t bytes_of(Element type) { return type == Element::float64 ? 8 : type == Element::float32 ? 4 : 2; }

@@ -102,6 +102,10 @@ cudaError_t launch_grid(const cudaLaunchConfig_t& config, std::function<void()> 
   return enqueue(config.stream, [=, body = std::move(thread)] { run_grid(grid, block, body); });
 }
 
+thread_local bool in_host_function = false;
+
+bool is_in_host_function() { return in_host_function; }
+
 void set_device_count(int count) { device_count = count; }
 
 Counts counts() {
@@ -203,7 +207,11 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
 }
 
 cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* data) {
-  return enqueue(stream, [=] { function(data); });
+  return enqueue(stream, [=] {
+    in_host_function = true;
+    function(data);
+    in_host_function = false;
+  });
 }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {

@@ -20,6 +20,9 @@ cudaError_t enqueue(cudaStream_t stream, std::function<void()> work);
 // Stops unless `pointer` is null or lies in memory that a GPU can reach.
 void require_device_memory(const void* pointer, const char* subject);
 
+// Whether this thread is inside a function that cudaLaunchHostFunc queued.
+bool is_in_host_function();
+
 void set_memory_limit(std::size_t bytes);
 void set_device_count(int count);
 
