@@ -1,8 +1,7 @@
-"""Prints the public interface of the headers that a file includes. It is Doxygen's input filter.
+"""Writes the public interface of the headers into a folder, as a page of Markdown for each folder of headers.
 
-Doxygen alone cannot expand the macros that declare most ops and layers, and shows nothing of a base class in
-weft::detail. So the compiler expands them, and this keeps the public declarations, each with its comment and in the
-group of its header. A public name with no comment is an error.
+Macros declare most ops and layers, and many classes get their members from a base in weft::detail. So the compiler
+expands the macros, and this keeps the public declarations, each with its comment. A name with no comment is an error.
 """
 
 from __future__ import annotations
@@ -12,8 +11,10 @@ import re
 import subprocess
 import sys
 import tempfile
+import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from pathlib import Path
 
 INCLUDE = Path(__file__).resolve().parent.parent / "include"
@@ -60,7 +61,7 @@ class Declaration:
 CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 
-def preprocess(source: Path) -> str:
+def preprocess() -> str:
     """Empty files stand in for other libraries' headers, so none need be installed."""
     with tempfile.TemporaryDirectory() as stubs:
         for header in INCLUDE.rglob("*.hpp"):
@@ -69,8 +70,10 @@ def preprocess(source: Path) -> str:
                 Path(stubs, name).touch()
         flags = ["-std=c++20", "-E", "-C", "-dD", "-nostdinc"]
         flags += ["-DWEFT_PRECOMPILED", "-DWEFT_HAS_ONNX", "-DWEFT_HAS_CUDA", "-DWEFT_HAS_DISTRIBUTED"]
-        command = [os.environ.get("CXX", "c++"), *flags, f"-I{INCLUDE}", f"-I{stubs}", str(source)]
-        return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+        flags += ["-DDLPACK_MAJOR_VERSION=1", "-x", "c++"]
+        source = "".join(f'#include "weft/{name}.hpp"\n' for name in ("interop/dlpack", "interop/eigen", "weft"))
+        command = [os.environ.get("CXX", "c++"), *flags, f"-I{INCLUDE}", f"-I{stubs}", "-"]
+        return subprocess.run(command, input=source, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
 def tokenize(text: str) -> list[Token]:
@@ -293,11 +296,14 @@ class Interface:
             text = self.definition(member)
             is_internal = not member.comment and re.search(r"IsDescription|\((const )?unspecified&?( \w+)? ?\);", text)
             lines += [] if is_internal else [commented(member.comment, text)]
-        return "\n".join([start + " {\npublic:", *dict.fromkeys(lines), "};"])
+        inside = textwrap.indent("\n".join(dict.fromkeys(lines)), "  ")
+        return f"{start} {{\n{inside}\n}};" if inside else start + " {};"
 
 
 def commented(comment: list[str], text: str) -> str:
-    return "".join(f"///{line}\n" for line in comment) + text
+    if len(comment) == 1 and "\n" not in text and len(text + comment[0]) < 110:
+        return f"{text}  //{comment[0]}"
+    return "".join(f"//{line}\n" for line in comment) + text
 
 
 def share_comments(entries: list[Declaration]) -> None:
@@ -312,50 +318,44 @@ def share_comments(entries: list[Declaration]) -> None:
         entry.comment = by_name[key] = entry.comment or by_name.get(key, [])
 
 
-def group_name(path: str) -> str:
-    return re.sub(r"\W", "_", path.removesuffix(".hpp"))
+def prose(comment: list[str]) -> str:
+    """A comment as Markdown. Outside code, a `<` or a `*` would be taken for markup."""
+    lines = [line.removeprefix(" ") for line in comment]
+    escaped = [
+        line if line.startswith("    ") else re.sub(r"(`[^`]*`)|([<*])", lambda m: m[1] or "\\" + m[2], line)
+        for line in lines
+    ]
+    return "\n".join(escaped)
 
 
-def groups(headers: list[str]) -> Iterator[str]:
-    """A group for each folder, and in it one for each header, which the header's first comment describes."""
-    for folder in dict.fromkeys(header.split("/")[1] for header in headers):
-        yield f"/// \\defgroup weft_{folder} {folder}\n"
-    for header in sorted(headers):
-        about = re.match(r"(//.*\n)*", (INCLUDE / header).read_text())
-        lines = [re.sub(r"^   (?=.)", "     ", line[2:]) for line in (about[0] if about else "").splitlines()]
-        title = f" \\defgroup {group_name(header)} {header.removeprefix('weft/')}"
-        yield commented([title, f" \\ingroup weft_{header.split('/')[1]}", " \\brief", *lines], "")
+def sections(interface: Interface, header: str) -> Iterator[str]:
+    """Neighbours that share a comment share a section."""
+    own = [entry for entry in interface.public if entry.head[0].header == header]
+    for comment, group in groupby(own, lambda entry: entry.comment):
+        names, texts = [], []
+        for entry in group:
+            macro = re.match(r"#define (\w+)(\(.*?\))?", entry.head[0].text)
+            name = macro[1] if macro else f"{entry.scope}::{name_of(entry.head)}".removeprefix("weft::")
+            if not comment and not name.endswith("Options"):
+                sys.exit(f"include/{header}:{entry.head[0].line}: error: {name} has no /// comment")
+            names.append(f"`{name}`")
+            texts.append(macro[0] if macro else interface.definition(entry))
+        parts = ["### " + ", ".join(dict.fromkeys(names)), prose(comment)]
+        yield "\n\n".join(filter(None, [*parts, "\n".join(["```cpp", *dict.fromkeys(texts), "```"])]))
 
 
-def reference(interface: Interface) -> Iterator[str]:
-    entries = interface.public
-    share_comments(entries)
-    yield from groups(list(dict.fromkeys(entry.head[0].header for entry in entries)))
-    texts = []
-    for entry in entries:
-        macro = re.match(r"#define \w+(\(.*?\))?", entry.head[0].text)
-        texts.append(macro[0] if macro else interface.definition(entry))
-    seen = set()
-    for entry, text in zip(entries, texts, strict=True):
-        first, comment = entry.head[0], entry.comment
-        name = text if text.startswith("#define") else name_of(entry.head)
-        if name.endswith("Options"):
-            takers = [
-                each
-                for each, other in zip(entries, texts, strict=True)
-                if name in other and re.search(rf"\b{name}\b", other) or f"class {name[:-7]} :" in other
-            ]
-            names = dict.fromkeys(f"{each.scope}::{name_of(each.head)}" for each in takers if each is not entry)
-            comment = [*([f" The options of {', '.join(names)}."] if names else []), *comment]
-        if not comment:
-            print(f"include/{first.header}:{first.line}: error: {name} has no /// comment", file=sys.stderr)
-        if (entry.scope, text) not in seen:
-            seen.add((entry.scope, text))
-            text = commented([f" \\ingroup {group_name(first.header)}", " \\brief", *comment], text)
-            yield text if name.startswith("#define") else f"namespace {entry.scope} {{\n{text}\n}}"
+def pages(interface: Interface) -> Iterator[tuple[str, str]]:
+    share_comments(interface.public)
+    headers = sorted({entry.head[0].header for entry in interface.public})
+    for folder, group in groupby(headers, lambda header: header.split("/")[1]):
+        parts = [f"# Reference: {folder}", "[How to read it](README.md)."]
+        for header in group:
+            about = re.match(r"(//.*\n)*", (INCLUDE / header).read_text())
+            lines = [re.sub(r"^   (?=.)", "     ", line[2:]) for line in (about[0] if about else "").splitlines()]
+            parts += [f"## {header.removeprefix('weft/')}", prose(lines), *sections(interface, header)]
+        yield folder, "\n\n".join(filter(None, parts)) + "\n"
 
 
 if __name__ == "__main__":
-    source = Path(sys.argv[1])
-    print(re.sub(r"#include.*", "", source.read_text()))
-    print("\n".join(reference(Interface(tokenize(preprocess(source))))))
+    for name, page in pages(Interface(tokenize(preprocess()))):
+        Path(sys.argv[1], f"{name}.md").write_text(page, encoding="utf-8")
