@@ -66,6 +66,16 @@ endmacro()
 # For a program whose arithmetic is all in the precompiled kernels: optimizing it would only lengthen the build.
 function(weft_build_quickly target)
   weft_gnu_options(${target} -O0)
+  if(WEFT_SANITIZE AND NOT WEFT_SANITIZE STREQUAL thread)
+    # These checks take a third of the time to compile such code. weft::weft and its kernels keep them.
+    target_compile_options(${target} PRIVATE -fno-sanitize=null,alignment,vptr,pointer-overflow)
+  endif()
+endfunction()
+
+# Writes `name`.cpp from these sources, which then take half the time to compile.
+function(weft_join_sources name)
+  add_custom_command(OUTPUT ${name}.cpp COMMAND ${PROJECT_SOURCE_DIR}/scripts/join-sources ${name}.cpp ${ARGN}
+    DEPENDS ${PROJECT_SOURCE_DIR}/scripts/join-sources ${ARGN} VERBATIM)
 endfunction()
 
 # Makes `target` depend on all that a plain build makes in `folder` and below it, except in benches/.

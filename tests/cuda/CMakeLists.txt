@@ -44,7 +44,8 @@ target_link_libraries(cuda_onnx_test_objects PUBLIC weft::onnx)
 target_include_directories(cuda_onnx_test_objects SYSTEM PRIVATE ${WEFT_PROTOZERO_INCLUDE_DIR})
 
 # The conformance rows again, for Cuda.
-add_library(conformance_on_cuda OBJECT ${conformance_rows})
+weft_join_sources(cuda_rows ${conformance_rows})
+add_library(conformance_on_cuda OBJECT ../conformance/case.cpp cuda_rows.cpp)
 target_link_libraries(conformance_on_cuda PRIVATE weft::weft)
 target_compile_definitions(conformance_on_cuda PRIVATE WEFT_HAS_CUDA)
 # Lint reads the rows as the CPU's build has them.

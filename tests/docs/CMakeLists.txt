@@ -3,7 +3,9 @@
 set(top ${PROJECT_SOURCE_DIR})
 file(GLOB pages CONFIGURE_DEPENDS RELATIVE ${top} ${top}/README.md ${top}/docs/*.md ${top}/examples/README.md
   ${top}/examples/*/README.md ${top}/benches/*/README.md ${top}/tests/*/README.md)
-add_test(NAME docs.links COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_links ${pages} WORKING_DIRECTORY ${top})
+# The tutorial's programs are run, in tests/project, and the reference's blocks are declarations.
+file(GLOB other_pages CONFIGURE_DEPENDS RELATIVE ${top} ${top}/CONTRIBUTING.md ${top}/docs/tutorial/*.md ${top}/docs/reference/README.md)
+add_test(NAME docs.links COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_links ${pages} ${other_pages} WORKING_DIRECTORY ${top})
 
 if(WEFT_QUICK_TESTS)
   return()
