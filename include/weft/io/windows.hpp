@@ -40,10 +40,14 @@ inline bool is_folder(const std::string& path) {
   return ::_wstat64(wide(path).c_str(), &facts) == 0 && (facts.st_mode & _S_IFDIR) != 0;
 }
 
+// A file that is being renamed looks forbidden for a moment, so that is tried again for two seconds.
 inline std::FILE* open_file(const std::string& path, const char* mode) {
-  std::FILE* file = ::_wfsopen(wide(path).c_str(), wide(mode).c_str(), 0x40);  // _SH_DENYNO
-  if (file == nullptr && errno == EACCES) errno = is_folder(path) ? EISDIR : EACCES;
-  return file;
+  for (int tries = 1;; ++tries, ::Sleep(5)) {
+    std::FILE* file = ::_wfsopen(wide(path).c_str(), wide(mode).c_str(), 0x40);  // _SH_DENYNO
+    if (file != nullptr || errno != EACCES) return file;
+    if (is_folder(path)) return errno = EISDIR, nullptr;
+    if (tries == 400) return errno = EACCES, nullptr;
+  }
 }
 
 inline void remove_file(const std::string& path) { ::_wremove(wide(path).c_str()); }
