@@ -91,7 +91,7 @@ TEST_F(DLPack, ARefusedImportIsNotDeleted) {
 #ifdef DLPACK_MAJOR_VERSION
 
 TEST_F(DLPack, TheVersionedFormCarriesTheReadOnlyFlag) {
-  const Floats x = arange<float>(dev, 3);
+  const Floats x = tensor<Shape<3>>(dev, {0, 1, 2});
   DLManagedTensorVersioned* managed = to_dlpack_versioned(expand(x, {2, 3}), {.read_only = true});
   EXPECT_EQ(managed->version.major, DLPACK_MAJOR_VERSION);
   EXPECT_EQ(managed->flags, DLPACK_FLAG_BITMASK_READ_ONLY);

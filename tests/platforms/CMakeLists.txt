@@ -16,7 +16,7 @@ foreach(source ../api/modules ../api/capture ../api/resume ../api/low_precision 
 endforeach()
 add_dependencies(system weft_program)
 
-add_library(plugin MODULE plugin.cpp)
+add_library(plugin SHARED plugin.cpp)
 target_link_libraries(plugin PRIVATE weft::weft)
 target_link_libraries(system PRIVATE ${CMAKE_DL_LIBS})
 add_dependencies(system plugin)
