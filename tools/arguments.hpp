@@ -28,9 +28,4 @@ inline std::vector<std::string> arguments_of(int count, [[maybe_unused]] char** 
 #endif
 }
 
-inline bool are_one_file(const std::string& a, const std::string& b) {
-  std::error_code ignored;
-  return std::filesystem::equivalent(detail::as_path(a), detail::as_path(b), ignored);
-}
-
 }  // namespace weft::tools

@@ -23,6 +23,24 @@ std::vector<Index> neighbours_of(Index example) {
   return extents;
 }
 
+// A small step does not show that an axis is free. Two signals that must have as many frames can each grow alone, by
+// less than a hop, and a file would then keep the example's count of frames. So these are at least twice or half the
+// example's, unless an option sets a nearer bound.
+std::vector<Index> near_to(const FreeAxis& axis) {
+  std::vector<Index> extents = neighbours_of(axis.example);
+  std::erase_if(extents, [&](Index extent) { return extent > axis.example / 2 && extent < 2 * axis.example; });
+  const Index least = larger<Index>(axis.min, 1);
+  if (axis.is_asked_for && least < axis.example && (least > 1 || axis.example < 4)) extents.push_back(least);
+  return extents;
+}
+
+// A multiple of the example's, and one that leaves its remainders by powers of two.
+std::vector<Index> far_from(Index example) {
+  const auto step = static_cast<Index>(std::bit_ceil(static_cast<std::uint64_t>(larger<Index>(4096, 4 * example))));
+  if (example == 0) return {step};
+  return {example + step, step / example * example};
+}
+
 bool allows(const FreeAxis& axis, Index extent) {
   return extent >= axis.min && (axis.max == dyn || extent <= axis.max);
 }
@@ -123,11 +141,14 @@ void FreeAxes::tie(std::size_t kept, std::size_t absorbed) {
   axes_.erase(axes_.begin() + static_cast<Index>(absorbed));
 }
 
-// Whether the function takes another extent for all of these at once.
-bool FreeAxes::can_move(const std::vector<std::size_t>& together) {
+// Whether the function takes an extent within that reach for all of these at once.
+bool FreeAxes::can_move(const std::vector<std::size_t>& together, Reach reach) {
   if (std::ranges::count_if(together, [&](std::size_t axis) { return axes_[axis].is_named; }) > 1) return false;
-  std::vector<Index> extents = neighbours_of(axes_[together[0]].example);
-  if (axes_[together[0]].is_asked_for && axes_[together[0]].example != 1) extents.push_back(1);
+  const FreeAxis& first = axes_[together[0]];
+  std::vector<Index> extents = reach == Reach::far ? far_from(first.example) : near_to(first);
+  for (const std::size_t axis : together) {
+    if (axes_[axis].max > first.example) extents.push_back(axes_[axis].max);
+  }
   Graph graph;
   return std::ranges::any_of(extents, [&](Index extent) {
     Point point = example();
@@ -138,11 +159,12 @@ bool FreeAxes::can_move(const std::vector<std::size_t>& together) {
 }
 
 // The fewest axes of the same extent with which it can move, itself first. None if it cannot move.
-std::vector<std::size_t> FreeAxes::partners_of(std::size_t axis) {
-  if (can_move({axis})) return {axis};
+std::vector<std::size_t> FreeAxes::partners_of(std::size_t axis, Reach reach) {
+  if (can_move({axis}, reach)) return {axis};
   std::vector<std::size_t> others;
   for (std::size_t other = 0; other < axes_.size(); ++other) {
-    if (other != axis && axes_[other].example == axes_[axis].example) others.push_back(other);
+    if (other == axis || axes_[other].example != axes_[axis].example) continue;
+    if (reach == Reach::near || !can_move({other}, reach)) others.push_back(other);
   }
   std::vector<std::vector<std::size_t>> sets;
   const auto add_set = [&](const auto& is_in) {
@@ -164,11 +186,11 @@ std::vector<std::size_t> FreeAxes::partners_of(std::size_t axis) {
   }
   std::ranges::stable_sort(sets, {}, &std::vector<std::size_t>::size);
   for (std::vector<std::size_t>& set : sets) {
-    if (!can_move(set)) continue;
+    if (!can_move(set, reach)) continue;
     for (std::size_t i = set.size() - 1; i > 0 && others.size() > 7; --i) {
       std::vector<std::size_t> fewer = set;
       fewer.erase(fewer.begin() + static_cast<Index>(i));
-      if (can_move(fewer)) set = fewer;
+      if (can_move(fewer, reach)) set = fewer;
     }
     return set;
   }
@@ -178,7 +200,8 @@ std::vector<std::size_t> FreeAxes::partners_of(std::size_t axis) {
 void FreeAxes::drop_fixed_axes() {
   for (std::size_t axis = 0; axis < axes_.size();) {
     refusal_ = "its min and max leave no other extent";
-    std::vector<std::size_t> set = partners_of(axis);
+    std::vector<std::size_t> set = partners_of(axis, Reach::far);
+    if (set.empty()) set = partners_of(axis, Reach::near);
     if (set.empty()) {
       if (axes_[axis].is_asked_for)
         fail(ErrorCode::invalid_argument, "the axis ", files::in_quotes(axes_[axis].name),
@@ -214,6 +237,7 @@ void FreeAxes::tie_broadcast_axes() {
 // Learns whether the function reads the axis, and keeps a few traces along it.
 void FreeAxes::probe(std::size_t at) {
   FreeAxis& axis = axes_[at];
+  axis.is_read = !axis.members.empty() && axis.max == dyn && !can_move({at}, Reach::far);
   std::vector<Index> extents = neighbours_of(axis.example);
   for (Index extent = 0; extent <= always_checked; ++extent) extents.push_back(extent);
   for (int count = 0; count < 32; ++count) {

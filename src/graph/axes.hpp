@@ -18,7 +18,7 @@ struct FreeAxis {
   Index max = dyn;
   bool is_named = false;
   bool is_asked_for = false;   // an option is about it
-  bool is_read = false;        // by the program, which may do anything with it
+  bool is_read = false;        // by the program, which may do anything with it, or held below some extent
   std::vector<Index> taken{};  // some extents that the function takes, with the other axes as in the examples
   Index least_taken = example;
   Index most_taken = example;
@@ -40,12 +40,13 @@ class FreeAxes {
 
  private:
   using Point = std::vector<Index>;  // an extent for each of `axes_`
+  enum class Reach { near, far };
 
   void list_axes(const std::vector<io::OnnxAxis>& options, const std::vector<std::string>& input_names);
   void follow_option(const io::OnnxAxis& option, const std::vector<std::string>& input_names);
   void tie(std::size_t kept, std::size_t absorbed);
-  bool can_move(const std::vector<std::size_t>& together);
-  std::vector<std::size_t> partners_of(std::size_t axis);
+  bool can_move(const std::vector<std::size_t>& together, Reach reach);
+  std::vector<std::size_t> partners_of(std::size_t axis, Reach reach);
   void drop_fixed_axes();
   void tie_broadcast_axes();
   void probe(std::size_t axis);

@@ -116,6 +116,28 @@ TEST_F(Save, FindsFixedAndTiedAxes) {
   EXPECT_THAT(exported(tied, function, inputs, {5, 1, 8}).inputs, ElementsAre("x[n,3]", "y[n,2]", "z[n,2]"));
 }
 
+TEST_F(Save, TiesOrFixesAxesThatMustGiveAsManyFrames) {
+  using Signal = Tensor<Shape<dyn>>;
+  const auto frames = [&](const Signal& x, Index hop) {
+    return abs(stft(x, 16, hann_window(dev, 16), {.hop_length = hop, .pad_mode = PadMode::constant}));
+  };
+  const auto distance = [&](Index hop, Index ratio, const std::vector<Index>& sizes, io::OnnxOptions options = {}) {
+    options.input_names = {"x", "y"};
+    return exported(
+        options, [&](const Signal& x, const Signal& y) { return sum(frames(x, hop) - frames(y, ratio * hop)); },
+        [&](Index n) { return std::tuple(drawn<Shape<dyn>>({n}), drawn<Shape<dyn>>({ratio * n})); }, sizes);
+  };
+  EXPECT_THAT(distance(4, 1, {78, 20, 200}).inputs, ElementsAre("x[x_axis_0]", "y[x_axis_0]"));
+  EXPECT_THAT(distance(4, 2, {78}).inputs, ElementsAre("x[78]", "y[156]"));
+  EXPECT_THAT(distance(32, 2, {5, 31, 200}).inputs, ElementsAre("x[x_axis_0]", "y[y_axis_0]"));  // 1 broadcasts
+  EXPECT_THAT(error_of([&] { distance(4, 2, {78}, {.axes = {{.name = "time"}}}); }), HasSubstr("cannot be free"));
+}
+
+TEST_F(Save, StatesTheRangeOfAnAxisThatTheFunctionLimits) {
+  const auto pooled = [&](const Rows& x) { return reshape(max_pool1d(transpose(x), 16, {.ceil_mode = true}), {3}); };
+  EXPECT_THAT(on_rows(pooled, {4, 16}).metadata, ElementsAre(Pair("weft.range.input_0_axis_0", "1..16")));
+}
+
 TEST_F(Save, KeepsViewsIntegersAndWritesToTemporaries) {
   const OnnxFile file = on_rows([](const Rows& x) {
     const Rows y = x * 2;
