@@ -170,7 +170,8 @@ WEFT_NOINLINE void store_edge(const Block<T>& block, Index first, Index rows, co
 }
 
 // Whether a tile has a form whose last vector is half as wide. Zen 4 takes a whole vector in two turns.
-#if WEFT_VECTOR_BYTES == 64 && defined(__AVX512VL__)
+// Clang names the wrong register for the lower half of one from zmm16 on.
+#if WEFT_VECTOR_BYTES == 64 && defined(__AVX512VL__) && !defined(__clang__)
 template <class T>
 inline constexpr bool has_half_tiles = std::is_same_v<T, float>;
 
