@@ -5,6 +5,7 @@
 #include <atomic>
 
 #include "weft/core/intrinsics.hpp"
+#include "weft/core/sync.hpp"
 #include "weft/kernels/cpu/parallel.hpp"
 
 namespace weft::detail::capturing { inline namespace WEFT_CONFIG {
@@ -73,7 +74,7 @@ class Crew final : public Executor {
   }
 
   void tell(int seat, State news) {
-    if (seats_[seat].state.exchange(news) >= helper_asleep) seats_[seat].state.notify_all();
+    if (seats_[seat].state.exchange(news) >= helper_asleep) wake(seats_[seat].state, Waking::all);
   }
 
   static bool change(std::atomic<int>& state, int from, int to) {
@@ -91,7 +92,7 @@ class Crew final : public Executor {
 #endif
     }
     const int mark = present == idle ? helper_asleep : leader_asleep;
-    if (change(state, present, mark)) state.wait(mark);
+    if (change(state, present, mark)) sleep_while(state, mark);
     return state.load();
   }
 

@@ -58,14 +58,18 @@ namespace weft::detail { inline namespace WEFT_CONFIG {
 WEFT_SHARED inline Status first_error;
 #elif !WEFT_EXCEPTIONS
 // The end of the thread empties it and does not destroy it, since a destructor that runs later may still fail.
+// MinGW's GCC frees a thread's variables before it runs their destructors, so there it is left as it is.
 inline Status& make_first_error() {
+  alignas(Status) thread_local std::byte room[sizeof(Status)];
+  Status& made = *new (room) Status;
+#if !defined(__MINGW32__) || defined(__clang__)
   struct Emptier {
     Status& status;
     ~Emptier() { static_cast<void>(std::exchange(status, {})); }
   };
-  alignas(Status) thread_local std::byte room[sizeof(Status)];
-  thread_local const Emptier emptier{*new (room) Status};
-  return emptier.status;
+  thread_local const Emptier emptier{made};
+#endif
+  return made;
 }
 
 WEFT_SHARED inline thread_local Status& first_error = make_first_error();

@@ -30,6 +30,10 @@
 #ifdef _WIN32
 #include <chrono>
 #endif
+#if defined(__GLIBCXX__) && !defined(__linux__)
+#include <condition_variable>
+#include <mutex>
+#endif
 #endif
 
 #include "weft/core/intrinsics.hpp"

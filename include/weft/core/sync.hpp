@@ -12,6 +12,13 @@
 #define WEFT_KNOWS_THREADS
 #include <sys/single_threaded.h>
 #endif
+
+// Where it has no futex, as on Windows, libstdc++'s atomic `wait` can sleep through a `notify`.
+#if defined(__GLIBCXX__) && !defined(__linux__)
+#define WEFT_SLEEPS_ON_A_CONDITION
+#include <condition_variable>
+#include <mutex>
+#endif
 #endif
 
 namespace weft::detail { inline namespace WEFT_CONFIG {
@@ -78,6 +85,47 @@ class Shared {
   std::atomic<T> value_;
 };
 
+enum class Waking { at_least_one, all };
+
+#ifdef WEFT_SLEEPS_ON_A_CONDITION
+
+struct Sleepers {
+  std::mutex mutex;
+  std::condition_variable changed;
+
+  // It is never destroyed, since the destructor of a static object may take a lock.
+  static Sleepers& all() {
+    static auto* const sleepers = new Sleepers;
+    return *sleepers;
+  }
+};
+
+template <class T>
+void sleep_while(const std::atomic<T>& state, T value) {
+  std::unique_lock lock(Sleepers::all().mutex);
+  Sleepers::all().changed.wait(lock, [&] { return state.load() != value; });
+}
+
+template <class T>
+void wake(std::atomic<T>& /*state*/, Waking /*whom*/) {
+  const std::lock_guard lock(Sleepers::all().mutex);
+  Sleepers::all().changed.notify_all();
+}
+
+#else
+
+template <class T>
+void sleep_while(const std::atomic<T>& state, T value) {
+  state.wait(value);
+}
+
+template <class T>
+void wake(std::atomic<T>& state, Waking whom) {
+  whom == Waking::all ? state.notify_all() : state.notify_one();
+}
+
+#endif
+
 // <mutex> would add a tenth to the time that a small program takes to compile.
 // A forked child finds it free, though what it guards may be half changed: the holder leaves its process's generation
 // in the state, and that of an ancestor counts for nothing.
@@ -91,7 +139,7 @@ class Mutex {
 
   void unlock() {
     if (is_only_thread()) return state_.store(free, std::memory_order_relaxed);
-    if ((state_.exchange(free, std::memory_order_release) & contended) != 0) state_.notify_one();
+    if ((state_.exchange(free, std::memory_order_release) & contended) != 0) wake(state_, Waking::at_least_one);
   }
 
  private:
@@ -99,7 +147,7 @@ class Mutex {
 
   WEFT_COLD void wait() {
     const unsigned awaited = held_here() | contended;
-    while ((state_.exchange(awaited, std::memory_order_acquire) | contended) == awaited) state_.wait(awaited);
+    while ((state_.exchange(awaited, std::memory_order_acquire) | contended) == awaited) sleep_while(state_, awaited);
   }
 
   static constexpr unsigned free = 0;

@@ -101,8 +101,8 @@ namespace weft::io { inline namespace WEFT_CONFIG {
 /// `build` and `load` in one, which draws no random numbers for the parameters that the file has. A module's
 /// `initialize` may tie and freeze those, but it reads them as zeros, and its writes to them are skipped.
 ///
-/// A safetensors file that nobody may write (`chmod a-w`) is mapped and not read, so programs share its memory. The
-/// model can still be trained, and the file never changes.
+/// Except on Windows, a safetensors file that nobody may write (`chmod a-w`) is mapped and not read, so programs share
+/// its memory. The model can still be trained, and the file never changes.
 template <class T = float, detail::Device D, class Description>
 Result<Built<Description, T, D>> load_model(const D& device, const Description& description, const Source& from,
                                             const LoadOptions& options = {}) {

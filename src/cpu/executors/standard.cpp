@@ -44,15 +44,21 @@ void spin_until(const auto& is_ready) {
 }
 
 // A caller works on its own job too, so a job ends however many callers there are, and however few workers.
-class Pool {
+class Pool : public std::enable_shared_from_this<Pool> {
  public:
-  ~Pool() {
+  // On Windows, the destructors of a thread's or a DLL's objects run under a lock that a thread needs in order to end.
+  // So there the workers are not waited for, and the last of them frees the pool.
+  void dismiss() {
     {
       const std::lock_guard lock(mutex_);
       closing_ = true;
     }
     posted_.notify_all();
+#ifdef _WIN32
+    for (std::thread& worker : workers_) worker.detach();
+#else
     for (std::thread& worker : workers_) worker.join();
+#endif
   }
 
   void run(int threads, int count, Executor::Task task) {
@@ -81,7 +87,7 @@ class Pool {
     has_tried_ = has_started = true;
     keep_code_loaded();
     try {
-      while (std::ssize(workers_) < count) workers_.emplace_back([this] { work(); });
+      while (std::ssize(workers_) < count) workers_.emplace_back([pool = shared_from_this()] { pool->work(); });
     } catch (const std::exception&) {  // The results are the same with the threads that did start.
     }
   }
@@ -123,24 +129,22 @@ class Pool {
 
 class StandardExecutor final : public Executor {
  public:
-  explicit StandardExecutor(int threads) : threads_(threads), pool_() {}
+  explicit StandardExecutor(int threads) : threads_(threads) {}
 
   ~StandardExecutor() {
-    if (!is_lost) pool_.~Pool();
+    if (!is_lost) pool_->dismiss();
   }
 
   int threads() const override { return is_lost ? 1 : threads_; }
 
   void run(int count, Task task) override {
-    if (count > 1 && !is_lost) return pool_.run(threads_, count, task);
+    if (count > 1 && !is_lost) return pool_->run(threads_, count, task);
     for (int number = 0; number < count; ++number) task(number);
   }
 
  private:
   int threads_;
-  union {
-    Pool pool_;  // left as it is where the threads are lost
-  };
+  std::shared_ptr<Pool> pool_ = std::make_shared<Pool>();  // workers that are lost keep it for good
 };
 
 }  // namespace
@@ -154,7 +158,11 @@ int available_cores() noexcept {
   return std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 1, most_threads);
 }
 
-Executor* make_executor(int threads) noexcept { return new (std::nothrow) StandardExecutor(threads); }
+Executor* make_executor(int threads) noexcept try {
+  return new StandardExecutor(threads);
+} catch (const std::bad_alloc&) {
+  return nullptr;
+}
 
 void destroy_executor(Executor* executor) noexcept { delete static_cast<StandardExecutor*>(executor); }
 
