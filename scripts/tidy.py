@@ -47,7 +47,6 @@ def main() -> bool:
     # The build compiles the conformance rows as one file.
     rows = known[str(TOP / "build/tests/all_rows.cpp")]
     known |= {str(path): f"{rows} -DJOINED" for path in TOP.glob("tests/conformance/*_rows.cpp")}
-    known[str(TOP / "tests/platforms/system.cpp")] = known[str(TOP / "tests/api/onnx_round_trip.cpp")]
     alike: dict[tuple[Path, str], list[str]] = defaultdict(list)
     for name in sorted(sys.stdin.read().split()):
         source = TOP / name

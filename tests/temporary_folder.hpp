@@ -1,9 +1,8 @@
 // A folder for the files that a test makes.
 #pragma once
 
-#include <cstdlib>
 #include <filesystem>
-#include <stdexcept>
+#include <random>
 #include <string>
 
 namespace weft::test {
@@ -11,8 +10,11 @@ namespace weft::test {
 // Starts empty, and is removed with its contents.
 class TemporaryFolder {
  public:
-  TemporaryFolder() : path_(std::filesystem::temp_directory_path() / "weft-XXXXXX") {
-    if (mkdtemp(path_.data()) == nullptr) throw std::runtime_error("cannot create " + path_);
+  TemporaryFolder() {
+    do {
+      const std::string name = "weft-" + std::to_string(std::random_device()());
+      path_ = (std::filesystem::temp_directory_path() / name).generic_string();
+    } while (!std::filesystem::create_directory(path_));
   }
   TemporaryFolder(const TemporaryFolder&) = delete;
   TemporaryFolder& operator=(const TemporaryFolder&) = delete;

@@ -1,10 +1,9 @@
 // A program's arguments, without its name, as UTF-8.
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <vector>
-
-#include "../src/paths.hpp"
 
 #ifdef _WIN32
 // As in <windows.h>. The `char` arguments of `main` have lost what the code page lacks.

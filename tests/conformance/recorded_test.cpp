@@ -9,7 +9,7 @@
 
 #include "read_file.hpp"
 #include "safetensors.hpp"
-#include "temporary_folder.hpp"
+#include "system.hpp"
 
 namespace weft::detail { namespace {
 
@@ -111,12 +111,11 @@ void check(const std::string& layout) {
   const test::TemporaryFolder folder;
   write_questions(folder / "in", std::is_same_v<T, double>);
   const char* on_cuda = std::getenv("CUDA_RUNNER");
-  const std::string runner =
-      on_cuda != nullptr ? "'" + std::string(on_cuda) + "' --device cuda" : "'" WEFT_CONFORMANCE "'";
-  const std::string command = runner + " --layout " + layout + " '" + folder / "in" + "' '" + folder / "out" + "'";
-  const int status = std::system(command.c_str());
-  if (on_cuda != nullptr && WIFEXITED(status) && WEXITSTATUS(status) == 77) GTEST_SKIP() << "there is no GPU";
-  ASSERT_EQ(status, 0) << command;
+  const test::Outcome outcome =
+      test::run_in(folder, on_cuda != nullptr ? on_cuda : WEFT_CONFORMANCE,
+                   (on_cuda != nullptr ? "--device cuda --layout " : "--layout ") + layout + " in out");
+  if (on_cuda != nullptr && outcome.status == 77) GTEST_SKIP() << "there is no GPU";
+  ASSERT_EQ(outcome.status, 0) << outcome.printed;
   judge<T>(File(folder / "out").contents);
 }
 
@@ -134,7 +133,7 @@ TEST(Runner, FailsOnAKeywordThatItDoesNotKnow) {
     questions.tensors.push_back({line + "/in0", "F32", {1, 2}, std::as_bytes(std::span(x))});
   }
   write_safetensors(folder / "in", questions).check();
-  ASSERT_EQ(std::system(("'" WEFT_CONFORMANCE "' '" + folder / "in" + "' '" + folder / "out" + "'").c_str()), 0);
+  ASSERT_EQ(test::run_in(folder, WEFT_CONFORMANCE, "in out").status, 0);
   const File output(folder / "out");
   for (const auto& [line, error] : cases) {
     const MetadataEntry* got = find_named(output.contents.metadata, line);
@@ -147,9 +146,9 @@ TEST(Recorded, BitsDoNotDependOnTheThreads) {
   const test::TemporaryFolder folder;
   write_questions(folder / "in", false);
   const auto answers = [&](const std::string& threads, const std::string& flags) {
-    const std::string command = "WEFT_NUM_THREADS=" + threads + " '" WEFT_CONFORMANCE "' " + flags + " '" +
-                                folder / "in" + "' '" + folder / "out" + "'";
-    EXPECT_EQ(std::system(command.c_str()), 0);
+    test::set_variable("WEFT_NUM_THREADS", threads);
+    EXPECT_EQ(test::run_in(folder, WEFT_CONFORMANCE, flags + " in out").status, 0);
+    test::set_variable("WEFT_NUM_THREADS", "");
     return File(folder / "out");
   };
   const File alone = answers("1", ""), split = answers("3", "--task-size 1");

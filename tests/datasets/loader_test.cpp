@@ -1,8 +1,5 @@
 #include "weft/datasets/loader.hpp"
 
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
 #include <map>
@@ -12,6 +9,7 @@
 #include <thread>
 
 #include "support.hpp"
+#include "system.hpp"
 #include "weft/datasets/text.hpp"
 #include "weft/io/checkpoint.hpp"
 
@@ -336,8 +334,8 @@ TEST(DataLoader, ASampleDrawsFromItsOwnStreamOrIsRefused) {
   EXPECT_FAILS("workers cannot share a device's random stream", loader.next());
 }
 
-// ThreadSanitizer cannot follow a thread that starts after a fork.
-#ifndef __SANITIZE_THREAD__
+// ThreadSanitizer cannot follow a thread that starts after a fork, and Windows has none.
+#if !defined(__SANITIZE_THREAD__) && !defined(_WIN32)
 TEST(DataLoader, WorksInAForkedChild) {
   const auto in_child = [](const auto& body) {
     const pid_t child = fork();

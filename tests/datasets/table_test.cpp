@@ -5,6 +5,7 @@
 
 #include "datasets/scratch.hpp"
 #include "foreign_locale.hpp"
+#include "io/status.hpp"
 #include "support.hpp"
 #include "weft/datasets/csv.hpp"
 #include "weft/datasets/idx.hpp"
@@ -45,11 +46,13 @@ class Files : public testing::Test {
 };
 
 TEST_F(Files, CsvReadsTheSameInAnyLocale) {
+  NEEDS("CSV");
   const test::ForeignLocale locale;
   EXPECT_THAT(numbers("a,b\n1.125,1234.5\n"), ElementsAre(1.125, 1234.5));
 }
 
 TEST_F(Files, CsvAsPeopleSaveItReadsAsTheCleanFile) {
+  NEEDS("CSV");
   const std::string clean = "size,price\n1.5,1200\n-2,0.25\n";
   for (const std::string& text : {
            clean,
@@ -83,6 +86,7 @@ TEST_F(Files, CsvAsPeopleSaveItReadsAsTheCleanFile) {
 }
 
 TEST_F(Files, CsvThatIsAmbiguousOrWrongNamesTheLineAndTheCause) {
+  NEEDS("CSV");
   const std::pair<std::string, const char*> cases[] = {
       {"", "a.csv: it is empty"},
       {"a,b\n", "a.csv: line 1: the header has no rows"},
@@ -113,6 +117,7 @@ TEST_F(Files, CsvThatIsAmbiguousOrWrongNamesTheLineAndTheCause) {
 }
 
 TEST_F(Files, CsvOptionsSettleWhatIsAmbiguous) {
+  NEEDS("CSV");
   EXPECT_THAT(numbers("a,b\n1.234,TRUE\n"), ElementsAre(1.234, 1));
   EXPECT_THAT(numbers("a;b\n1.234;2\n", {.decimal = ','}), ElementsAre(1234, 2));
   EXPECT_THAT(numbers("a\n1,5\n", {.separator = ';'}), ElementsAre(1.5));
@@ -129,6 +134,7 @@ TEST_F(Files, CsvOptionsSettleWhatIsAmbiguous) {
 }
 
 TEST_F(Files, CsvRowsOfMissingCellsAreRows) {
+  NEEDS("CSV");
   const CsvOptions missing{.allow_missing = true};
   for (const char* text : {"a\n1\n\"\"\n3\n", "a\n1\n\n3\n\n", "\na\r\n1\r\n \r\n3"}) {
     EXPECT_THAT(numbers(text, missing), test::near({1, NAN, 3})) << text;
@@ -155,6 +161,7 @@ TEST_F(Files, CsvRowsOfMissingCellsAreRows) {
 }
 
 TEST_F(Files, CsvTotalsAreNoSample) {
+  NEEDS("CSV");
   EXPECT_THAT(table("pet,a,mean\ncat,1.5,1\ndog,2,3\nTotal,3.5,2\n").strings("pet").value(), ElementsAre("cat", "dog"));
   EXPECT_THAT(numbers("a;b\n1;0,33\n2;0,33\n;\nSUM:;0,66\n", {.allow_missing = true}), ElementsAre(1, 0.33, 2, 0.33));
   EXPECT_EQ(table("firm,a\nShell,1\nBP,2\nTotal,7\n").rows(), 3);
@@ -162,6 +169,7 @@ TEST_F(Files, CsvTotalsAreNoSample) {
 }
 
 TEST_F(Files, CsvNeverJoinsAListOfNumbers) {
+  NEEDS("CSV");
   for (const char* text : {"r g b\n255 128 100\n", "x y\n1 200\n", "x y\n1 200.5\n", "x y\n1 2\n"}) {
     EXPECT_FAILS("set separator to ' '", numbers(text));
   }
@@ -179,6 +187,7 @@ TEST_F(Files, CsvNeverJoinsAListOfNumbers) {
 }
 
 TEST_F(Files, CsvTextColumnsAndLabels) {
+  NEEDS("CSV");
   const auto pets = table("note,pet,legs,pair\n\"a, \"\"b\"\"\nc\",dog,10,Aa\n5\" tall,None,2,aa\n,dog,2.0,Aa\n");
   EXPECT_THAT(pets.strings("note").value(), ElementsAre("a, \"b\"\nc", "5\" tall", ""));
   EXPECT_THAT(pets.labels("pet").value().classes, ElementsAre("None", "dog"));
@@ -197,7 +206,6 @@ TEST_F(Files, CsvTextColumnsAndLabels) {
 TEST_F(Files, TextAndItsVocabulary) {
   const std::string text = "b\u00E9\na\U0001F600b";
   EXPECT_EQ(datasets::read_text(scratch.write("a.txt", "\uFEFFb\u00E9\r\na\U0001F600b")).value(), text);
-  EXPECT_EQ(datasets::read_text(scratch.write("a.txt", utf16("a\r\rb"))).value(), "a\n\nb");
 
   const datasets::Vocabulary vocabulary(text);
   EXPECT_EQ(vocabulary.characters(), "\nab\u00E9\U0001F600");
@@ -206,6 +214,11 @@ TEST_F(Files, TextAndItsVocabulary) {
   EXPECT_FAILS("lacks \"\u00E8\"", vocabulary.encode("a\u00E8"));
   EXPECT_FAILS("not UTF-8 at byte 1", vocabulary.encode("a\xC3"));
   EXPECT_FAILS("no token 5 among 5", vocabulary.decode(std::vector<std::int64_t>{5}));
+}
+
+TEST_F(Files, TextInUtf16) {
+  NEEDS("ICONV");
+  EXPECT_EQ(datasets::read_text(scratch.write("a.txt", utf16("a\r\rb"))).value(), "a\n\nb");
 }
 
 const std::string images = "\0\0\x08\3\0\0\0\2\0\0\0\1\0\0\0\3\1\2\3\4\5\xFF"s;

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "support.hpp"
+#include "system.hpp"
 #include "weft/ops/matmul.hpp"
 
 namespace {
@@ -26,12 +27,12 @@ TEST(Cpu, StartsNoThreadWhenAskedForOne) {
 }
 
 TEST(Cpu, TakesItsThreadsFromTheOptionOrTheEnvironment) {
-  setenv("WEFT_NUM_THREADS", "3", 1);
+  test::set_variable("WEFT_NUM_THREADS", "3");
   EXPECT_EQ(Cpu().threads(), 3);
   EXPECT_EQ(Cpu({.threads = 5}).threads(), 5);
-  setenv("WEFT_NUM_THREADS", "many", 1);
+  test::set_variable("WEFT_NUM_THREADS", "many");
   EXPECT_FAILS("WEFT_NUM_THREADS is \"many\"", Cpu());
-  unsetenv("WEFT_NUM_THREADS");
+  test::set_variable("WEFT_NUM_THREADS", "");
   EXPECT_GE(Cpu().threads(), 1);
   EXPECT_FAILS("threads is -2", Cpu({.threads = -2}));
 }

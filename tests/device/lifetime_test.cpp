@@ -1,13 +1,11 @@
 // Devices at the end of a program, and in a forked child.
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <cstdio>
 #include <cstdlib>
 #include <functional>
 #include <thread>
 
 #include "support.hpp"
+#include "system.hpp"
 #include "weft/ops/matmul.hpp"
 
 namespace {
@@ -20,32 +18,36 @@ bool computes(const Cpu& dev) {
   return sum(matmul(x, x)).item() == 160 * 160 * 160;
 }
 
+bool is_ending = false;
+
+// It has no fields, since MinGW frees a thread's variables before it runs their destructors.
+template <char Letter>
 struct LastWords {
-  const char* words = nullptr;
+  void exist() const {}
 
   ~LastWords() {
-    if (words != nullptr && computes(default_device()) && computes(Cpu({.threads = 70}))) std::fputs(words, stderr);
+    if (is_ending && computes(default_device()) && computes(Cpu({.threads = 70}))) std::fputc(Letter, stderr);
   }
 };
 
-LastWords of_program;
-thread_local LastWords of_thread;
+LastWords<'p'> of_program;
+thread_local LastWords<'t'> of_thread;
 
 TEST(DefaultDeviceDeathTest, OutlivesStaticAndThreadLocalObjects) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   const auto program = [] {
-    alarm(60);
-    of_program.words = "program";
-    of_thread.words = "main, ";
+    is_ending = true;
+    of_thread.exist();
     std::thread([] {
-      of_thread.words = "thread, ";
+      of_thread.exist();
       computes(default_device());
     }).join();
     std::exit(computes(Cpu({.threads = 69})) ? 0 : 1);
   };
-  EXPECT_EXIT(program(), testing::ExitedWithCode(0), "thread, main, program");
+  EXPECT_EXIT(program(), testing::ExitedWithCode(0), "ttp");
 }
 
+#ifndef _WIN32
 // AddressSanitizer's own locks do not outlive a fork, and it takes what the lost threads held for leaks.
 #if defined(__SANITIZE_ADDRESS__)
 #define WEFT_TEST_SKIP_FORK() GTEST_SKIP() << "AddressSanitizer cannot follow a fork of several threads"
@@ -130,5 +132,6 @@ TEST(Fork, WaitsForOpenBlas) {
   const auto computing = keep_doing([&] { computes(dev); });
   for (int turn = 0; turn < 10; ++turn) ASSERT_TRUE(holds_in_child([&] { return computes(dev); }));
 }
+#endif
 
 }  // namespace

@@ -3,12 +3,11 @@
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
-#include <sys/wait.h>
 
 #include <fstream>
 #include <sstream>
 
-#include "temporary_folder.hpp"
+#include "system.hpp"
 
 namespace weft::test {
 

@@ -1,6 +1,7 @@
 // Tensors whose element type is known at run time, and files of them.
 #include <map>
 
+#include "io/status.hpp"
 #include "support.hpp"
 #include "temporary_folder.hpp"
 #include "weft/weft.hpp"
@@ -36,7 +37,10 @@ Weights mixed() {
 
 TEST(AnyTensor, AnEmptyMapTakesAWholeFile) {
   const TemporaryFolder folder;
-  for (const char* name : {"w.safetensors", "w.npz", "w.safetensors.index.json"}) {
+  for (const char* name : {"w.safetensors", "w.safetensors.index.json", "w.npz"}) {
+    if (std::string_view(name).ends_with(".npz")) {
+      NEEDS("LIBZIP");
+    }
     io::save(folder / name, mixed()).check();
     Weights loaded;
     io::load(folder / name, loaded).check();

@@ -1,15 +1,12 @@
 #include "weft/io/checkpoint.hpp"
 
-#include <sys/resource.h>
-
-#include <csignal>
 #include <map>
 #include <optional>
 
 #include "io/status.hpp"
 #include "read_file.hpp"
 #include "support.hpp"
-#include "temporary_folder.hpp"
+#include "system.hpp"
 #include "weft/io/weights.hpp"
 #include "weft/nn/containers.hpp"
 #include "weft/nn/linear.hpp"
@@ -291,27 +288,22 @@ TEST(Checkpoint, ComparesConstMemoryInPlaceOfWritingIt) {
   EXPECT_REFUSED("wraps const memory", io::load_checkpoint(saved(ones({2})), frozen));
 }
 
+#ifndef _WIN32  // which has no limit on the size of files
 TEST(Checkpoint, AFullDiskLeavesTheLastOneWhole) {
   const TemporaryFolder folder;
   const std::string path = folder / "last";
   EXPECT_OK(io::save_checkpoint(path, ones({5000})));
   const Image before = detail::read_file(path).value();
 
-  // A limit on the size of files stands in for the disk. The last fails only when the buffer is flushed.
-  rlimit usual{};
-  getrlimit(RLIMIT_FSIZE, &usual);
-  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
-  for (const rlim_t room : {rlim_t{0}, rlim_t{10000}, rlim_t{before.size() - 1}}) {
-    const rlimit small{room, usual.rlim_max};
-    setrlimit(RLIMIT_FSIZE, &small);
-    const Status status = io::save_checkpoint(path, zeros({5000}));
-    setrlimit(RLIMIT_FSIZE, &usual);
+  // The last fails only when the buffer is flushed.
+  for (const std::size_t room : {std::size_t{0}, std::size_t{10000}, before.size() - 1}) {
+    const Status status = (test::FullDisk(room), io::save_checkpoint(path, zeros({5000})));
     EXPECT_REFUSED(path + ": cannot write", status);
     EXPECT_TRUE(detail::read_file(path).value() == before);
     EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 1);
   }
-  std::signal(SIGXFSZ, handler);
 }
+#endif
 
 // The file must never change. It holds one step of Adam with all gradients 2, from the weights 1, 2 and the bias 3.
 TEST(Checkpoint, ReadsAndWritesVersion1) {

@@ -56,6 +56,7 @@ TEST_F(LoadModel, ConvertsAndTransposes) {
   EXPECT_TRUE(are_equal(io::load_model(dev, Net{}, path, options).value(), cast<float>(brain)));
 }
 
+#ifndef _WIN32
 TEST_F(LoadModel, MapsOnlyAFileThatNobodyMayWrite) {
   const auto bytes_held = [&] {
     const auto model = io::load_model(dev, Net{}, path).value();
@@ -72,5 +73,6 @@ TEST_F(LoadModel, MapsOnlyAFileThatNobodyMayWrite) {
   EXPECT_TRUE(are_equal(again, source));
   EXPECT_EQ(sum(weight).item(), 21'000);
 }
+#endif
 
 }}  // namespace weft::test

@@ -7,7 +7,7 @@
 
 #include "foreign_locale.hpp"
 #include "read_file.hpp"
-#include "temporary_folder.hpp"
+#include "system.hpp"
 
 namespace weft::detail { namespace {
 
@@ -203,6 +203,7 @@ TEST(Safetensors, AFailedWriteLeavesTheFileAsItWas) {
 }
 
 TEST(File, WritesThroughALink) {
+  NEEDS_LINKS();
   const TemporaryFolder folder;
   std::filesystem::create_symlink("target", folder / "link");
   const Bytes pieces[] = {bytes_of("a"), {}, bytes_of("b")};
@@ -211,6 +212,7 @@ TEST(File, WritesThroughALink) {
 }
 
 TEST(File, ReplacesWhatALinkPointsToAndKeepsItsMode) {
+  NEEDS_LINKS();
   namespace fs = std::filesystem;
   const TemporaryFolder folder;
   const Bytes pieces[] = {bytes_of("new")};
@@ -250,7 +252,8 @@ TEST(File, ErrorsNameTheFileAndTheCause) {
   EXPECT_EQ(read_file(path).status().code(), ErrorCode::io);
   EXPECT_EQ(read_file(path).status().message(), path + ": cannot open: No such file or directory");
   EXPECT_EQ(write_file(path, {}).message(), path + ": cannot create: No such file or directory");
-  EXPECT_EQ(read_file(folder.path()).status().message(), folder.path() + ": cannot read: Is a directory");
+  EXPECT_THAT(read_file(folder.path()).status().message(),
+              testing::AllOf(testing::StartsWith(folder.path()), testing::EndsWith(": Is a directory")));
 }
 
 }}  // namespace weft::detail

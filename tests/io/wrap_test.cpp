@@ -5,7 +5,7 @@
 #include <weft/weft.hpp>
 
 #include "support.hpp"
-#include "temporary_folder.hpp"
+#include "system.hpp"
 
 namespace {
 
@@ -167,7 +167,7 @@ class WeightsToHeader : public testing::Test {
   const std::string weights = folder / "weights", header = folder / "weights.hpp";
 
   bool run(const std::string& arguments) const {
-    return std::system((WEFT_WEIGHTS_TO_HEADER " " + arguments + " 2>" + std::string(folder / "errors")).c_str()) == 0;
+    return test::run_in(folder, WEFT_WEIGHTS_TO_HEADER, arguments).status == 0;
   }
 
   std::string text() const { return (std::ostringstream() << std::ifstream(header).rdbuf()).str(); }

@@ -65,6 +65,14 @@ void compare(const char* name, double allowed, V (*ours)(V, V), long double (*ex
       #ours, allowed, [](TypeParam x, [[maybe_unused]] TypeParam y) { return ours; }, \
       [](long double x, [[maybe_unused]] long double y) -> long double { return exact; })
 
+// MinGW's own powers, sines and cosines are off by several units of a double, so they cannot judge one.
+#ifdef __MINGW32__
+#define NEEDS_EXACT_REFERENCE() \
+  if (sizeof(typename TypeParam::Element) == 8) GTEST_SKIP() << "the C library is not exact enough"
+#else
+#define NEEDS_EXACT_REFERENCE() static_cast<void>(0)
+#endif
+
 template <class V>
 class Math : public testing::Test {};
 using Packs = testing::Types<kernels::Pack<float>, kernels::Pack<double>, kernels::Pack<float, 1>>;
@@ -91,6 +99,7 @@ TYPED_TEST(Math, Exponentials) {
   COMPARE(3, sigmoid(maximum(x, -87)), 1 / (1 + std::exp(x < -87 ? 87 : -x)));
   COMPARE(2, erf(x), std::erf(x));
   COMPARE(1.5, 1 + ndtr(x), 1 + std::erfc(-x / std::sqrt(2.0L)) / 2);
+  NEEDS_EXACT_REFERENCE();
   COMPARE(1, pow(x, y), std::pow(x, y));
 }
 
@@ -112,9 +121,10 @@ TYPED_TEST(Math, Logarithms) {
 }
 
 TYPED_TEST(Math, Trigonometry) {
+  COMPARE(3, atan2(x, y), std::atan2(x, y));
+  NEEDS_EXACT_REFERENCE();
   COMPARE(3, sin(x), std::sin(x));
   COMPARE(3, cos(x), std::cos(x));
-  COMPARE(3, atan2(x, y), std::atan2(x, y));
 }
 
 }  // namespace

@@ -3,9 +3,20 @@
 
 #include "conformance/safetensors.hpp"
 #include "onnx/model_file.hpp"
-#include "temporary_folder.hpp"
+#include "system.hpp"
 
 namespace weft::detail { namespace {
+
+using testing::HasSubstr;
+using Cause = testing::Matcher<const std::string&>;
+
+Cause listed_cause() {
+  std::vector<Cause> causes{HasSubstr("a volume needs opset 20")};
+  for (const std::string op : {"solve", "solve_triangular", "inv", "slogdet", "cholesky", "MultivariateNormal", "qr",
+                               "svd", "eigh", "pinv", "lstsq", "matrix_exp", "ctc_loss"})
+    causes.emplace_back(HasSubstr(op + ": the op has no ONNX form"));
+  return testing::AnyOfArray(causes);
+}
 
 TEST(OnnxConformance, EveryCaseExportsOrIsListed) {
   const test::TemporaryFolder folder;
@@ -14,9 +25,8 @@ TEST(OnnxConformance, EveryCaseExportsOrIsListed) {
   const std::vector<MetadataEntry> cases = questions.metadata;
   questions.metadata.push_back({"dtype", "float32"});
   write_safetensors(folder / "in", questions).check();
-  const std::string command =
-      "'" WEFT_CONFORMANCE "' --onnx '" + folder.path() + "' '" + folder / "in" + "' '" + folder / "out" + "'";
-  ASSERT_EQ(std::system(command.c_str()), 0);
+  const test::Outcome outcome = test::run_in(folder, WEFT_CONFORMANCE, "--onnx . in out");
+  ASSERT_EQ(outcome.status, 0) << outcome.printed;
 
   const auto output = read_file(folder / "out").value();
   const Safetensors errors = parse_safetensors(output, "out").value();
@@ -28,13 +38,10 @@ TEST(OnnxConformance, EveryCaseExportsOrIsListed) {
     if (const MetadataEntry* error = find_named(errors.metadata, name)) {
       const bool moves_statistics =
           line.find("Norm") != std::string::npos && line.find("training=0") == std::string::npos;
-      const char* cause =
-          moves_statistics ? "eval mode"
-          : name.starts_with("derivatives.")
-              ? "a backward pass"
-              : "a volume needs opset 20|(solve|solve_triangular|inv|slogdet|cholesky|MultivariateNormal|qr|svd|"
-                "eigh|pinv|lstsq|matrix_exp|ctc_loss): the op has no ONNX form";
-      EXPECT_THAT(error->value, testing::ContainsRegex(cause)) << line;
+      EXPECT_THAT(error->value, moves_statistics                   ? Cause(HasSubstr("eval mode"))
+                                : name.starts_with("derivatives.") ? Cause(HasSubstr("a backward pass"))
+                                                                   : listed_cause())
+          << line;
     } else {
       EXPECT_THAT(test::OnnxFile(folder / (name + ".onnx")).faults, testing::IsEmpty()) << line;
       ++exported;

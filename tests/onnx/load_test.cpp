@@ -5,7 +5,7 @@
 #include "io/status.hpp"
 #include "onnx/writing.hpp"
 #include "support.hpp"
-#include "temporary_folder.hpp"
+#include "system.hpp"
 
 namespace weft::test::onnx { namespace {
 
@@ -114,7 +114,31 @@ TEST(OnnxLoad, LimitsNestingAndNodes) {
   EXPECT_REFUSED("32 deep", status_of(model(input("x", {}, boolean) + graph)));
 }
 
-TEST(OnnxLoad, ReadsExternalDataOnlyFromTheModelsFolders) {
+// A model that adds the weights in the file at `location` to its input.
+std::string adding(const std::string& location, std::int64_t count = 2) {
+  return model(input("x", {2}) + stored(external("w", {count}, location)) + node("Add", {"x", "w"}, {"y"}) +
+               output("y"));
+}
+
+TEST(OnnxLoad, ReadsExternalDataOnlyFromTheModelsFolder) {
+  const TemporaryFolder folder;
+  std::filesystem::create_directory(folder / "model");
+  for (const char* name : {"model/data", "private"})
+    std::ofstream(folder / name, std::ios::binary) << bytes_of<float>({1, 2});
+  const auto load = [&](const std::string& bytes) {
+    std::ofstream(folder / "model/model.onnx", std::ios::binary) << bytes;
+    return io::load_onnx(default_device(), folder / "model/model.onnx");
+  };
+  EXPECT_THAT(floats(load(adding("data")).value()(given({10, 20}))[0]), ElementsAre(11, 22));
+  for (const std::string& location : Names{"../private", "..\\private", folder / "private", "absent"}) {
+    EXPECT_REFUSED("\"w\"", load(adding(location)).status()) << location;
+  }
+  EXPECT_REFUSED("\"w\"", load(adding("data", 3)).status());
+  EXPECT_REFUSED("\"w\"", status_of(adding("data")));
+}
+
+TEST(OnnxLoad, FollowsLinksOnlyIntoTheFolderOfTheModelsRealFile) {
+  NEEDS_LINKS();
   namespace fs = std::filesystem;
   const TemporaryFolder folder;
   for (const char* name : {"blobs", "snapshot"}) fs::create_directory(folder / name);
@@ -123,20 +147,12 @@ TEST(OnnxLoad, ReadsExternalDataOnlyFromTheModelsFolders) {
   fs::create_symlink("../blobs/model", folder / "snapshot/model.onnx");
   fs::create_symlink("../blobs/data", folder / "snapshot/cached");
   fs::create_symlink("../private", folder / "snapshot/outside");
-  const auto file = [](const std::string& location, std::int64_t count = 2) {
-    return model(input("x", {2}) + stored(external("w", {count}, location)) + node("Add", {"x", "w"}, {"y"}) +
-                 output("y"));
-  };
   const auto load = [&](const std::string& bytes) {
     std::ofstream(folder / "blobs/model", std::ios::binary) << bytes;
     return io::load_onnx(default_device(), folder / "snapshot/model.onnx");
   };
-  EXPECT_THAT(floats(load(file("cached")).value()(given({10, 20}))[0]), ElementsAre(11, 22));
-  for (const std::string& location : Names{"outside", "../private", folder / "private", "absent"}) {
-    EXPECT_REFUSED("\"w\"", load(file(location)).status()) << location;
-  }
-  EXPECT_REFUSED("\"w\"", load(file("cached", 3)).status());
-  EXPECT_REFUSED("\"w\"", status_of(file("cached")));
+  EXPECT_THAT(floats(load(adding("cached")).value()(given({10, 20}))[0]), ElementsAre(11, 22));
+  EXPECT_REFUSED("\"w\"", load(adding("outside")).status());
 }
 
 }}  // namespace weft::test::onnx

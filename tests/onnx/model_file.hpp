@@ -110,7 +110,8 @@ class OnnxFile {
     define(name);
     std::string& bytes = weights[name] = tensor.text(9);
     if (auto place = tensor.entries(13); tensor.number(14) == 1) {
-      bytes = text_of_file(folder / place["location"]).substr(std::stoul(place["offset"]), std::stoul(place["length"]));
+      bytes = text_of_file((folder / place["location"]).string())
+                  .substr(std::stoul(place["offset"]), std::stoul(place["length"]));
     }
     std::size_t size = element_sizes[tensor.number(2)];
     for (const std::int64_t extent : tensor.numbers(1)) size *= static_cast<std::size_t>(extent);

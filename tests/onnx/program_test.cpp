@@ -1,13 +1,11 @@
 // The program `weft`. tests/embedded builds and runs what it generates.
-#include <sys/wait.h>
-
 #include <fstream>
 #include <weft/weft.hpp>
 
 #include "onnx/model_file.hpp"
 #include "onnx/writing.hpp"
 #include "support.hpp"
-#include "temporary_folder.hpp"
+#include "system.hpp"
 
 namespace weft::test { namespace {
 
@@ -23,11 +21,9 @@ class Program : public testing::Test {
   }
 
   std::string run(const std::string& arguments, int status = 0) const {
-    const std::string command = "cd '" + folder.path() + "' && '" WEFT_PROGRAM "' " + arguments + " >printed 2>&1";
-    const int outcome = std::system(command.c_str());
-    const std::string printed = text_of_file(folder / "printed");
-    EXPECT_TRUE(WIFEXITED(outcome) && WEXITSTATUS(outcome) == status) << arguments << ": " << printed;
-    return printed;
+    const Outcome outcome = run_in(folder, WEFT_PROGRAM, arguments);
+    EXPECT_EQ(outcome.status, status) << arguments << ": " << outcome.printed;
+    return outcome.printed;
   }
 
   TemporaryFolder folder;

@@ -30,7 +30,8 @@ class Save : public Exporting {
 
   std::vector<std::string> files() const {
     std::set<std::string> names;
-    for (const auto& entry : std::filesystem::directory_iterator(folder.path())) names.insert(entry.path().filename());
+    for (const auto& entry : std::filesystem::directory_iterator(folder.path()))
+      names.insert(entry.path().filename().string());
     return {names.begin(), names.end()};
   }
 };
@@ -130,6 +131,12 @@ TEST_F(Save, TiesOrFixesAxesThatMustGiveAsManyFrames) {
   EXPECT_THAT(distance(4, 1, {78, 20, 200}).inputs, ElementsAre("x[x_axis_0]", "y[x_axis_0]"));
   EXPECT_THAT(distance(4, 2, {78}).inputs, ElementsAre("x[78]", "y[156]"));
   EXPECT_THAT(distance(32, 2, {5, 31, 200}).inputs, ElementsAre("x[x_axis_0]", "y[y_axis_0]"));  // 1 broadcasts
+  const auto alike = [&](const Signal& x, const Signal& y) {
+    const auto both = frames(x, 32) - frames(y, 64);
+    return sum(both) / both.size(1);
+  };
+  exported({}, alike, [&](Index n) { return std::tuple(drawn<Shape<dyn>>({n}), drawn<Shape<dyn>>({2 * n})); },
+           {5, 200});
   EXPECT_THAT(error_of([&] { distance(4, 2, {78}, {.axes = {{.name = "time"}}}); }), HasSubstr("cannot be free"));
 }
 

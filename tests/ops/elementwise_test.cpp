@@ -1,4 +1,5 @@
 #include <cmath>
+#include <numbers>
 
 #include "support.hpp"
 #include "weft/ops/activation.hpp"
@@ -91,7 +92,7 @@ const Row rows[] = {
     ROW(-7, 7, ndtr(x), std::erfc(-x / std::sqrt(2.0)) / 2),
     ROW(-3, 3, gelu(x), std::erfc(-x / std::sqrt(2.0)) * x / 2),
     ROW(-3, 3, gelu(x, Approximate::tanh),
-        x / 2 * (1 + std::tanh(std::sqrt(2 / M_PI) * (x + 0.044715 * std::pow(x, 3))))),
+        x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * std::pow(x, 3))))),
     ROW(-9, 9, sigmoid(x), 1 / (1 + std::exp(-x))),
     ROW(-9, 9, logsigmoid(x), -std::log1p(std::exp(-x))),
     ROW(-9, 9, silu(x), x / (1 + std::exp(-x))),

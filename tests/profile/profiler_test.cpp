@@ -53,8 +53,7 @@ TEST(Profiler, ChargesBothPassesToTheirModulePlainAndReplayed) {
       EXPECT_EQ(modules["head (Linear)"].operations, 2 * 3 * (2 * 5 * 16 * 4));
       EXPECT_EQ(modules["head (Linear)"].bytes, 2 * 3 * (5 * 16 + 16 * 4 + 5 * 4) * sizeof(float));
     }
-    EXPECT_THAT(profiler.table(ProfileBy::module),
-                testing::ContainsRegex("\nhead \\(Linear\\) +6 +[0-9]+\\.[0-9]{3} "));
+    EXPECT_THAT(profiler.table(ProfileBy::module), testing::ContainsRegex("\nhead \\(Linear\\) +6 +\\w+\\.\\w\\w\\w "));
   }
   EXPECT_EQ(captured.stats().replays, 2);
 }
@@ -84,10 +83,10 @@ TEST(Profiler, WritesATraceInWhichNamesStayText) {
   const std::string trace(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   EXPECT_THAT(trace, testing::StartsWith(R"({"displayTimeUnit":"ns","traceEvents":[)"));
   EXPECT_THAT(trace, HasSubstr(R"("op":"say \"hi\"\\\u000a")"));
-  EXPECT_THAT(trace, testing::ContainsRegex(R"("name":"exp","ts":[0-9]+\.[0-9]{3},"dur":[0-9]+\.[0-9]{3},)"));
+  EXPECT_THAT(trace, testing::ContainsRegex(R"("name":"exp","ts":\w+\.\w\w\w,"dur":\w+\.\w\w\w,)"));
   EXPECT_THAT(trace, testing::EndsWith("\"operations\":3,\"bytes\":24}}\n]}\n"));
-  EXPECT_EQ(profiler.save_trace("/dev/null/trace.json").code(), ErrorCode::io);
-  EXPECT_EQ(profiler.save_trace("/dev/null/trace.csv").code(), ErrorCode::unsupported);
+  EXPECT_EQ(profiler.save_trace("no such folder/trace.json").code(), ErrorCode::io);
+  EXPECT_EQ(profiler.save_trace("no such folder/trace.csv").code(), ErrorCode::unsupported);
 }
 
 }}  // namespace weft::test

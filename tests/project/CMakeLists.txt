@@ -54,6 +54,19 @@ endfunction()
 weft_page_test(project.readme README.md weft::weft)
 set_tests_properties(project.readme PROPERTIES PASS_REGULAR_EXPRESSION "step 500: loss 0\\.0")
 
+add_library(project_own_plugin MODULE ../platforms/plugin.cpp)
+target_link_libraries(project_own_plugin PRIVATE weft::weft)
+weft_test_program(project_system ../platforms/system.cpp)
+target_link_libraries(project_system PRIVATE weft::onnx ${CMAKE_DL_LIBS})
+add_dependencies(project_system project_own_plugin)
+weft_build_quickly(project_own_plugin)
+add_test(NAME project.system COMMAND project_system $<TARGET_FILE:project_own_plugin>)
+
+# The rest needs a plug-in to share its host's variables, or a compiler for this system.
+if(WIN32)
+  return()
+endif()
+
 add_library(project_plugin MODULE plugin.cpp)
 target_link_libraries(project_plugin PRIVATE weft::weft)
 target_compile_options(project_plugin PRIVATE -fvisibility=hidden -fvisibility-inlines-hidden)

@@ -1,15 +1,12 @@
-#include <sys/resource.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <csignal>
 #include <fstream>
 #include <functional>
+#include <optional>
 #include <random>
 
 #include "read_file.hpp"
 #include "support.hpp"
-#include "temporary_folder.hpp"
+#include "system.hpp"
 #include "weft/weft.hpp"
 
 namespace weft::test { namespace {
@@ -163,6 +160,7 @@ TEST_F(FitTest, ResumesAfterAnInterruptAtAnyStep) {
   EXPECT_EQ(Trainer().fit(in("pieces", options)).value().step, 17);
 }
 
+#ifndef _WIN32  // which has no fork, and no limit on the size of files
 // With a checkpoint at each step most kills land in a save, and a draft that is left behind shows that one did.
 TEST_F(FitTest, EndsOnTheSameBitsAfterFiftyKills) {
   std::mt19937 random(1);
@@ -210,17 +208,11 @@ TEST_F(FitTest, EndsOnTheSameBitsAfterFiftyKills) {
 TEST_F(FitTest, AFullDiskLeavesTheLastCheckpoint) {
   Trainer().fit(in("run", {.epochs = 1})).value();
   const auto before = file("run/latest.safetensors");
-  rlimit usual{};
-  getrlimit(RLIMIT_FSIZE, &usual);
   Trainer trainer;
-  trainer.after_step = [&](training::Run&) {
-    const rlimit small{before.size() - 100, usual.rlim_max};
-    setrlimit(RLIMIT_FSIZE, &small);
-  };
-  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
+  std::optional<FullDisk> full;
+  trainer.after_step = [&](training::Run&) { full.emplace(before.size() - 100); };
   const Status status = trainer.fit(in("run", {.epochs = 2})).status();
-  setrlimit(RLIMIT_FSIZE, &usual);
-  std::signal(SIGXFSZ, handler);
+  full.reset();
 
   EXPECT_THAT(status.message(), AllOf(HasSubstr(folder_ / "run/"), HasSubstr("cannot write")));
   EXPECT_TRUE(file("run/latest.safetensors") == before);
@@ -228,6 +220,7 @@ TEST_F(FitTest, AFullDiskLeavesTheLastCheckpoint) {
   Trainer().fit(in("whole", {.epochs = 2})).value();
   expect_same_runs("whole", "run");
 }
+#endif
 
 TEST_F(FitTest, StopsEarlyAndRestoresTheBest) {
   for (const bool resumed : {false, true}) {
@@ -467,10 +460,10 @@ TEST_F(FitTest, RefusesAFolderWithAnyFileOfAnotherRun) {
   int files = 0;
   for (const auto& entry : std::filesystem::directory_iterator(folder_ / "first")) {
     ++files;
-    const std::string name = entry.path().filename();
+    const std::string name = entry.path().filename().string();
     if (name == "latest.safetensors") continue;
     std::filesystem::create_directory(folder_ / name);
-    std::filesystem::copy(entry.path(), folder_ / name);
+    std::filesystem::copy_file(entry.path(), folder_ / name + "/" + name);
     EXPECT_THAT(message({.folder = folder_ / name}), HasSubstr(name + " is from another run"));
     EXPECT_THAT(message(in(name, {})), HasSubstr(name + " is from another run"));
     EXPECT_TRUE(file(name + "/" + name) == file("first/" + name));
@@ -485,6 +478,16 @@ TEST_F(FitTest, RefusesAFolderWithAnyFileOfAnotherRun) {
   EXPECT_EQ(message({.folder = folder_ / "notes"}), "");
 }
 
+TEST_F(FitTest, AFolderTakesOneRunAtATime) {
+  Trainer first;
+  std::string refusal;
+  first.after_step = [&](training::Run&) { refusal = Trainer().fit(in("run", {})).status().message(); };
+  first.fit(in("run", {})).value();
+  EXPECT_THAT(refusal, HasSubstr("is in use by another run"));
+  EXPECT_STREQ(Trainer().fit(in("run", {.epochs = 2})).status().message(), "");
+}
+
+#ifndef _WIN32  // which has no fork
 TEST_F(FitTest, AFolderIsInUseJustAsLongAsItsRunLives) {
   const auto message = [&] { return std::string(Trainer().fit(in("run", {})).status().message()); };
   int to_test[2];
@@ -513,6 +516,7 @@ TEST_F(FitTest, AFolderIsInUseJustAsLongAsItsRunLives) {
   EXPECT_EQ(message(), "");
   for (const int end : {to_test[0], to_run[0], to_run[1]}) close(end);
 }
+#endif
 
 // The file is from an interrupt at step 7 of this run.
 TEST_F(FitTest, ResumesAFolderOfTheFirstRelease) {

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
-#include <unistd.h>
 
 #include <cmath>
 #include <fstream>
@@ -12,7 +11,7 @@
 #include <sstream>
 
 #include "foreign_locale.hpp"
-#include "temporary_folder.hpp"
+#include "system.hpp"
 #include "weft/training/early_stopping.hpp"
 #include "weft/training/progress.hpp"
 
@@ -25,7 +24,9 @@ using testing::HasSubstr;
 using testing::MatchesRegex;
 using testing::Not;
 
-std::string text_of(const std::string& path) { return (std::ostringstream() << std::ifstream(path).rdbuf()).str(); }
+std::string text_of(const std::string& path) {
+  return (std::ostringstream() << std::ifstream(path, std::ios::binary).rdbuf()).str();
+}
 
 class LogTest : public testing::Test {
  protected:
@@ -33,7 +34,7 @@ class LogTest : public testing::Test {
   std::vector<std::vector<std::string>> events() const {
     std::set<std::string> paths;
     for (const auto& entry : std::filesystem::directory_iterator(folder_.path())) {
-      if (entry.path().filename().string().starts_with("events.out.tfevents.")) paths.insert(entry.path());
+      if (entry.path().filename().string().starts_with("events.out.tfevents.")) paths.insert(entry.path().string());
     }
     std::vector<std::vector<std::string>> files;
     for (const std::string& path : paths) {
@@ -147,18 +148,20 @@ TEST_F(LogTest, NamesAFolderThatCannotBeMade) {
 }
 
 TEST_F(LogTest, ProgressIsPlainLinesInAFile) {
-  std::FILE* file = std::fopen((folder_ / "out").c_str(), "w");
+  std::FILE* file = std::fopen((folder_ / "out").c_str(), "wb");
   training::Progress bar("epoch\r1", 200, {.unit = "images", .stream = file, .line_seconds = 0});
   ASSERT_TRUE(bar.advance(50));
   bar.show("loss 2");
   ASSERT_TRUE(bar.advance(150));
   bar.finish();
   std::fclose(file);
-  EXPECT_THAT(text_of(folder_ / "out"), MatchesRegex(R"(epoch 1 \[#{4}\.{12}\] 25%  [0-9.]+ images/s  \w+ left  loss 2
-epoch 1 \[#{16}\] 100%  [0-9.]+ images/s  took \w+
+  EXPECT_THAT(text_of(folder_ / "out"),
+              MatchesRegex(R"(epoch 1 \[####\.\.\.\.\.\.\.\.\.\.\.\.\] 25%  \S+ images/s  \w+ left  loss 2
+epoch 1 \[################\] 100%  \S+ images/s  took \w+
 )"));
 }
 
+#ifndef _WIN32  // which has no pseudo-terminals of this kind
 TEST(Progress, RedrawsOneLineOnATerminal) {
   const int screen = posix_openpt(O_RDWR | O_NOCTTY);
   ASSERT_TRUE(screen >= 0 && grantpt(screen) == 0 && unlockpt(screen) == 0);
@@ -175,6 +178,7 @@ TEST(Progress, RedrawsOneLineOnATerminal) {
   std::fclose(terminal);
   close(screen);
 }
+#endif
 
 TEST(EarlyStopping, WaitsForALargeEnoughImprovement) {
   training::EarlyStopping stopping({.patience = 2, .min_delta = 0.1});

@@ -11,6 +11,8 @@ namespace {
 
 using kernels::Attention;
 
+constexpr Index length_unit = 128;  // to which queries and keys may be padded
+
 // Not every limit here is one that cuDNN checks for itself.
 template <class T>
 bool suits_cudnn(const Context& context, const Attention<T>& kernel, Index most_depth) {
@@ -18,14 +20,14 @@ bool suits_cudnn(const Context& context, const Attention<T>& kernel, Index most_
   const Index heads = heads_of(kernel);
   const Index all = product(kernel.batch);
   const Index most =
-      all * round_up(larger(kernel.queries, kernel.keys), 128) * larger(kernel.depth, kernel.value_depth);
+      all * round_up(larger(kernel.queries, kernel.keys), length_unit) * larger(kernel.depth, kernel.value_depth);
   return kernel.scale > 0 && kernel.dropout < 1 && fits(kernel.depth) && fits(kernel.value_depth) && kernel.keys > 1 &&
          (!kernel.causal || kernel.queries == kernel.keys) && larger(heads, all / heads) <= 65535 &&
          most <= highest<std::int32_t> && context.architecture >= 80 && cudnnGetVersion() >= 91002;
 }
 
 // A device's attachment. cuDNN compiles the backward pass for each shape, so only the first few shapes are taken as
-// they are. The lengths of any other are padded to multiples of 128.
+// they are. The lengths of any other are padded to multiples of `length_unit`.
 class ExactShapes {
  public:
   bool admit(const PlanKey& shape, std::size_t most) {
@@ -168,7 +170,7 @@ Outcome attend_fused(Context& context, const kernels::AttentionGradient<T>& kern
   const bool is_exact = cudnnGetVersion() > 91500 &&
                         context.attachment<ExactShapes>().admit(PlanKey(forward.batch, forward.queries, forward.keys),
                                                                 context.attachment<LibraryLimits>().most_exact_shapes);
-  const Index unit = is_exact ? 1 : 128;
+  const Index unit = is_exact ? 1 : length_unit;
   const AttentionGraph graph{cudnn_type<T>, forward.causal, true, true};
   FusedPass<T> pass{context, forward, graph, round_up(forward.queries, unit), round_up(forward.keys, unit)};
   if (pass.is_too_large()) return declined;
