@@ -307,6 +307,11 @@ std::vector<FreeAxes::Point> FreeAxes::points_to_check() {
     if (axis.is_read) longest_read = larger(longest_read, axis.bound());
   }
   for (int count = 0; axes_.size() > 1 && count < random_points; ++count) points.push_back(random_point());
+  // Random points seldom meet a function that wants its axes in proportion.
+  for (Index factor = 2; axes_.size() > 1 && factor <= always_checked; ++factor) {
+    Point& point = points.emplace_back();
+    for (const FreeAxis& axis : axes_) point.push_back(smaller(factor * axis.example, axis.bound()));
+  }
   const bool reads_several = std::ranges::count_if(axes_, &FreeAxis::is_read) > 1;
   for (Index extent = 1; reads_several && extent <= longest_read; ++extent) {
     Point& point = points.emplace_back(example());
