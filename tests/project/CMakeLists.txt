@@ -14,7 +14,9 @@ set(object_lists "")
 foreach(isa IN LISTS instruction_sets)
   list(APPEND object_lists "$<JOIN:$<TARGET_OBJECTS:weft_${isa}>,|>")
 endforeach()
-add_test(NAME project.weak_symbols COMMAND ${here}/check_weak_symbols ${CMAKE_NM} ${object_lists})
+if(NOT WEFT_STANDARD_CPP) # which has one instruction set, and cannot force a function inline
+  add_test(NAME project.weak_symbols COMMAND ${here}/check_weak_symbols ${CMAKE_NM} ${object_lists})
+endif()
 
 # The programs of tests/api, which specify the interface.
 set(api ${PROJECT_SOURCE_DIR}/tests/api)

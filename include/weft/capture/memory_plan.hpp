@@ -13,11 +13,20 @@ struct Lifetime {
   std::size_t* offset;  // where the answer goes
 
   std::size_t end() const { return *offset + bytes; }
+  bool spans(Index moment) const { return first <= moment && moment <= last; }
 };
 
-// The largest first, each in the tightest gap among those that it meets in time. It takes quadratic time.
-inline void place_by_size(Row<Lifetime>& lives) {
-  sort_row(lives, [](const Lifetime& a, const Lifetime& b) {
+inline std::size_t end_of(const Row<Lifetime>& lives) {
+  std::size_t end = 0;
+  for (const Lifetime& life : lives) end = larger(end, life.end());
+  return end;
+}
+
+// Those that are alive at the launch `moment` first, and otherwise the largest first. Each goes in the tightest gap
+// among those that it meets in time. It takes quadratic time, and gives the bytes that all need.
+inline std::size_t place_by_size(Row<Lifetime>& lives, Index moment) {
+  sort_row(lives, [&](const Lifetime& a, const Lifetime& b) {
+    if (a.spans(moment) != b.spans(moment)) return a.spans(moment);
     return a.bytes != b.bytes ? a.bytes > b.bytes : a.first < b.first;
   });
   Row<const Lifetime*> placed;  // by offset
@@ -37,6 +46,7 @@ inline void place_by_size(Row<Lifetime>& lives) {
     while (at > 0 && *placed[at - 1]->offset > *life.offset) --at;
     placed.insert(placed.begin() + at, &life);
   }
+  return end_of(lives);
 }
 
 // As an allocator would: in the order of the launches, each in the tightest hole. It is for graphs too long to search.
@@ -100,11 +110,22 @@ struct MemoryPlan {
       changes[life.first] += life.bytes;
       changes[life.last + 1] -= life.bytes;
     }
-    for (std::size_t alive = 0; const std::size_t change : changes) live_bytes = larger(live_bytes, alive += change);
+    Index fullest = 0;
+    std::size_t alive = 0;
+    for (Index at = 0; at < changes.count(); ++at) {
+      alive += changes[at];
+      if (alive > live_bytes) live_bytes = alive, fullest = at;
+    }
 
-    constexpr Index most_for_search = 8192;
-    lives.count() <= most_for_search ? place_by_size(lives) : place_in_order(lives);
-    for (const Lifetime& life : lives) block_bytes = larger(block_bytes, life.end());
+    // Where size alone leaves gaps, packing the fullest moment first often leaves none.
+    constexpr Index most_for_search = 8192, never = -1;
+    if (lives.count() > most_for_search) {
+      place_in_order(lives);
+    } else if (const std::size_t first_try = place_by_size(lives, never);
+               first_try > live_bytes && place_by_size(lives, fullest) > first_try) {
+      place_by_size(lives, never);
+    }
+    block_bytes = end_of(lives);
   }
 
  private:
