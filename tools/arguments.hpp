@@ -1,9 +1,10 @@
 // A program's arguments, without its name, as UTF-8.
 #pragma once
 
-#include <filesystem>
 #include <string>
 #include <vector>
+
+#include "../src/paths.hpp"
 
 #ifdef _WIN32
 // As in <windows.h>. The `char` arguments of `main` have lost what the code page lacks.
@@ -25,6 +26,12 @@ inline std::vector<std::string> arguments_of(int count, [[maybe_unused]] char** 
 #else
   return {given + 1, given + count};
 #endif
+}
+
+// As `files::is_same_file`, which a tool that is built from the headers alone cannot link.
+inline bool are_one_file(const std::string& a, const std::string& b) {
+  std::error_code ignored;
+  return std::filesystem::equivalent(detail::as_path(a), detail::as_path(b), ignored);
 }
 
 }  // namespace weft::tools

@@ -76,7 +76,7 @@ int main(int count, char** given) {
   }
   const std::string &file = arguments[0], &header = arguments[1], &name = arguments[2];
   if (!is_identifier(name)) return refuse("\"" + name + "\" is no C++ name");
-  if (weft::detail::files::is_same_file(file.c_str(), header.c_str())) {
+  if (weft::tools::are_one_file(file, header)) {
     return refuse("the header would replace " + file);
   }
 

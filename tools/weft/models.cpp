@@ -55,8 +55,7 @@ bool is_onnx_file(const std::string& path) {
 // The third file is written, and the first two are read.
 void check_apart(const Command& command) {
   for (const std::string& read : {command.files[0], command.files[1]}) {
-    if (detail::files::is_same_file(read.c_str(), command.files[2].c_str()))
-      throw UsageError("the outputs would replace " + read);
+    if (are_one_file(read, command.files[2])) throw UsageError("the outputs would replace " + read);
   }
 }
 
