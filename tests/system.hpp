@@ -23,6 +23,13 @@
 #define NEEDS_LINKS() static_cast<void>(0)
 #endif
 
+// In a pattern. On Windows, GoogleTest's have no brackets.
+#if GTEST_USES_POSIX_RE
+#define A_DIGIT "[0-9]"
+#else
+#define A_DIGIT "\\d"
+#endif
+
 namespace weft::test {
 
 // Of the environment. An empty value removes it.

@@ -19,32 +19,30 @@ bool computes(const Cpu& dev) {
 }
 
 bool is_ending = false;
+constexpr char program_words[] = "program", main_words[] = "main, ", thread_words[] = "thread, ";
 
 // It has no fields, since MinGW frees a thread's variables before it runs their destructors.
-template <char Letter>
+template <const char* Words>
 struct LastWords {
-  void exist() const {}
-
   ~LastWords() {
-    if (is_ending && computes(default_device()) && computes(Cpu({.threads = 70}))) std::fputc(Letter, stderr);
+    if (is_ending && computes(default_device()) && computes(Cpu({.threads = 70}))) std::fputs(Words, stderr);
   }
 };
 
-LastWords<'p'> of_program;
-thread_local LastWords<'t'> of_thread;
+LastWords<program_words> of_program;
 
 TEST(DefaultDeviceDeathTest, OutlivesStaticAndThreadLocalObjects) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   const auto program = [] {
     is_ending = true;
-    of_thread.exist();
+    thread_local const LastWords<main_words> of_main;
     std::thread([] {
-      of_thread.exist();
+      thread_local const LastWords<thread_words> of_thread;
       computes(default_device());
     }).join();
     std::exit(computes(Cpu({.threads = 69})) ? 0 : 1);
   };
-  EXPECT_EXIT(program(), testing::ExitedWithCode(0), "ttp");
+  EXPECT_EXIT(program(), testing::ExitedWithCode(0), "thread, main, program");
 }
 
 #ifndef _WIN32

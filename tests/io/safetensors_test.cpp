@@ -252,8 +252,11 @@ TEST(File, ErrorsNameTheFileAndTheCause) {
   EXPECT_EQ(read_file(path).status().code(), ErrorCode::io);
   EXPECT_EQ(read_file(path).status().message(), path + ": cannot open: No such file or directory");
   EXPECT_EQ(write_file(path, {}).message(), path + ": cannot create: No such file or directory");
-  EXPECT_THAT(read_file(folder.path()).status().message(),
-              testing::AllOf(testing::StartsWith(folder.path()), testing::EndsWith(": Is a directory")));
+#ifdef _WIN32
+  EXPECT_EQ(read_file(folder.path()).status().message(), folder.path() + ": cannot open: Is a directory");
+#else
+  EXPECT_EQ(read_file(folder.path()).status().message(), folder.path() + ": cannot read: Is a directory");
+#endif
 }
 
 }}  // namespace weft::detail

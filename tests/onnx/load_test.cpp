@@ -152,7 +152,10 @@ TEST(OnnxLoad, FollowsLinksOnlyIntoTheFolderOfTheModelsRealFile) {
     return io::load_onnx(default_device(), folder / "snapshot/model.onnx");
   };
   EXPECT_THAT(floats(load(adding("cached")).value()(given({10, 20}))[0]), ElementsAre(11, 22));
-  EXPECT_REFUSED("\"w\"", load(adding("outside")).status());
+  for (const std::string& location : Names{"outside", "../private", folder / "private", "absent"}) {
+    EXPECT_REFUSED("\"w\"", load(adding(location)).status()) << location;
+  }
+  EXPECT_REFUSED("\"w\"", load(adding("cached", 3)).status());
 }
 
 }}  // namespace weft::test::onnx

@@ -3,6 +3,7 @@
 #include <weft/weft.hpp>
 
 #include "support.hpp"
+#include "system.hpp"
 
 namespace weft::test { namespace {
 
@@ -21,6 +22,8 @@ std::map<std::string, ProfileRow> by_name(const Profiler& profiler, ProfileBy by
   for (const ProfileRow& row : profiler.rows(by)) all[row.name] = row;
   return all;
 }
+
+const std::string thousandths = A_DIGIT "+\\." A_DIGIT A_DIGIT A_DIGIT;
 
 TEST(Profiler, ChargesBothPassesToTheirModulePlainAndReplayed) {
   const Cpu dev;
@@ -53,7 +56,8 @@ TEST(Profiler, ChargesBothPassesToTheirModulePlainAndReplayed) {
       EXPECT_EQ(modules["head (Linear)"].operations, 2 * 3 * (2 * 5 * 16 * 4));
       EXPECT_EQ(modules["head (Linear)"].bytes, 2 * 3 * (5 * 16 + 16 * 4 + 5 * 4) * sizeof(float));
     }
-    EXPECT_THAT(profiler.table(ProfileBy::module), testing::ContainsRegex("\nhead \\(Linear\\) +6 +\\w+\\.\\w\\w\\w "));
+    EXPECT_THAT(profiler.table(ProfileBy::module),
+                testing::ContainsRegex("\nhead \\(Linear\\) +6 +" + thousandths + " "));
   }
   EXPECT_EQ(captured.stats().replays, 2);
 }
@@ -83,7 +87,7 @@ TEST(Profiler, WritesATraceInWhichNamesStayText) {
   const std::string trace(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   EXPECT_THAT(trace, testing::StartsWith(R"({"displayTimeUnit":"ns","traceEvents":[)"));
   EXPECT_THAT(trace, HasSubstr(R"("op":"say \"hi\"\\\u000a")"));
-  EXPECT_THAT(trace, testing::ContainsRegex(R"("name":"exp","ts":\w+\.\w\w\w,"dur":\w+\.\w\w\w,)"));
+  EXPECT_THAT(trace, testing::ContainsRegex(R"("name":"exp","ts":)" + thousandths + R"(,"dur":)" + thousandths + ","));
   EXPECT_THAT(trace, testing::EndsWith("\"operations\":3,\"bytes\":24}}\n]}\n"));
   EXPECT_EQ(profiler.save_trace("no such folder/trace.json").code(), ErrorCode::io);
   EXPECT_EQ(profiler.save_trace("no such folder/trace.csv").code(), ErrorCode::unsupported);

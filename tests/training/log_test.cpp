@@ -8,8 +8,8 @@
 #include <fstream>
 #include <random>
 #include <set>
-#include <sstream>
 
+#include "datasets/scratch.hpp"
 #include "foreign_locale.hpp"
 #include "system.hpp"
 #include "weft/training/early_stopping.hpp"
@@ -24,10 +24,6 @@ using testing::HasSubstr;
 using testing::MatchesRegex;
 using testing::Not;
 
-std::string text_of(const std::string& path) {
-  return (std::ostringstream() << std::ifstream(path, std::ios::binary).rdbuf()).str();
-}
-
 class LogTest : public testing::Test {
  protected:
   // The messages of each event file, in the order of the files' names.
@@ -38,7 +34,7 @@ class LogTest : public testing::Test {
     }
     std::vector<std::vector<std::string>> files;
     for (const std::string& path : paths) {
-      const std::string bytes = text_of(path);
+      const std::string bytes = contents_of(path);
       files.emplace_back();
       constexpr std::size_t header = 12, time = 9, checksum = 4;
       for (std::size_t at = 0, size = 0; at < bytes.size(); at += header + size + checksum) {
@@ -66,9 +62,9 @@ TEST_F(LogTest, AppendsWhatIsNew) {
   history_.add("loss/validation", 3, NAN);
   log.write().check();
   log.write().check();
-  EXPECT_EQ(text_of(folder_ / "log.csv"),
+  EXPECT_EQ(contents_of(folder_ / "log.csv"),
             "step,name,value\n1,loss/train,0.25\n2,lr,1234.5\n3,loss/train,1e-09\n3,loss/validation,nan\n");
-  EXPECT_THAT(text_of(folder_ / "curves.svg"),
+  EXPECT_THAT(contents_of(folder_ / "curves.svg"),
               AllOf(HasSubstr(">loss<"), HasSubstr(">validation<"), HasSubstr(">lr<")));
   ASSERT_EQ(events().size(), 1);
   EXPECT_EQ(events()[0].size(), 6);
@@ -81,8 +77,8 @@ TEST_F(LogTest, WritesTheSameInAnyLocale) {
   EXPECT_EQ(training::write_svg(folder_ / "plain.PNG", history_).code(), ErrorCode::unsupported);
   const ForeignLocale locale;
   training::Log(folder_.path(), history_).write().check();
-  EXPECT_EQ(text_of(folder_ / "log.csv"), "step,name,value\n1000,x,1234.5\n20000,x,0.25\n");
-  EXPECT_EQ(text_of(folder_ / "curves.svg"), text_of(folder_ / "plain.svg"));
+  EXPECT_EQ(contents_of(folder_ / "log.csv"), "step,name,value\n1000,x,1234.5\n20000,x,0.25\n");
+  EXPECT_EQ(contents_of(folder_ / "curves.svg"), contents_of(folder_ / "plain.svg"));
 }
 
 TEST_F(LogTest, AResumedRunReplacesWhatCameAfterItsCheckpoint) {
@@ -96,14 +92,14 @@ TEST_F(LogTest, AResumedRunReplacesWhatCameAfterItsCheckpoint) {
   training::Log second(folder_.path(), history_);
   history_.add("x", 3, 0.5);
   second.write().check();
-  EXPECT_EQ(text_of(folder_ / "log.csv"), "step,name,value\n1,x,0.5\n3,x,0.5\n");
+  EXPECT_EQ(contents_of(folder_ / "log.csv"), "step,name,value\n1,x,0.5\n3,x,0.5\n");
   EXPECT_THAT(events(), ElementsAre(ElementsAre(version_, restart(0), scalar(1), scalar(2)),
                                     ElementsAre(version_, restart(2), scalar(3))));
 
   history_ = {};
   history_.add("x", 1, 0.5);
   second.write().check();
-  EXPECT_EQ(text_of(folder_ / "log.csv"), "step,name,value\n1,x,0.5\n");
+  EXPECT_EQ(contents_of(folder_ / "log.csv"), "step,name,value\n1,x,0.5\n");
 }
 
 // TensorBoard's own writer frames a message of 26 bytes with this size and checksum.
@@ -116,12 +112,13 @@ TEST_F(LogTest, NamesStayText) {
     history_.add(name, 0, 1);
   }
   training::Log(folder_.path(), history_).write().check();
-  EXPECT_EQ(text_of(folder_ / "log.csv"),
+  EXPECT_EQ(contents_of(folder_ / "log.csv"),
             "step,name,value\n0,'=1+1,1\n0,' @a,1\n0,\"a,\"\"b\"\"\",1\n0,two lines,1\n0,<script>&</text>,1\n"
             "0,bad\uFFFD  ,1\n0,é/ü,1\n");
   training::write_svg(folder_ / "plot.svg", history_, {.title = "a < b"}).check();
-  EXPECT_THAT(text_of(folder_ / "plot.svg"), AllOf(HasSubstr(">&lt;script&gt;&amp;&lt;<"), HasSubstr(">a &lt; b<"),
-                                                   HasSubstr(">ü<"), Not(HasSubstr("\xFF")), Not(HasSubstr("\x01"))));
+  EXPECT_THAT(contents_of(folder_ / "plot.svg"),
+              AllOf(HasSubstr(">&lt;script&gt;&amp;&lt;<"), HasSubstr(">a &lt; b<"), HasSubstr(">ü<"),
+                    Not(HasSubstr("\xFF")), Not(HasSubstr("\x01"))));
 }
 
 TEST_F(LogTest, PlotsAnyValuesInASmallFile) {
@@ -155,10 +152,10 @@ TEST_F(LogTest, ProgressIsPlainLinesInAFile) {
   ASSERT_TRUE(bar.advance(150));
   bar.finish();
   std::fclose(file);
-  EXPECT_THAT(text_of(folder_ / "out"),
-              MatchesRegex(R"(epoch 1 \[####\.\.\.\.\.\.\.\.\.\.\.\.\] 25%  \S+ images/s  \w+ left  loss 2
-epoch 1 \[################\] 100%  \S+ images/s  took \w+
-)"));
+  const std::string rate = "  " A_DIGIT "+\\.?" A_DIGIT "* images/s  ";
+  EXPECT_THAT(contents_of(folder_ / "out"),
+              MatchesRegex(R"(epoch 1 \[####\.\.\.\.\.\.\.\.\.\.\.\.\] 25%)" + rate + "\\w+ left  loss 2\n" +
+                           R"(epoch 1 \[################\] 100%)" + rate + "took \\w+\n"));
 }
 
 #ifndef _WIN32  // which has no pseudo-terminals of this kind
