@@ -95,8 +95,11 @@ foreach(program tensors modules agent capture no_heap resume)
   weft_program_test(api.${program} ${api}/${program}.cpp weft::headers ${${program}_flags})
 endforeach()
 weft_program_test(api.resume.precompiled ${api}/resume.cpp weft::weft -fno-exceptions)
+# The library's vectors are not laid out as these programs' are.
+weft_program_test(api.resume.debug_containers ${api}/resume.cpp weft::weft -D_GLIBCXX_DEBUG)
+weft_program_test(api.capture.debug_containers ${api}/capture.cpp weft::weft -D_GLIBCXX_DEBUG)
 # Its builds write files of the same names, and may run at once.
-foreach(name api.resume api.resume.precompiled)
+foreach(name api.resume api.resume.precompiled api.resume.debug_containers)
   file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${name})
   set_tests_properties(${name} PROPERTIES WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${name})
 endforeach()
@@ -178,6 +181,11 @@ weft_diagnostic_test(recurrent_in_sequential
 weft_diagnostic_test(integer_mask
   "s/learns<float>(cpu, Mlp{})/scaled_dot_product_attention(eye(4), eye(4), eye(4), eye<int>(4)).rank()/" mask bool)
 weft_compiler_test(diagnostic.misspellings ${WEFT_GCC} ${here}/check_misspellings ${WEFT_GCC} ${PROJECT_SOURCE_DIR}/include)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  add_test(NAME project.old_strings_do_not_link COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -DWEFT_PRECOMPILED
+    -D_GLIBCXX_USE_CXX11_ABI=0 -I ${PROJECT_SOURCE_DIR}/include project.readme.cpp $<TARGET_FILE:weft> -o old_strings)
+  set_tests_properties(project.old_strings_do_not_link PROPERTIES PASS_REGULAR_EXPRESSION "_old_string_abi::chosen_isa")
+endif()
 weft_compiler_test(project.march ${WEFT_GCC} ${here}/check_march ${WEFT_GCC} ${PROJECT_SOURCE_DIR})
 
 foreach(compiler GCC CLANG)

@@ -5,7 +5,7 @@
 #include "weft/capture/examples.hpp"
 #include "weft/capture/signature.hpp"
 
-#if defined(WEFT_PRECOMPILED) && WEFT_EXCEPTIONS
+#if WEFT_CALLS_COMPILED
 #define WEFT_CAPTURE_ENTRY
 #else
 #define WEFT_CAPTURE_ENTRY inline

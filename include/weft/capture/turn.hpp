@@ -4,7 +4,7 @@
 #include "weft/capture/entries.hpp"
 #include "weft/tensor/listener.hpp"
 
-#if !defined(WEFT_PRECOMPILED) || !WEFT_EXCEPTIONS
+#if !WEFT_CALLS_COMPILED
 #include "weft/capture/entry_bodies.hpp"
 #endif
 

@@ -21,20 +21,39 @@
 #define WEFT_EXCEPTIONS 0
 #endif
 
+// Whether the program calls the library's own copies of ops, of capture and of the file formats. Those throw, and
+// share vectors with their caller, which libstdc++'s debug mode lays out differently.
+#if defined(WEFT_PRECOMPILED) && WEFT_EXCEPTIONS && !defined(_GLIBCXX_DEBUG)
+#define WEFT_CALLS_COMPILED 1
+#else
+#define WEFT_CALLS_COMPILED 0
+#endif
+
+// A program and a library that disagree on how a string is laid out must not link.
+#if defined(__GLIBCXX__) && !_GLIBCXX_USE_CXX11_ABI
+#define WEFT_STRINGS _old_string_abi
+#elif defined(_LIBCPP_VERSION)
+#define WEFT_STRINGS _libcxx
+#else
+#define WEFT_STRINGS
+#endif
+
 // Every declaration stands in one of two inline namespaces. WEFT_RELEASE holds what is the same in every
 // configuration, which is all that compiled code may see. WEFT_CONFIG holds the rest, so that translation
 // units that disagree on the configuration share no inline definition.
 #define WEFT_PASTE(a, b) a##b
 #define WEFT_JOIN(a, b) WEFT_PASTE(a, b)
 #ifdef WEFT_PRECOMPILED
-#define WEFT_RELEASE v0_2_0
+#define WEFT_RELEASE WEFT_JOIN(v0_2_0, WEFT_STRINGS)
 #else
 #define WEFT_RELEASE WEFT_JOIN(v0_2_0, WEFT_MARCH)
 #endif
 #if defined(WEFT_FREESTANDING)
 #define WEFT_CONFIG WEFT_JOIN(v0_2_0f, WEFT_MARCH)
-#elif defined(WEFT_PRECOMPILED) && WEFT_EXCEPTIONS
+#elif WEFT_CALLS_COMPILED
 #define WEFT_CONFIG v0_2_0pe
+#elif defined(WEFT_PRECOMPILED) && WEFT_EXCEPTIONS
+#define WEFT_CONFIG v0_2_0pe_glibcxx_debug
 #elif defined(WEFT_PRECOMPILED)
 #define WEFT_CONFIG v0_2_0p
 #elif WEFT_EXCEPTIONS

@@ -1,7 +1,6 @@
 // What every file format stands on: bytes to read at any offset, bytes to write in a row, and their checksum.
 //
 // The code of this folder reports a fault with `fail`, as an op does. Each public call turns that into a Status.
-// A function marked `template <class = void>` is compiled only in programs that use it, with the containers it needs.
 #pragma once
 
 #include <bit>
@@ -13,8 +12,9 @@
 #include <new>
 #endif
 
-// Marks such a function as compiled once, in src/io/entries.cpp, for programs with exceptions that link weft::weft.
-#if !defined(WEFT_PRECOMPILED) || !WEFT_EXCEPTIONS
+// Marks a `template <class = void>` function as compiled once, in src/io/entries.cpp, for programs with exceptions that
+// link weft::weft.
+#if !WEFT_CALLS_COMPILED
 #define WEFT_PRECOMPILE_FILES(...)
 #elif defined(WEFT_COMPILING_FILES)
 #define WEFT_PRECOMPILE_FILES(...) template __VA_ARGS__;
