@@ -258,6 +258,7 @@ class Interface:
             else:
                 text += token.text + self.spell(token.inside) + CLOSERS.get(token.text, "")
             at += 1
+        text = text.removeprefix("template <class = void> ")  # which only spares the compiler work
         return text.replace("typename unspecified", "unspecified").replace(" = unspecified", "")
 
     def inherited(self, base: str, heir: str) -> list[Declaration]:

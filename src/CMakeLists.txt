@@ -19,7 +19,7 @@ function(weft_add_component name)
     INSTALL_RPATH $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>)
 endfunction()
 
-file(GLOB runtime_sources CONFIGURE_DEPENDS cpu/*.cpp cpu/*.hpp)
+file(GLOB runtime_sources CONFIGURE_DEPENDS cpu/*.cpp cpu/*.hpp cpu/ops/*.cpp)
 weft_add_component(weft ${runtime_sources})
 add_library(weft::weft ALIAS weft)
 target_link_libraries(weft PUBLIC weft_headers)

@@ -167,6 +167,8 @@ class ConvLayer {
   }
 };
 
+WEFT_PRECOMPILE_APART(conv_padded)
+
 }}  // namespace weft::detail::WEFT_CONFIG
 
 namespace weft::nn { inline namespace WEFT_CONFIG {

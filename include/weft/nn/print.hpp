@@ -8,6 +8,7 @@
 
 namespace weft::detail { inline namespace WEFT_CONFIG {
 
+template <class = void>
 struct ModelPrinter : Visitor {
   struct Line {
     std::string key;
@@ -61,7 +62,7 @@ namespace weft { inline namespace WEFT_CONFIG {
 /// A line for each module, with its key and its number of parameters, and for each tensor, with its shape.
 template <detail::IsBuilt Model>
 std::string to_string(const Model& model) {
-  detail::ModelPrinter printer{{"to_string"}};
+  detail::ModelPrinter<> printer{{"to_string"}};
   detail::visit_modules(printer, nullptr, model);
   return printer.text();
 }

@@ -29,6 +29,11 @@ Any<T, D> glu_any(const Any<T, D>& x, Index axis) {
   return sliced("glu", x, {at, 0, half}) * sigmoid(sliced("glu", x, {at, half, highest<Index>}));
 }
 
+WEFT_PRECOMPILE_APART(map_any, kernels::Relu)
+WEFT_PRECOMPILE_APART(map_any, kernels::Sigmoid)
+WEFT_PRECOMPILE_APART(map_any, kernels::Tanh)
+WEFT_PRECOMPILE_APART(map_any, kernels::Silu)
+
 }}  // namespace weft::detail::WEFT_CONFIG
 
 namespace weft { inline namespace WEFT_CONFIG {

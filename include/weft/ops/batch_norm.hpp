@@ -137,6 +137,8 @@ X channel_norm(const char* op, const ChannelNormOp& norm, const X& x, const M& m
       operand<Native<X>>(weight), operand<Native<X>>(bias)));
 }
 
+WEFT_PRECOMPILE_APART(channel_norm_any)
+
 }}  // namespace weft::detail::WEFT_CONFIG
 
 namespace weft { inline namespace WEFT_CONFIG {

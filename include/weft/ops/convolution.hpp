@@ -161,6 +161,8 @@ auto convolve(const X& x, const W& weight, const B& bias,
   return typed_conv<Static>(x, weight, bias, [&](const auto&... operands) { return conv_any(settings, operands...); });
 }
 
+WEFT_PRECOMPILE_APART(conv_any)
+
 }}  // namespace weft::detail::WEFT_CONFIG
 
 // The forms that take their options at run time.

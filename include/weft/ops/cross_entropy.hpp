@@ -167,6 +167,8 @@ auto class_loss(const X& x, const Y& target, const W& weight, const CrossEntropy
   }
 }
 
+WEFT_PRECOMPILE_APART(class_loss_any)
+
 }}  // namespace weft::detail::WEFT_CONFIG
 
 namespace weft { inline namespace WEFT_CONFIG {

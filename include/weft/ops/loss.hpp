@@ -132,6 +132,9 @@ WEFT_NOINLINE Any<T, D> logistic_loss_any(const Any<T, D>& x, const Any<T, D>& t
 template <class X, class Y>
 using TargetRule = ShapeRule<same_shape_rule, ShapeOf<X>, ShapeOf<Y>>;
 
+WEFT_PRECOMPILE_APART(plain_loss_any, kernels::SquaredError)
+WEFT_PRECOMPILE_APART(plain_loss_any, kernels::AbsoluteError)
+
 }}  // namespace weft::detail::WEFT_CONFIG
 
 #define WEFT_CHECK_TARGET(name)                                                                     \

@@ -144,6 +144,9 @@ Tensor<typename Rule::Result, ElementOf<X>, DeviceOf<X>> global_pool(const char*
   return shaped<typename Rule::Result>(reshaped(op, y, part(shape_of(y), 0, 2)));
 }
 
+WEFT_PRECOMPILE_APART(pool_any, PoolKind::max)
+WEFT_PRECOMPILE_APART(pool_any, PoolKind::avg)
+
 }}  // namespace weft::detail::WEFT_CONFIG
 
 #define WEFT_POOL(name, kind, spatial, Options)                                                                  \

@@ -161,6 +161,7 @@ Any<T, D> raw_view(const char* op, const Any<T, D>& x, const Layout& layout, Ind
 
 WEFT_PRECOMPILE(fill_node)
 WEFT_PRECOMPILE(move_node)
+WEFT_PRECOMPILE(read_element)
 WEFT_PRECOMPILE(read_elements)
 WEFT_PRECOMPILE(write_elements)
 WEFT_PRECOMPILE(in_order)

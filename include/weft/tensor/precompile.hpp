@@ -17,11 +17,18 @@
 #define WEFT_PRECOMPILE(...) WEFT_FOR_REAL_TYPES(WEFT_INSTANTIATE_FUNCTION, __VA_ARGS__, )
 #define WEFT_PRECOMPILE_CLASS(...) WEFT_FOR_REAL_TYPES(WEFT_INSTANTIATE_CLASS, __VA_ARGS__, )
 
+// For an op that fewer programs use, and for float alone. A file of src/cpu/ops/ repeats the line as WEFT_COMPILE, so
+// that a program links the op, and its kernels, only if it calls one from that file.
+#define WEFT_PRECOMPILE_APART(...) WEFT_FOR_FLOAT(extern, __VA_ARGS__, )
+#define WEFT_COMPILE(...) WEFT_FOR_FLOAT(, __VA_ARGS__, )
+
 #define WEFT_INSTANTIATE_FUNCTION(name, ...) template decltype(name<__VA_ARGS__, Cpu>) name<__VA_ARGS__, Cpu>;
 #define WEFT_INSTANTIATE_CLASS(name, ...) template class name<__VA_ARGS__, Cpu>;
-#if defined(WEFT_PRECOMPILED) && WEFT_EXCEPTIONS
+#if WEFT_CALLS_COMPILED
 #define WEFT_FOR_REAL_TYPES(instantiate, name, ...) \
   WEFT_EXTERN_FLOAT instantiate(name, __VA_ARGS__ float) WEFT_EXTERN_DOUBLE instantiate(name, __VA_ARGS__ double)
+#define WEFT_FOR_FLOAT(linkage, name, ...) linkage WEFT_INSTANTIATE_FUNCTION(name, __VA_ARGS__ float)
 #else
 #define WEFT_FOR_REAL_TYPES(instantiate, name, ...)
+#define WEFT_FOR_FLOAT(linkage, name, ...)
 #endif

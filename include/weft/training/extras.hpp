@@ -38,7 +38,7 @@ struct Extra<Validation<Loader>> {
 
 // How a run in one process does what parallel.hpp does on many.
 struct OneRank {
-  static constexpr Loop::Ranks ranks() { return {0, 1}; }
+  static constexpr Loop<>::Ranks ranks() { return {0, 1}; }
   static void sum(const char* /*topic*/, std::span<double> /*values*/) {}
   static void sum(const IsTensor auto& /*x*/) {}
   static void take_first(std::span<std::uint64_t> /*words*/) {}

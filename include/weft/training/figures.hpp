@@ -14,6 +14,7 @@ namespace weft::detail { inline namespace WEFT_CONFIG {
 // The weighted means of the loss and the metrics.
 class Figures {
  public:
+  template <class = void>
   void add(std::span<const double> values, double weight) {
     if (weight == 0) return;
     if (sums_.size() != values.size() + 1) sums_.assign(values.size() + 1, 0);
@@ -22,6 +23,7 @@ class Figures {
   }
 
   // Those of `count` figures, and then the weight.
+  template <class = void>
   std::span<double> sums(std::size_t count) {
     sums_.resize(count + 1);
     return sums_;

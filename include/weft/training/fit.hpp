@@ -59,7 +59,7 @@ auto models_of(Model& model, Extras&... extras) {
 }
 
 template <class Model, class Optimizer, class Loader, class Objective, class... Extras>
-class Fit final : Loop {
+class Fit final : Loop<> {
   using Parameter = decltype(TrainedParameters::type<Model>(std::declval<Optimizer*>()));
   using Guard = StepGuard<ElementOf<Parameter>, DeviceOf<Parameter>,
                           decltype(models_of(std::declval<Model&>(), std::declval<Extras&>()...))>;
@@ -271,7 +271,7 @@ class Fit final : Loop {
   loading::Place place_;
   std::tuple<Extras&...> extras_;
   Unread<Outcome, DeviceOf<Parameter>> unread_;
-  std::optional<RunStreams> streams_;  // where there are checkpoints
+  std::optional<RunStreams<>> streams_;  // where there are checkpoints
   std::optional<Model> best_;
 };
 

@@ -14,6 +14,7 @@ class History {
   static constexpr const char* part_name = "history";
 
   /// Names that differ only after their last slash, as `loss/train` and `loss/validation` do, are plotted together.
+  template <class = void>
   void add(std::string_view name, std::int64_t step, double value) {
     const std::size_t place = find(name);
     if (place == names_.size()) {
@@ -29,7 +30,8 @@ class History {
   /// Empty if there is no such curve. It is valid until the history changes.
   std::span<const Point> operator[](std::string_view name) const {
     const std::size_t place = find(name);
-    return place < names_.size() ? points_[place] : std::span<const Point>();
+    if (place == names_.size()) return {};
+    return {points_[place].data(), points_[place].size()};
   }
 
   template <class Visitor>
@@ -58,6 +60,7 @@ class History {
     return place;
   }
 
+  template <class = void>
   Columns to_columns() const {
     Columns columns;
     for (std::size_t curve = 0; curve < names_.size(); ++curve) {
@@ -73,6 +76,7 @@ class History {
   }
 
   // No size that a file gives is trusted to stay inside its column.
+  template <class = void>
   void from_columns(const Columns& columns) {
     *this = {};
     const std::size_t count = detail::smaller(columns.steps.size(), columns.values.size());
@@ -95,7 +99,8 @@ class History {
 
 namespace weft::detail { inline namespace WEFT_CONFIG {
 
-inline std::vector<Curve> curves_of(const training::History& history) {
+template <class = void>
+std::vector<Curve> curves_of(const training::History& history) {
   std::vector<Curve> curves;
   for (const std::string& name : history.names()) curves.push_back({name, history[name]});
   return curves;

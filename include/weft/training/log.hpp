@@ -46,7 +46,8 @@ struct PlotOptions {
 };
 
 /// Plots every curve against its steps.
-inline Status write_svg(const std::string& path, const History& history, const PlotOptions& options = {}) {
+template <class = void>
+Status write_svg(const std::string& path, const History& history, const PlotOptions& options = {}) {
   const std::string plot = detail::curves_as_svg(detail::curves_of(history), options.title);
   const detail::Bytes pieces[] = {std::as_bytes(std::span(plot))};
   return detail::write_file(path, pieces, &detail::files::svg_format);
@@ -56,12 +57,14 @@ inline Status write_svg(const std::string& path, const History& history, const P
 /// The history must outlive it. To resume, load the history first: what an earlier run wrote after that is replaced.
 class Log {
  public:
+  template <class = void>
   Log(std::string folder, const History& history) : folder_(std::move(folder)), history_(history) {
     for (const detail::Curve& curve : detail::curves_of(history)) mark_written(curve);
   }
   Log(std::string folder, const History&& history) = delete;
 
   /// Brings the files up to date. After a failure, the next call writes them anew.
+  template <class = void>
   Status write() {
     std::vector<detail::Curve> all = detail::curves_of(history_);
     if (!extends_written(all)) start_again();
@@ -78,6 +81,7 @@ class Log {
     std::int64_t last_step;
   };
 
+  template <class = void>
   void mark_written(const detail::Curve& curve) {
     written_.push_back({curve.points.size(), curve.points.empty() ? 0 : curve.points.back().step});
   }
@@ -92,11 +96,13 @@ class Log {
     return true;
   }
 
+  template <class = void>
   void start_again() {
     written_.clear();
     events_.clear();
   }
 
+  template <class = void>
   Status write_curves(const std::vector<detail::Curve>& all) {
     std::vector<detail::Curve> fresh = all;
     std::int64_t first_step = 0;

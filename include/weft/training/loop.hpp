@@ -22,6 +22,7 @@ struct Notice {
   bool maximizes;
 };
 
+template <class = void>
 class Loop {
  public:
   static constexpr const char* part_name = "fit";

@@ -8,7 +8,7 @@ namespace weft::detail { inline namespace WEFT_CONFIG {
 
 template <class Parallel>
 struct ManyRanks {
-  Loop::Ranks ranks() const { return {parallel.group().rank(), parallel.group().size()}; }
+  Loop<>::Ranks ranks() const { return {parallel.group().rank(), parallel.group().size()}; }
 
   void sum(const char* topic, std::span<double> values) const {
     exchange_values("fit", topic, parallel.group(), values, Operation::sum);

@@ -11,6 +11,7 @@ namespace weft::detail { inline namespace WEFT_CONFIG {
 // The loader's device is a part of its own, and this is the part for all others. The default device and the model's
 // are known from the start. Any other is known only once it is drawn on, so a resume restores it then. It is
 // recognized by its seed, and by how many devices were made between the loader's and it.
+template <class = void>
 class RunStreams final : StreamWatcher {
  public:
   static constexpr const char* part_name = "fit_random";
