@@ -18,7 +18,7 @@ void reject_without(std::string_view path, const char* job, const char* library,
 }
 
 void give_values(Reply& reply, Block values, const Extents& extents, const Extents& order) {
-  reply.layout = {extents, dense_strides(extents, order.empty() ? row_major_order(extents.size()) : order)};
+  reply.layout = {extents, dense_strides(extents, order)};
   reply.values = values.release();
 }
 

@@ -190,24 +190,27 @@ class Recording : public Listener {
     } else {
       WEFT_LIBC(memcpy)(entry.declaration(), op.declaration, op.type->size);
     }
-    for (SavedValue& saved : entry.saved()) new (&saved) SavedValue;
+    const std::span<SavedValue> saved = entry.saved();
+    const std::span<Layout> layouts = entry.layouts();
+    const std::span<Index> inputs = entry.inputs();
+    for (SavedValue& value : saved) new (&value) SavedValue;
     (last != nullptr ? last->next : first) = &entry;
     last = &entry;
 
     unsigned followed_inputs = 0;
     for (std::size_t i = 0; i < op.inputs.size(); ++i) {
       const Node* node = op.inputs[i].node;
-      if (node != nullptr) new (&entry.layouts()[i]) Layout(node->layout);
-      entry.inputs()[i] = slot_of_input(node);
-      if (entry.inputs()[i] >= 0) followed_inputs |= 1U << smaller<std::size_t>(i, 31);
+      if (node != nullptr) new (&layouts[i]) Layout(node->layout);
+      inputs[i] = slot_of_input(node);
+      if (inputs[i] >= 0) followed_inputs |= 1U << smaller<std::size_t>(i, 31);
     }
-    for (std::size_t i = 0; i < extra.size(); ++i) entry.inputs()[op.inputs.size() + i] = extra[i];
+    for (std::size_t i = 0; i < extra.size(); ++i) inputs[op.inputs.size() + i] = extra[i];
     if (!extra.empty()) followed_inputs = ~0U;
     for (std::size_t i = 0; i < saves.size(); ++i) {
       const Save& wanted = saves[i];
       if (wanted.node == nullptr || (wanted.for_inputs & followed_inputs) == 0) continue;
       if (entry.hollow && !is_outside_block(*wanted.node)) continue;
-      if (!save(op.op, wanted, entry.saved()[i])) return;
+      if (!save(op.op, wanted, saved[i])) return;
     }
     broken = was_broken;
   }

@@ -51,29 +51,31 @@ constexpr Extents memory_order(const Layout& layout) {
   return order;
 }
 
-// The strides with no gaps in `order`.
-constexpr Extents dense_strides(const Extents& extents, const Extents& order) {
+// The strides with no gaps in `order` or, if that is empty, row-major.
+constexpr Extents dense_strides(const Extents& extents, const Extents& order = {}) {
   Extents strides = extents;
   Index stride = 1;
   for (int at = extents.size() - 1; at >= 0; --at) {
-    strides[order[at]] = stride;
-    stride *= larger<Index>(extents[order[at]], 1);
+    const Index axis = order.empty() ? at : order[at];
+    strides[axis] = stride;
+    stride *= larger<Index>(extents[axis], 1);
   }
   return strides;
 }
 
-// Whether the elements have no gaps and lie in `order`.
+// Whether the elements have no gaps and lie in `order` or, if that is empty, row-major.
 constexpr bool is_dense(const Layout& layout, const Extents& order) {
   Index stride = 1;
   for (int at = layout.rank() - 1; at >= 0; --at) {
-    const Index extent = layout.extents[order[at]];
-    if (extent != 1 && layout.strides[order[at]] != stride) return layout.count() == 0;
+    const Index axis = order.empty() ? at : order[at];
+    const Index extent = layout.extents[axis];
+    if (extent != 1 && layout.strides[axis] != stride) return layout.count() == 0;
     stride *= extent;
   }
   return true;
 }
 
-constexpr bool is_row_major(const Layout& layout) { return is_dense(layout, row_major_order(layout.rank())); }
+constexpr bool is_row_major(const Layout& layout) { return is_dense(layout, {}); }
 
 // Whether the elements have no gaps, in any order.
 constexpr bool is_dense(const Layout& layout) { return is_row_major(layout) || is_dense(layout, memory_order(layout)); }

@@ -30,7 +30,7 @@ struct Slot {
 };
 
 WEFT_NOINLINE inline Slot row_major_slot(const ElementType* type, const void* data, const Extents& shape) {
-  return {type, {shape, dense_strides(shape, row_major_order(shape.size()))}, const_cast<void*>(data)};
+  return {type, {shape, dense_strides(shape)}, const_cast<void*>(data)};
 }
 
 inline Slot node_slot(const ElementType* type, Node& node) { return {type, node.layout, node.data, &node}; }

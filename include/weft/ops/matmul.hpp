@@ -23,7 +23,6 @@ struct ProductOp {
     const Any<T, D> row = row_major(call.op, bias);
     Any<T, D> c = call.allocate<T>(a);
     kernels::Matmul<T> kernel;
-    kernel.batch = part(call.extents, 0, call.extents.size() - 2);
     const auto read = [&](const Layout& x, bool flip, Index& rows, Index& row_step, Index& columns,
                           Index& column_step) {
       const int across = x.rank() - (flip ? 2 : 1);
@@ -32,11 +31,17 @@ struct ProductOp {
       row_step = x.strides[down];
       columns = x.extents[across];
       column_step = x.strides[across];
-      return kernel.batch.empty() ? Extents()
-                                  : broadcast_strides({part(x.extents, 0, x.rank() - 2), x.strides}, kernel.batch);
     };
-    kernel.a_batch = read(layout_of(a), flip_a, kernel.m, kernel.a_row, kernel.k, kernel.a_column);
-    kernel.b_batch = read(layout_of(b), flip_b, kernel.k, kernel.b_row, kernel.n, kernel.b_column);
+    read(layout_of(a), flip_a, kernel.m, kernel.a_row, kernel.k, kernel.a_column);
+    read(layout_of(b), flip_b, kernel.k, kernel.b_row, kernel.n, kernel.b_column);
+    if (call.extents.size() > 2) {
+      kernel.batch = part(call.extents, 0, call.extents.size() - 2);
+      const auto batch_strides = [&](const Layout& x) {
+        return broadcast_strides({part(x.extents, 0, x.rank() - 2), x.strides}, kernel.batch);
+      };
+      kernel.a_batch = batch_strides(layout_of(a));
+      kernel.b_batch = batch_strides(layout_of(b));
+    }
     kernel.a = data_of(a);
     kernel.b = data_of(b);
     kernel.bias = data_of(row);

@@ -31,7 +31,7 @@ WEFT_COLD void differentiate_norm_with_ops(const Pass<T, D>& pass, const NormPla
   const char* op = pass.op();
   const auto average = [&](const Any<T, D>& values) { return sum_over(op, values, {plan.mask, plan.mask, plan.mask}); };
   const auto statistic = [&](Index row) {
-    const Layout layout{plan.weight_view, dense_strides(plan.weight_view, row_major_order(plan.view.size()))};
+    const Layout layout{plan.weight_view, dense_strides(plan.weight_view)};
     return cast<T>(raw_view(op, saved_as<Wide<T>>(pass, 2), layout, row * layout.count()));
   };
   const Any<T, D> g = reshaped(op, pass.gradient(), plan.view);

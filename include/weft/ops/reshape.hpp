@@ -8,7 +8,7 @@ namespace weft::detail { inline namespace WEFT_CONFIG {
 
 // Finds strides under which `to` reads the elements of `from` in the same order. False if there are none.
 WEFT_NOINLINE inline bool find_strides(const Layout& from, Layout& to) {
-  to.strides = dense_strides(to.extents, row_major_order(to.rank()));
+  to.strides = dense_strides(to.extents);
   if (is_row_major(from)) return true;
   Layout runs = from;
   coalesce(row_major_order(from.rank()), runs.extents, &runs.strides, 1);
@@ -31,7 +31,7 @@ struct ReshapeOp {
     if (!check_extents(call.op, extents, sizeof(T))) return {};
     Layout layout{extents, {}};
     if (find_strides(layout_of(x), layout)) return raw_view(call.op, x, layout);
-    layout.strides = dense_strides(extents, row_major_order(extents.size()));
+    layout.strides = dense_strides(extents);
     return raw_view(call.op, row_major(call.op, x), layout);
   }
 

@@ -24,7 +24,9 @@ constexpr Extents reduced_extents(const Extents& extents, unsigned mask, bool ke
 
 // How many elements each result stands for.
 constexpr Index reduced_count(const Extents& extents, unsigned mask) {
-  return product(reduced_extents(extents, ~mask, false));
+  Index count = 1;
+  for (int axis = 0; axis < extents.size(); ++axis) count *= (mask >> axis & 1U) != 0 ? extents[axis] : 1;
+  return count;
 }
 
 // `keep` is one integer. As in PyTorch, a tensor of rank 0 takes the axes 0 and -1.
@@ -61,8 +63,7 @@ WEFT_NOINLINE inline bool find_mask(const char* op, const Node* x, const Extents
 
 // The plan for a row-major result.
 WEFT_NOINLINE inline kernels::Reduction plan_over(const Layout& x, unsigned mask) {
-  return kernels::plan_reduction(x, mask,
-                                 dense_strides(reduced_extents(x.extents, mask, true), row_major_order(x.rank())));
+  return kernels::plan_reduction(x, mask, dense_strides(reduced_extents(x.extents, mask, true)));
 }
 
 template <class T, class D>

@@ -27,12 +27,12 @@ inline constexpr Extents left_out{dyn};
 // An op while its forward function runs.
 class Call : public AppliedOp {
  public:
-  WEFT_NOINLINE Call(const char* name, const OpType& its_type, const void* its_struct,
-                     std::span<const Variable> operands)
+  WEFT_OUTLINABLE Call(const char* name, const OpType& its_type, const void* its_struct,
+                       std::span<const Variable> operands)
       : AppliedOp{name, &its_type, its_struct, operands, {}, its_type.result} {}
 
   // False after an error.
-  WEFT_NOINLINE bool check_operands(std::size_t required) const {
+  WEFT_OUTLINABLE bool check_operands(std::size_t required) const {
     for (const Variable& input : inputs) {
       if (input.node != nullptr) {
         if (!check_not_quantized(op, *input.node)) return false;

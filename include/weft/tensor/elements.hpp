@@ -96,7 +96,7 @@ inline bool check_count(const char* op, const Node* node, std::size_t count) {
 // The host's `values` as a row-major node that lives on the stack.
 inline Node host_node(const Node& like, const void* values) {
   const Extents& extents = like.layout.extents;
-  const Layout layout{extents, dense_strides(extents, row_major_order(extents.size()))};
+  const Layout layout{extents, dense_strides(extents)};
   return {layout, 1, like.device, nullptr, const_cast<void*>(values)};
 }
 

@@ -149,7 +149,7 @@ Any<T, D> in_order(const char* op, const Any<T, D>& x, const Extents& order) {
 
 template <class T, class D>
 Any<T, D> row_major(const char* op, const Any<T, D>& x) {
-  return in_order(op, x, row_major_order(x.rank()));
+  return in_order(op, x, {});
 }
 
 // A view that no tape follows. The caller vouches that it stays inside `x`.

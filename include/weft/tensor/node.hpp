@@ -218,7 +218,7 @@ WEFT_NOINLINE inline Handle allocate_node(const char* op, DeviceState* device, c
                                           const Extents& order, std::size_t element_size,
                                           unsigned char trailing_bytes = 0) {
   if (!check_extents(op, extents, element_size)) return {};
-  const Layout layout{extents, dense_strides(extents, order.empty() ? row_major_order(extents.size()) : order)};
+  const Layout layout{extents, dense_strides(extents, order)};
   Handle node = make_node(op, device, layout, nullptr, trailing_bytes);
   if (!node) return {};
   if (has_no_elements()) {

@@ -18,7 +18,7 @@ WEFT_NOINLINE inline Handle wrap_node(const char* op, DeviceState* device, const
     layout.extents = verdict.extents;
   }
   if (!check_extents(op, layout.extents, element_size)) return {};
-  if (layout.strides.empty()) layout.strides = dense_strides(layout.extents, row_major_order(layout.rank()));
+  if (layout.strides.empty()) layout.strides = dense_strides(layout.extents);
   bool fits = layout.strides.size() == layout.rank() && !layout.strides.overflowed();
   Index last = 0;
   for (int axis = 0; fits && axis < layout.rank(); ++axis) {

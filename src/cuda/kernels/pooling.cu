@@ -191,7 +191,7 @@ Outcome run(const kernels::LinearPool<T, By, Transposed>& kernel, Context& conte
     if (has_one_window(pooling.depth) && has_one_window(pooling.height) && has_one_window(pooling.width)) {
       const Extents extents{pooling.batch, pooling.depth.input * pooling.height.input * pooling.width.input,
                             pooling.channels};
-      const Layout images{extents, dense_strides(extents, row_major_order(3))};
+      const Layout images{extents, dense_strides(extents)};
       const auto divisor =
           pooling.divisor_of<Wide<T>>(pooling.depth.window(0), pooling.height.window(0), pooling.width.window(0));
       const kernels::Reduction over = kernels::plan_reduction(images, 0b010, {pooling.channels, 0, 1});

@@ -37,9 +37,7 @@ struct Strided {
   Strided transposed() const;
 };
 
-inline Layout row_major_layout(const Extents& extents) {
-  return {extents, dense_strides(extents, row_major_order(extents.size()))};
-}
+inline Layout row_major_layout(const Extents& extents) { return {extents, dense_strides(extents)}; }
 
 // Swaps the last two axes.
 inline Layout transposed_layout(Layout layout) {

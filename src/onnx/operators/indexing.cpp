@@ -26,8 +26,7 @@ Array flat_places(In index, const Extents& extents) {
   const Array limits = list_of(list_from(extents));
   const Array places = where(index < 0, index + limits, index);
   const Array is_outside = cast(map(Function::LogicalOr, places < 0, limits <= places), DType::int64);
-  const Array numbers = reduce(
-      Reducing::sum, places * list_of(list_from(dense_strides(extents, row_major_order(extents.size())))), -1, false);
+  const Array numbers = reduce(Reducing::sum, places * list_of(list_from(dense_strides(extents))), -1, false);
   return where(equal(reduce(Reducing::sum, is_outside, -1, false), 0), numbers, -1);
 }
 
